@@ -1,0 +1,150 @@
+//! Building instructions and changing them. Every result has been decoded back.
+
+use super::operand::code;
+use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Sgpr};
+
+/// An operand or modifier that the opcode cannot hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unencodable(pub Op);
+
+impl Inst {
+    /// Takes the operands in printed order. Their widths follow from the opcode.
+    pub fn new(op: Op, operands: &[Operand]) -> Result<Inst, Unencodable> {
+        let info = op.info();
+        if operands.len() != info.operands.len() {
+            return Err(Unencodable(op));
+        }
+        let mut builder = Builder { op, bits: info.template, has_trailer: false };
+        info.operands
+            .iter()
+            .zip(operands)
+            .try_for_each(|(info, &value)| builder.put(info, value))?;
+        builder.finish()
+    }
+
+    /// A SOPP instruction, whose only field is its immediate.
+    pub fn sopp(op: Op, immediate: u16) -> Inst {
+        debug_assert!(op.info().family == super::Family::Sopp);
+        let words = [op.info().template as u32 | u32::from(immediate), 0, 0, 0];
+        Inst { words, op, dwords: 1, reads_scratch_base: false }
+    }
+
+    pub fn v_nop() -> Inst {
+        let words = [Op::V_NOP.info().template as u32, 0, 0, 0];
+        Inst { words, op: Op::V_NOP, dwords: 1, reads_scratch_base: false }
+    }
+
+    /// The same bits under another opcode of the family.
+    pub fn with_op(self, op: Op) -> Result<Inst, Unencodable> {
+        let field = op.info().family.format().opcode.mask();
+        Builder { op, bits: self.bits() & !field | op.info().template & field, has_trailer: true }
+            .finish()
+    }
+
+    pub fn with_operand(self, field: Field, value: Operand) -> Result<Inst, Unencodable> {
+        let info = self.info().operand(field).ok_or(Unencodable(self.op))?;
+        let is_literal = |value| matches!(value, Operand::Literal(_) | Operand::Literal64(_));
+        let has_trailer = self.has_dpp()
+            || self.operands().any(|(other, value)| other.field != field && is_literal(value));
+        let mut builder = Builder { op: self.op, bits: self.bits(), has_trailer };
+        builder.put(info, value)?;
+        builder.finish()
+    }
+
+    /// Setting a modifier that the opcode lacks to 0 changes nothing.
+    pub fn with_modifier(self, id: Modifier, value: u32) -> Result<Inst, Unencodable> {
+        let positions = self.info().modifier(id).map_or(&[][..], |modifier| modifier.bits);
+        if value >> positions.len() != 0 {
+            return Err(Unencodable(self.op));
+        }
+        let set = |bits: u128, (i, bit): (usize, &u8)| {
+            bits & !(1 << bit) | u128::from(value >> i & 1) << bit
+        };
+        let bits = positions.iter().enumerate().fold(self.bits(), set);
+        Builder { op: self.op, bits, has_trailer: true }.finish()
+    }
+
+    /// Sets the bits of `mask`, which no operand or modifier owns, as LLVM's assembler does.
+    pub fn with_usual_filler(self, mask: u128) -> Result<Inst, Unencodable> {
+        let bits = self.bits() & !mask | self.info().template & mask;
+        Builder { op: self.op, bits, has_trailer: true }.finish()
+    }
+
+    /// Makes the first source, a VGPR, come from the lanes that `model` reads. Only VOP3 models
+    /// are meant: the short encodings keep neg and abs among the DPP controls.
+    pub fn with_dpp_of(self, model: &Inst) -> Result<Inst, Unencodable> {
+        let error = Unencodable(self.op);
+        let (info, source) = self.info().operand(Field::Src0).zip(model.dpp_code()).ok_or(error)?;
+        let Operand::Vector { number, .. } = self.read(info) else { return Err(error) };
+        let bits = self.bits() & !info.bits.mask() | u128::from(source) << info.bits.low;
+        let mut builder = Builder { op: self.op, bits, has_trailer: false };
+        builder.trail((model.trailer(0) & !0xff | u32::from(number)).into(), 0).ok_or(error)?;
+        builder.finish()
+    }
+
+    /// This instruction's bytes behind the scale prefix of `scaled`, whose operands are left to set.
+    pub fn with_prefix_of(self, scaled: Op) -> Result<Inst, Unencodable> {
+        let bits = u128::from(scaled.info().template as u64) | self.bits() << 64;
+        Builder { op: scaled, bits, has_trailer: false }.finish()
+    }
+}
+
+struct Builder {
+    op: Op,
+    bits: u128,
+    has_trailer: bool,
+}
+
+impl Builder {
+    fn put(&mut self, info: &OperandInfo, operand: Operand) -> Result<(), Unencodable> {
+        let takes_vgpr = matches!(info.kind, Kind::Any | Kind::Vector | Kind::VectorOrConstant);
+        let takes_scalar = matches!(info.kind, Kind::Any | Kind::Scalar);
+        let takes_constant = takes_scalar || info.kind == Kind::VectorOrConstant;
+        let value = match (operand, info.kind) {
+            (Operand::Vector { number: 128.., .. }, _) if info.half == Some(info.bits.low + 7) => {
+                None
+            }
+            (Operand::Vector { number, .. }, Kind::Vgpr) => Some(number.into()),
+            (Operand::Vector { number, .. }, _) if takes_vgpr => {
+                Some(code::FIRST_VGPR + u32::from(number))
+            }
+            (Operand::Scalar { first: Sgpr::VCC, .. }, Kind::Vcc) => Some(0),
+            (Operand::Scalar { first, .. }, Kind::SgprPair) if first.0 % 2 == 0 => {
+                Some(u32::from(first.0 / 2))
+            }
+            (Operand::Scalar { first, .. }, kind) if takes_scalar || kind == Kind::Sgpr => {
+                Some(first.0.into())
+            }
+            (Operand::Int(value @ 0..=64), _) if takes_constant => Some(128 + value as u32),
+            (Operand::Int(value @ -16..0), _) if takes_constant => {
+                Some((192 - i32::from(value)) as u32)
+            }
+            (Operand::Special(code), _) if takes_constant => Some(code.into()),
+            (Operand::Literal(value), Kind::Literal) => self.trail(value.into(), 0),
+            (Operand::Literal64(value), Kind::Literal) => self.trail(value, 0),
+            (Operand::Literal(value), _) if takes_scalar => self.trail(value.into(), code::LITERAL),
+            (Operand::Literal64(value), _) if takes_scalar => self.trail(value, code::LITERAL64),
+            (Operand::Imm(value), Kind::Imm | Kind::Hex | Kind::Label | Kind::Hwreg) => Some(value),
+            (Operand::Absent, Kind::Vgpr) => Some(0),
+            _ => None,
+        };
+        let value = value.filter(|&value| value <= info.bits.max()).ok_or(Unencodable(self.op))?;
+        self.bits = self.bits & !info.bits.mask() | u128::from(value) << info.bits.low;
+        Ok(())
+    }
+
+    /// Appends a literal and returns `mark`, unless another trailer is already there.
+    fn trail(&mut self, literal: u64, mark: u32) -> Option<u32> {
+        let start = 32 * u32::from(self.op.info().family.format().dwords);
+        let bits = self.bits & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
+        if self.has_trailer && bits != self.bits {
+            return None;
+        }
+        (self.bits, self.has_trailer) = (bits, true);
+        Some(mark)
+    }
+
+    fn finish(self) -> Result<Inst, Unencodable> {
+        Inst::from_bits(self.bits).filter(|inst| inst.op == self.op).ok_or(Unencodable(self.op))
+    }
+}

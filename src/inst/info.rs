@@ -1,0 +1,280 @@
+//! The types of the generated tables.
+
+use super::tables::{FORMATS, Family, Field, IRREGULAR, Modifier, OPS, SLOTS};
+
+/// An opcode in one encoding family. The constants, such as `Op::S_NOP`, are generated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Op(pub(super) u16);
+
+impl Op {
+    /// Stands for a dword that does not decode.
+    pub const UNKNOWN: Op = Op(0);
+    pub const COUNT: usize = OPS.len();
+
+    pub fn all() -> impl Iterator<Item = Op> {
+        (0..Self::COUNT as u16).map(Op)
+    }
+
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    pub fn info(self) -> &'static OpInfo {
+        &OPS[self.index()]
+    }
+}
+
+pub struct OpInfo {
+    pub mnemonic: &'static str,
+    pub family: Family,
+    pub class: Class,
+    pub flow: Flow,
+    /// In printed order.
+    pub operands: &'static [OperandInfo],
+    pub modifiers: &'static [ModifierInfo],
+    /// Implicit registers: a set of `SCC`, `VCC` and so on.
+    pub reads: u8,
+    pub writes: u8,
+    pub may_write: u8,
+    /// A set of `DPP`, `INDEXES_SGPRS`, `INDEXES_VGPRS` and `LDS_DMA`.
+    pub flags: u8,
+    /// The encoding with every operand zero and no modifier.
+    pub template: u128,
+}
+
+pub const SCC: u8 = 1;
+pub const VCC: u8 = 2;
+pub const EXEC: u8 = 4;
+pub const M0: u8 = 8;
+pub const MODE: u8 = 16;
+pub const S0_S1: u8 = 32;
+
+pub const DPP: u8 = 1;
+pub const INDEXES_SGPRS: u8 = 2;
+pub const INDEXES_VGPRS: u8 = 4;
+pub const LDS_DMA: u8 = 8;
+
+impl OpInfo {
+    pub(super) const UNKNOWN: OpInfo = OpInfo {
+        mnemonic: ".long",
+        family: Family::Sopp,
+        class: Class::Unknown,
+        flow: Flow::Next,
+        operands: &[],
+        modifiers: &[],
+        reads: SCC | VCC | EXEC | M0 | MODE,
+        writes: 0,
+        may_write: SCC | VCC | EXEC | M0 | MODE,
+        flags: INDEXES_SGPRS | INDEXES_VGPRS,
+        template: 0,
+    };
+
+    pub fn operand(&self, field: Field) -> Option<&'static OperandInfo> {
+        self.operands.iter().find(|operand| operand.field == field)
+    }
+
+    pub fn modifier(&self, id: Modifier) -> Option<&'static ModifierInfo> {
+        self.modifiers.iter().find(|modifier| modifier.id == id)
+    }
+}
+
+/// The unit that executes an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Salu,
+    Smem,
+    Valu,
+    Trans,
+    Wmma,
+    Swmmac,
+    Lds,
+    Vmem,
+    Tensor,
+    Unknown,
+}
+
+impl Class {
+    pub fn is_matrix(self) -> bool {
+        matches!(self, Class::Wmma | Class::Swmmac)
+    }
+
+    pub fn is_vector_alu(self) -> bool {
+        matches!(self, Class::Valu | Class::Trans) || self.is_matrix()
+    }
+
+    pub fn is_memory(self) -> bool {
+        matches!(self, Class::Smem | Class::Lds | Class::Vmem | Class::Tensor)
+    }
+}
+
+/// Where execution goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Branch,
+    BranchIf,
+    Call,
+    CallIndirect,
+    /// To the address in a register pair.
+    Jump,
+    /// By a 64-bit distance.
+    JumpBy,
+    End,
+}
+
+impl Flow {
+    /// Whether the next instruction can follow, if need be after a return.
+    pub fn continues(self) -> bool {
+        matches!(self, Flow::Next | Flow::BranchIf | Flow::Call | Flow::CallIndirect)
+    }
+}
+
+pub struct OperandInfo {
+    pub field: Field,
+    pub bits: Bits,
+    pub access: Access,
+    pub kind: Kind,
+    pub width: Width,
+    /// `None` means bank 0, whatever the mode.
+    pub slot: Option<Slot>,
+    pub neg: Option<u8>,
+    pub abs: Option<u8>,
+    /// The bit that picks the high half of a 16-bit VGPR.
+    pub half: Option<u8>,
+    /// What to print for a null register or one of no width.
+    pub absent: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    None,
+    R,
+    W,
+    Rw,
+    /// Written, but some of the old value may survive.
+    Part,
+}
+
+impl Access {
+    pub fn reads(self) -> bool {
+        matches!(self, Access::R | Access::Rw)
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Access::W | Access::Rw | Access::Part)
+    }
+}
+
+/// How a field's number is to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Vgpr,
+    /// Half a VGPR number; the parity is the opposite of the X half's destination.
+    DualVgpr,
+    Sgpr,
+    /// Half an SGPR number.
+    SgprPair,
+    Any,
+    Scalar,
+    Vector,
+    VectorOrConstant,
+    Vcc,
+    Literal,
+    Imm,
+    Hex,
+    Label,
+    Hwreg,
+}
+
+impl Kind {
+    /// Whether the field holds an operand code: a register, a constant or a trailer's mark.
+    pub fn is_source(self) -> bool {
+        matches!(self, Kind::Any | Kind::Scalar | Kind::Vector | Kind::VectorOrConstant)
+    }
+}
+
+/// An operand's size in dwords.
+pub enum Width {
+    Fixed(u8),
+    Selected(&'static Selector),
+}
+
+pub struct Selector {
+    pub bits: &'static [u8],
+    /// If set, the index is 0 when the bits hold this value and 1 otherwise.
+    pub not: Option<u32>,
+    pub widths: &'static [u8],
+}
+
+/// Which two bits of `s_set_vgpr_msb` extend an operand, in the order of its immediate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Src0,
+    Src1,
+    Src2,
+    Dst,
+}
+
+pub struct ModifierInfo {
+    pub id: Modifier,
+    pub name: &'static str,
+    /// Least significant first.
+    pub bits: &'static [u8],
+    pub style: Style,
+}
+
+pub enum Style {
+    Flag,
+    Number,
+    Hex,
+    Signed,
+    SignedHex,
+    List,
+    /// `name:TEXT`, by value.
+    Names(&'static [&'static str]),
+    /// The whole word, by value.
+    Words(&'static [&'static str]),
+}
+
+/// Adjacent bits of an encoding.
+#[derive(Clone, Copy)]
+pub struct Bits {
+    pub low: u8,
+    pub count: u8,
+}
+
+impl Bits {
+    pub fn max(self) -> u32 {
+        (1 << self.count) - 1
+    }
+
+    pub fn mask(self) -> u128 {
+        u128::from(self.max()) << self.low
+    }
+}
+
+pub struct Format {
+    pub dwords: u8,
+    pub opcode: Bits,
+    pub first_slot: u16,
+    /// Bit 7 of each source field.
+    pub sources: u64,
+    /// Bit 7 of each source field that has nine bits.
+    pub vector_sources: u64,
+    /// The longest literal that a source may ask for.
+    pub literal_dwords: u8,
+    pub partner: Option<Family>,
+}
+
+impl Format {
+    pub(super) fn op(&self, encoding: u128) -> Op {
+        let number = (encoding >> self.opcode.low) as u32 & self.opcode.max();
+        Op(SLOTS[usize::from(self.first_slot) + number as usize] & !IRREGULAR)
+    }
+}
+
+impl Family {
+    pub(super) fn format(self) -> &'static Format {
+        &FORMATS[self as usize]
+    }
+}

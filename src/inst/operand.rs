@@ -1,0 +1,203 @@
+//! Operand values, and reading them out of an instruction.
+
+use super::{Field, Inst, Kind, Op, OperandInfo, Width, gather};
+
+/// Source codes that are neither registers nor constants.
+pub(super) mod code {
+    pub const SCRATCH_BASE_LO: u32 = 230;
+    pub const SCRATCH_BASE_HI: u32 = 231;
+    pub const DPP8: u32 = 233;
+    pub const DPP8_FETCH_INACTIVE: u32 = 234;
+    pub const DPP16: u32 = 250;
+    pub const SCC: u32 = 253;
+    pub const LITERAL64: u32 = 254;
+    pub const LITERAL: u32 = 255;
+    pub const FIRST_VGPR: u32 = 256;
+}
+
+/// A scalar register by its 7-bit code: s0 to s105, VCC, the trap temporaries, null, M0 or EXEC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sgpr(pub u8);
+
+impl Sgpr {
+    pub const VCC: Sgpr = Sgpr(106);
+    pub const NULL: Sgpr = Sgpr(124);
+    pub const M0: Sgpr = Sgpr(125);
+    pub const EXEC: Sgpr = Sgpr(126);
+
+    pub fn next(self) -> Sgpr {
+        Sgpr(self.0 + 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// VGPRs as encoded; which ones they are depends on the bank mode.
+    Vector {
+        number: u8,
+        count: u8,
+    },
+    Scalar {
+        first: Sgpr,
+        count: u8,
+    },
+    /// An inline integer, -16 to 64.
+    Int(i8),
+    /// An inline float or a hardware value, by its source code.
+    Special(u8),
+    Literal(u32),
+    Literal64(u64),
+    /// A number in a field of its own.
+    Imm(u32),
+    Absent,
+}
+
+impl Operand {
+    pub const SCRATCH_BASE_LO: Operand = Operand::Special(code::SCRATCH_BASE_LO as u8);
+    pub const SCRATCH_BASE_HI: Operand = Operand::Special(code::SCRATCH_BASE_HI as u8);
+    pub const SCC: Operand = Operand::Special(code::SCC as u8);
+
+    /// The shortest encoding of a 32-bit integer.
+    pub fn constant(value: u32) -> Operand {
+        match value as i32 {
+            small @ -16..=64 => Operand::Int(small as i8),
+            _ => Operand::Literal(value),
+        }
+    }
+
+    /// The value of a constant in a 32-bit integer operand.
+    pub fn as_u32(self) -> Option<u32> {
+        match self {
+            Operand::Int(value) => Some(i32::from(value) as u32),
+            Operand::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn is_inline_constant(self) -> bool {
+        matches!(self, Operand::Int(_) | Operand::Special(240..=248))
+    }
+
+    pub fn sgpr(self) -> Option<Sgpr> {
+        match self {
+            Operand::Scalar { first, .. } => Some(first),
+            _ => None,
+        }
+    }
+}
+
+impl From<Sgpr> for Operand {
+    fn from(first: Sgpr) -> Self {
+        Operand::Scalar { first, count: 1 }
+    }
+}
+
+/// The bits of a hardware register that `s_getreg` or `s_setreg` names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HwReg {
+    pub id: u8,
+    pub offset: u8,
+    pub size: u8,
+}
+
+impl HwReg {
+    pub const MODE: u8 = 1;
+    pub const STATUS: u8 = 2;
+    pub const STATE_PRIV: u8 = 4;
+    pub const SCHED_MODE: u8 = 26;
+    pub const IB_STS2: u8 = 28;
+
+    fn from_immediate(bits: u32) -> Self {
+        Self {
+            id: (bits & 63) as u8,
+            offset: (bits >> 6 & 31) as u8,
+            size: (bits >> 11 & 31) as u8 + 1,
+        }
+    }
+}
+
+impl From<HwReg> for Operand {
+    fn from(HwReg { id, offset, size }: HwReg) -> Self {
+        Operand::Imm(u32::from(id) | u32::from(offset) << 6 | u32::from(size - 1) << 11)
+    }
+}
+
+impl Inst {
+    /// Every operand in printed order, both halves of a dual instruction included.
+    pub fn operands(&self) -> impl Iterator<Item = (&'static OperandInfo, Operand)> {
+        let second = self.partner().map_or(&[][..], |op| op.info().operands);
+        self.info().operands.iter().chain(second).map(|info| (info, self.read(info)))
+    }
+
+    pub fn operand(&self, field: Field) -> Operand {
+        self.info().operand(field).map_or(Operand::Absent, |info| self.read(info))
+    }
+
+    /// The 16-bit immediate of a SOPP or SOPK instruction.
+    pub fn simm16(&self) -> u16 {
+        self.words[0] as u16
+    }
+
+    pub fn hwreg(&self) -> Option<HwReg> {
+        let names_one =
+            matches!(self.op, Op::S_GETREG_B32 | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32);
+        names_one.then(|| HwReg::from_immediate(self.simm16().into()))
+    }
+
+    /// Whether the first source comes from other lanes, and some lanes may go unwritten.
+    pub fn has_dpp(&self) -> bool {
+        self.dpp_code().is_some()
+    }
+
+    pub(super) fn dpp_code(&self) -> Option<u32> {
+        let info = self.info();
+        if info.flags & super::DPP == 0 || self.dwords == info.family.format().dwords {
+            return None;
+        }
+        let source = self.get(info.operand(Field::Src0)?.bits);
+        matches!(source, code::DPP8 | code::DPP8_FETCH_INACTIVE | code::DPP16).then_some(source)
+    }
+
+    /// An operand's size in dwords, whatever it holds.
+    pub fn width(&self, info: &OperandInfo) -> u8 {
+        match info.width {
+            Width::Fixed(count) => count,
+            Width::Selected(selector) => {
+                let value = gather(self.bits(), selector.bits);
+                selector.widths[selector.not.map_or(value, |not| u32::from(value != not)) as usize]
+            }
+        }
+    }
+
+    pub(super) fn read(&self, info: &OperandInfo) -> Operand {
+        let (value, count) = (self.get(info.bits), self.width(info));
+        let scalar = |code: u32| Operand::Scalar { first: Sgpr(code as u8 & 127), count };
+        // The short encodings spend the top bit of a 16-bit VGPR's number on the half.
+        let number_mask = if info.half == Some(info.bits.low + 7) { 127 } else { 255 };
+        let vector = |number: u32| Operand::Vector { number: number as u8 & number_mask, count };
+        let literal64 =
+            || Operand::Literal64(u64::from(self.trailer(1)) << 32 | u64::from(self.trailer(0)));
+        match info.kind {
+            _ if count == 0 => Operand::Absent,
+            Kind::Vgpr => vector(value),
+            Kind::DualVgpr => vector(value * 2 + u32::from(!self.bit(Some(56)))),
+            Kind::Sgpr if value < 128 => scalar(value),
+            Kind::Sgpr => Operand::Special(value as u8),
+            Kind::SgprPair => scalar(value * 2),
+            Kind::Vcc => Sgpr::VCC.into(),
+            Kind::Literal if count == 2 => literal64(),
+            Kind::Literal => Operand::Literal(self.trailer(0)),
+            Kind::Imm | Kind::Hex | Kind::Label | Kind::Hwreg => Operand::Imm(value),
+            Kind::Any | Kind::Scalar | Kind::Vector | Kind::VectorOrConstant => match value {
+                0..128 => scalar(value),
+                128..=192 => Operand::Int((value - 128) as i8),
+                193..=208 => Operand::Int((192 - value as i32) as i8),
+                code::DPP8 | code::DPP8_FETCH_INACTIVE | code::DPP16 => vector(self.trailer(0)),
+                code::LITERAL64 => literal64(),
+                code::LITERAL => Operand::Literal(self.trailer(0)),
+                code::FIRST_VGPR.. => vector(value),
+                _ => Operand::Special(value as u8),
+            },
+        }
+    }
+}
