@@ -1,5 +1,95 @@
-#![allow(dead_code)]
+//! Rewrites AMD gfx1250 code objects built for the B0 stepping so that they run on A0.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let input = std::fs::read("fixtures/gemm_fp8.co")?;
+//! let rewritten = hotswap::rewrite(&input, &hotswap::Options::new())?;
+//! for site in rewritten.report().sites() {
+//!     println!("{:#x} {}: {}", site.address(), site.rule(), site.instruction());
+//! }
+//! let for_a0: &[u8] = rewritten.bytes();
+//! # assert!(rewritten.is_changed() && for_a0.starts_with(b"\x7fELF"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The library keeps no global state, prints nothing, and gives the same bytes at any thread count.
+//! Build with `default-features = false` to leave out what only the command line needs.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod address;
+mod analysis;
+mod elf;
+mod error;
 mod inst;
+mod options;
+mod patch;
+mod pipeline;
+mod processor;
+mod program;
+mod report;
+mod rules;
 #[cfg(test)]
 #[path = "../tests/support/llvm.rs"]
 mod test_llvm;
+
+pub use error::{Error, FailedSite};
+pub use options::{OnFailure, Options, Placement};
+pub use report::{Action, KernelGrowth, MappedRange, Report, Site, Warning};
+pub use rules::Rule;
+
+use pipeline::Buffer;
+
+/// Rewrites one code object.
+///
+/// Success means that every known A0 fault in it is fixed, unless `options` turned a rule off.
+/// A site that cannot be fixed gives [`Error::Unfixable`], and no output.
+pub fn rewrite<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, Error> {
+    let (output, report) = pipeline::run(input, options)?;
+    Ok(Rewritten { input, output, report })
+}
+
+/// Every rule, for listing them or building [`Options`].
+pub fn rules() -> impl Iterator<Item = &'static Rule> {
+    rules::RULES.iter().copied()
+}
+
+/// The result of [`rewrite`]. It borrows the input, so that an unchanged object is not copied.
+pub struct Rewritten<'a> {
+    input: &'a [u8],
+    output: Option<Buffer>,
+    report: Report,
+}
+
+impl Rewritten<'_> {
+    /// The code object to load.
+    pub fn bytes(&self) -> &[u8] {
+        self.output.as_deref().unwrap_or(self.input)
+    }
+
+    /// The same, owned. This may copy it.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.output.map_or_else(|| self.input.to_vec(), Buffer::into_vec)
+    }
+
+    /// Whether the bytes differ from the input's.
+    pub fn is_changed(&self) -> bool {
+        self.output.is_some()
+    }
+
+    /// What was done.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+impl std::fmt::Debug for Rewritten<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Rewritten")
+            .field("size", &self.bytes().len())
+            .field("report", &self.report)
+            .finish()
+    }
+}

@@ -86,6 +86,12 @@ impl Operand {
     }
 }
 
+impl From<i32> for Operand {
+    fn from(value: i32) -> Self {
+        Operand::constant(value as u32)
+    }
+}
+
 impl From<Sgpr> for Operand {
     fn from(first: Sgpr) -> Self {
         Operand::Scalar { first, count: 1 }
@@ -106,6 +112,8 @@ impl HwReg {
     pub const STATE_PRIV: u8 = 4;
     pub const SCHED_MODE: u8 = 26;
     pub const IB_STS2: u8 = 28;
+    /// Whether a result too large for a narrow float becomes its largest value.
+    pub const FP16_OVERFLOW: HwReg = HwReg { id: Self::MODE, offset: 23, size: 1 };
 
     fn from_immediate(bits: u32) -> Self {
         Self {

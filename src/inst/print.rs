@@ -83,6 +83,9 @@ impl Inst {
                 small.to_string()
             }
             (Operand::Literal(literal), Kind::Literal) => format!("{literal:#x}"),
+            (Operand::Literal(literal), _) if info.half.is_some() => {
+                Operand::Literal(literal & 0xffff).to_string()
+            }
             _ => value.to_string(),
         };
         let (mut neg, mut abs, mut half) = (info.neg, info.abs, info.half);

@@ -129,12 +129,9 @@ pub fn compare_with_llvm(insts: &[Inst], is_valid: fn(&Inst, &[u8]) -> bool) -> 
         let Some(theirs) = theirs.filter(|bytes| is_valid(inst, bytes)) else { continue };
         valid.push(*inst);
         let our_text = inst.to_string();
-        // LLVM prints only the low half of a 16-bit operand's literal.
-        let has_half = inst.operands().any(|(info, _)| info.half.is_some());
-        let compared = theirs.len() - if has_half && our_text.contains("0xffff") { 2 } else { 0 };
-        let same_bytes =
-            ours.is_some_and(|o| o.len() == theirs.len() && o[..compared] == theirs[..compared]);
-        if !same_bytes || mnemonics_and_registers(&our_text) != mnemonics_and_registers(text) {
+        if ours != Some(theirs)
+            || mnemonics_and_registers(&our_text) != mnemonics_and_registers(text)
+        {
             differences.insert(inst.op().index(), format!("{inst:?}\n{text}"));
         }
     }

@@ -1,0 +1,163 @@
+//! The control-flow graph. A call is no edge: its target is an entry.
+
+use crate::inst::Flow;
+use crate::program::{Entry, InstId, Stream};
+
+/// Longer blocks are cut, so that a question about one instruction walks only this far.
+const MAX_BLOCK: u32 = 64;
+
+pub type Block = usize;
+
+pub struct Cfg {
+    /// The first instruction of each block, and then the end of the stream.
+    starts: Vec<InstId>,
+    successors: Vec<[Option<u32>; 2]>,
+    /// Edges as (to, from), sorted.
+    incoming: Vec<(u32, u32)>,
+    first_incoming: Vec<u32>,
+    reached: Vec<bool>,
+    /// The blocks at which execution can begin.
+    pub roots: Vec<(Block, Entry)>,
+}
+
+impl Cfg {
+    pub fn new(stream: &Stream) -> Cfg {
+        let count = stream.insts.len() as u32;
+        let mut is_start = vec![false; count as usize + 1];
+        let ends =
+            stream.notable().filter(|(_, inst)| inst.info().flow != Flow::Next).map(|(id, _)| id);
+        let targets = stream
+            .edges
+            .iter()
+            .map(|edge| edge.1)
+            .chain(stream.entries.iter().map(|entry| entry.0));
+        let cuts = (0..count).step_by(MAX_BLOCK as usize).chain([count]).map(InstId);
+        ends.map(InstId::next)
+            .chain(targets)
+            .chain(cuts)
+            .for_each(|id| is_start[id.index()] = true);
+        let starts: Vec<_> = (0..=count).map(InstId).filter(|id| is_start[id.index()]).collect();
+
+        let blocks = starts.len() - 1;
+        let mut cfg = Cfg {
+            starts,
+            successors: Vec::new(),
+            incoming: Vec::new(),
+            first_incoming: Vec::new(),
+            reached: vec![stream.is_opaque; blocks],
+            roots: Vec::new(),
+        };
+        let mut edges = stream.edges.iter().peekable();
+        for block in 0..blocks {
+            let last = cfg.last(block);
+            let taken =
+                edges.next_if(|edge| edge.0 == last).map(|edge| cfg.block_of(edge.1) as u32);
+            cfg.successors.push([stream.fall_through(last).map(|_| block as u32 + 1), taken]);
+        }
+        cfg.find_roots(stream);
+
+        for (from, successors) in cfg.successors.iter_mut().enumerate() {
+            for successor in successors {
+                // Code that cannot run must not spoil what is known of code that can.
+                successor.take_if(|to| cfg.reached[*to as usize] && !cfg.reached[from]);
+                cfg.incoming.extend(successor.map(|to| (to, from as u32)));
+            }
+        }
+        cfg.incoming.sort_unstable();
+        let mut position = 0;
+        for block in 0..=blocks as u32 {
+            position += cfg.incoming[position..].iter().take_while(|edge| edge.0 < block).count();
+            cfg.first_incoming.push(position as u32);
+        }
+        cfg
+    }
+
+    /// A local symbol is a function of its own only if nothing else leads to it.
+    fn find_roots(&mut self, stream: &Stream) {
+        let piece_of = |id| stream.entries.partition_point(|&(start, _)| start <= id) - 1;
+        let mut is_branched_to = vec![false; stream.entries.len()];
+        for &(from, to) in stream.edges.iter().filter(|_| stream.entries.len() > 1) {
+            is_branched_to[piece_of(to)] |=
+                stream.entries[piece_of(to)].0 == to && piece_of(from) != piece_of(to);
+        }
+        let certain = stream.entries.iter().filter(|(_, entry)| *entry > Entry::Local);
+        let local = stream
+            .entries
+            .iter()
+            .zip(is_branched_to)
+            .filter(|((_, entry), to)| *entry == Entry::Local && !to);
+        for &(id, entry) in certain.chain(local.map(|(entry, _)| entry)) {
+            let root = self.block_of(id);
+            if entry > Entry::Local || !self.reached[root] {
+                self.roots.push((root, entry));
+            }
+            let mut pending = vec![root];
+            while let Some(block) = pending.pop() {
+                if !std::mem::replace(&mut self.reached[block], true) {
+                    pending.extend(self.successors(block));
+                }
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn block_of(&self, id: InstId) -> Block {
+        self.starts.partition_point(|&start| start <= id) - 1
+    }
+
+    pub fn insts(&self, block: Block) -> impl DoubleEndedIterator<Item = InstId> + use<> {
+        (self.starts[block].0..self.starts[block + 1].0).map(InstId)
+    }
+
+    pub fn last(&self, block: Block) -> InstId {
+        InstId(self.starts[block + 1].0 - 1)
+    }
+
+    pub fn is_reached(&self, block: Block) -> bool {
+        self.reached[block]
+    }
+
+    pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> + use<> {
+        self.successors[block].into_iter().flatten().map(|block| block as Block)
+    }
+
+    pub fn predecessors(&self, block: Block) -> impl Iterator<Item = Block> {
+        let range = self.first_incoming[block] as usize..self.first_incoming[block + 1] as usize;
+        self.incoming[range].iter().map(|&(_, from)| from as Block)
+    }
+
+    /// Kosaraju's strongly connected components, without recursion.
+    pub fn blocks_on_cycles(&self) -> Vec<bool> {
+        let (mut finished, mut seen, mut stack) = (Vec::new(), vec![false; self.len()], Vec::new());
+        for root in 0..self.len() {
+            if !std::mem::replace(&mut seen[root], true) {
+                stack.push(root);
+            }
+            while let Some(&block) = stack.last() {
+                match self.successors(block).find(|&next| !seen[next]) {
+                    Some(next) => {
+                        seen[next] = true;
+                        stack.push(next);
+                    }
+                    None => finished.extend(stack.pop()),
+                }
+            }
+        }
+        let mut component = vec![usize::MAX; self.len()];
+        for &root in finished.iter().rev() {
+            stack.push(root);
+            while let Some(block) = stack.pop() {
+                if component[block] == usize::MAX {
+                    component[block] = root;
+                    stack.extend(self.predecessors(block));
+                }
+            }
+        }
+        (0..self.len())
+            .map(|block| self.successors(block).any(|next| component[next] == component[block]))
+            .collect()
+    }
+}

@@ -1,0 +1,119 @@
+//! Facts about a stream. Each is computed when first asked for, and most units ask for none.
+
+mod banks;
+mod bare_pc;
+mod cfg;
+mod dataflow;
+mod liveness;
+mod usage;
+mod vgprs;
+
+pub use banks::Banks;
+pub use cfg::Cfg;
+pub use dataflow::{Direction, solve};
+pub use liveness::LiveVgprs;
+pub use usage::Usage;
+pub use vgprs::{VgprSet, Vgprs};
+
+use crate::inst::{Flow, Op};
+use crate::program::{InstId, ScalarSet, Stream};
+use std::cell::OnceCell;
+
+pub struct Analysis<'a> {
+    pub stream: &'a Stream,
+    /// Whether every call and return in the object happens in bank mode 0, as compilers arrange.
+    calls_in_mode_zero: bool,
+    cfg: OnceCell<Cfg>,
+    loops: OnceCell<Vec<bool>>,
+    /// `None` if the mode is 0 throughout.
+    banks: OnceCell<Option<Vec<Banks>>>,
+    scalar_liveness: OnceCell<liveness::Scalars>,
+    vector_liveness: OnceCell<Vec<LiveVgprs>>,
+    usage: OnceCell<Usage>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(stream: &'a Stream, calls_in_mode_zero: bool) -> Self {
+        Analysis {
+            stream,
+            calls_in_mode_zero,
+            cfg: OnceCell::new(),
+            loops: OnceCell::new(),
+            banks: OnceCell::new(),
+            scalar_liveness: OnceCell::new(),
+            vector_liveness: OnceCell::new(),
+            usage: OnceCell::new(),
+        }
+    }
+
+    /// An analysis of the same unit after patching.
+    pub fn of_patched<'b>(&self, stream: &'b Stream) -> Analysis<'b> {
+        Analysis::new(stream, self.calls_in_mode_zero)
+    }
+
+    /// The opcodes that analyses expect among a stream's notable instructions.
+    pub fn is_notable(op: Op) -> bool {
+        matches!(
+            op,
+            Op::S_SET_VGPR_MSB | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32 | Op::S_ALLOC_VGPR
+        )
+    }
+
+    pub fn cfg(&self) -> &Cfg {
+        self.cfg.get_or_init(|| Cfg::new(self.stream))
+    }
+
+    pub fn can_run(&self, id: InstId) -> bool {
+        self.cfg().is_reached(self.cfg().block_of(id))
+    }
+
+    /// Whether any of `ids`, which are sorted, lies on a cycle.
+    pub fn any_in_loop(&self, ids: &[InstId]) -> bool {
+        // Every cycle has a backward edge that spans each of its instructions.
+        let spans_one = |&(from, to): &(InstId, InstId)| {
+            to <= from && ids.get(ids.partition_point(|&id| id < to)).is_some_and(|&id| id <= from)
+        };
+        self.stream.edges.iter().any(spans_one) && {
+            let loops = self.loops.get_or_init(|| self.cfg().blocks_on_cycles());
+            ids.iter().any(|&id| loops[self.cfg().block_of(id)])
+        }
+    }
+
+    /// The bank mode in which the instruction runs.
+    pub fn banks(&self, id: InstId) -> Banks {
+        let all = self.banks.get_or_init(|| banks::before_each(self));
+        all.as_ref().map_or(Banks::ZERO, |all| all[id.index()])
+    }
+
+    /// Whether this unit calls or returns in a bank mode that is, or may be, other than 0.
+    pub fn leaves_in_other_mode(&self) -> bool {
+        let mut exits = self.stream.notable().filter(|&(id, inst)| {
+            matches!(inst.info().flow, Flow::Call | Flow::CallIndirect | Flow::Jump)
+                && self.stream.leaves(id)
+        });
+        !self.stream.is_opaque
+            && exits.any(|(id, _)| self.banks(id) != Banks::ZERO && self.can_run(id))
+    }
+
+    /// The scalar registers, and SCC, whose value after the instruction may be read.
+    pub fn live_scalars_after(&self, id: InstId) -> ScalarSet {
+        self.scalar_liveness.get_or_init(|| liveness::Scalars::new(self)).after(self, id)
+    }
+
+    pub fn live_vgprs_after(&self, id: InstId) -> LiveVgprs {
+        liveness::vectors_after(
+            self,
+            self.vector_liveness.get_or_init(|| liveness::vectors(self)),
+            id,
+        )
+    }
+
+    /// The prefetches that use the PC which `get_pc` reads; `None` if anything else may use it.
+    pub fn prefetches_from(&self, get_pc: InstId) -> Option<Vec<InstId>> {
+        bare_pc::prefetches(self, get_pc)
+    }
+
+    pub fn usage(&self) -> &Usage {
+        self.usage.get_or_init(|| Usage::new(self))
+    }
+}

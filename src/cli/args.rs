@@ -1,0 +1,149 @@
+//! The command line.
+
+use clap::{Parser, ValueEnum};
+use hotswap::{Error, OnFailure, Options, Placement};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+const AFTER_HELP: &str = "\
+Examples:
+  hotswap-rewrite kernel.co -o kernel.a0.co       rewrite for A0
+  hotswap-rewrite kernel.co                       only tell what would be done
+  hotswap-rewrite kernel.co -o out.co --rule all=off --rule wmma-k128=on
+
+Exit status: 0 done; 1 a site cannot be rewritten; 2 bad usage, bad input or an I/O error.";
+
+/// Rewrites an AMD gfx1250 code object built for the B0 stepping so that it runs on A0.
+#[derive(Parser)]
+#[command(name = "hotswap-rewrite", version, after_help = AFTER_HELP, args_override_self = true)]
+pub struct Args {
+    /// The code object, or - for standard input
+    #[arg(required_unless_present = "list_rules")]
+    pub input: Option<PathBuf>,
+    /// As in comgr, such as amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+ [default: gfx1250 B0]
+    #[arg(requires = "target_isa")]
+    source_isa: Option<String>,
+    /// Such as amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific- [default: gfx1250 A0]
+    target_isa: Option<String>,
+
+    /// Write the result here, or to standard output for -; without this it is a dry run
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// Set a rule, or `all`, to on, off or one of its modes; later ones win
+    #[arg(long = "rule", value_name = "ID=MODE", value_parser = rule_setting)]
+    rules: Vec<(String, String)>,
+    /// List the rules and their modes
+    #[arg(long)]
+    pub list_rules: bool,
+    /// Where replacements go that are longer than what they replace
+    #[arg(long, value_enum, value_name = "MODE", default_value = "auto")]
+    placement: PlacementArg,
+    /// What a site that cannot be fixed leads to
+    #[arg(long, value_enum, value_name = "ACTION", default_value = "error")]
+    on_failure: OnFailureArg,
+    /// Start each kernel with a harmless memory instruction
+    #[arg(long)]
+    entry_trampolines: bool,
+    /// For a B0 target, clear the multicast mask of tensor loads outside a cluster
+    #[arg(long)]
+    strict_mode: bool,
+    /// The most threads to use [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<usize>,
+    /// Print no summary; warnings and errors still appear
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// Like --output, with the status line REWRITE: SUCCESS
+    #[arg(long, value_name = "PATH", help_heading = COMGR)]
+    pub dump: Option<PathBuf>,
+    /// Rewrite the result again, and fail unless that changes nothing
+    #[arg(long, help_heading = COMGR)]
+    pub check_idempotent: bool,
+    /// Write no file; exit 0 if the status is this one, and 1 if not
+    #[arg(long, value_enum, value_name = "STATUS", help_heading = COMGR)]
+    pub expect_status: Option<Status>,
+}
+
+const COMGR: &str = "As in comgr's test driver";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PlacementArg {
+    /// Trampolines outside loops; move a function that grows inside a loop
+    Auto,
+    /// Trampolines everywhere
+    Trampoline,
+    /// Move every function that grows
+    Inline,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OnFailureArg {
+    /// Fail, and write nothing
+    Error,
+    /// Make the site stop its wave, warn, and go on
+    Trap,
+}
+
+/// comgr's statuses, with its numbers.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Success,
+    Error,
+    InvalidArgument,
+    OutOfResources,
+}
+
+impl Status {
+    pub fn of(error: &Error) -> Status {
+        match error {
+            Error::InvalidOption(_) | Error::WrongInput(_) | Error::Malformed(_) => {
+                Status::InvalidArgument
+            }
+            Error::OutOfMemory(_) => Status::OutOfResources,
+            _ => Status::Error,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.to_possible_value().iter().try_for_each(|value| f.write_str(value.get_name()))
+    }
+}
+
+fn rule_setting(text: &str) -> Result<(String, String), String> {
+    let (id, mode) = text.split_once('=').ok_or("expected ID=MODE, such as clause-nop=off")?;
+    Options::new().rule(id, mode).map_err(|error| error.to_string())?;
+    Ok((id.into(), mode.into()))
+}
+
+impl Args {
+    pub fn outputs(&self) -> impl Iterator<Item = &Path> {
+        self.output
+            .iter()
+            .chain(self.dump.iter().filter(|dump| Some(*dump) != self.output.as_ref()))
+            .map(PathBuf::as_path)
+    }
+
+    pub fn options(&self) -> Result<Options, Error> {
+        let mut options = Options::new()
+            .jobs(self.jobs.unwrap_or(0))
+            .entry_trampolines(self.entry_trampolines)
+            .strict_mode(self.strict_mode)
+            .placement(match self.placement {
+                PlacementArg::Auto => Placement::Auto,
+                PlacementArg::Trampoline => Placement::Trampoline,
+                PlacementArg::Inline => Placement::Inline,
+            })
+            .on_failure(match self.on_failure {
+                OnFailureArg::Error => OnFailure::Error,
+                OnFailureArg::Trap => OnFailure::Trap,
+            });
+        if let (Some(source), Some(target)) = (&self.source_isa, &self.target_isa) {
+            options = options.isa(source, target)?;
+        }
+        self.rules.iter().try_fold(options, |options, (id, mode)| options.rule(id, mode))
+    }
+}

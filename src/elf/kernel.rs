@@ -1,0 +1,123 @@
+//! Kernel descriptors: the 64 bytes from which the hardware launches a kernel.
+
+use super::{CodeObject, LE};
+use crate::address::{Address, FileOffset};
+use crate::error::{Result, malformed};
+use object::elf;
+use std::collections::HashSet;
+
+pub struct Kernel<'a> {
+    /// The descriptor's symbol, which ends in `.kd` and is the key of the kernel's metadata.
+    pub symbol: &'a [u8],
+    pub address: Address,
+    pub offset: FileOffset,
+    pub descriptor: Descriptor,
+    pub entry: Address,
+}
+
+impl<'a> Kernel<'a> {
+    pub fn name(&self) -> &'a [u8] {
+        self.symbol.strip_suffix(b".kd").unwrap_or(self.symbol)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Descriptor(pub [u8; 64]);
+
+/// The first bit and the width of a field, counted across the descriptor.
+type BitField = (usize, u32);
+const PREFETCH_LINES: BitField = (44 * 8 + 4, 8);
+const DYNAMIC_VGPRS: BitField = (44 * 8 + 17, 1);
+const VGPR_BLOCKS: BitField = (48 * 8, 6);
+const PRELOADED_DWORDS: BitField = (58 * 8, 7);
+
+impl Descriptor {
+    pub const ENTRY_ALIGNMENT: u32 = 256;
+    pub const VGPR_GRANULE: u16 = 16;
+    /// The unit in which a launch prefetches code.
+    pub const PREFETCH_LINE: u32 = 128;
+
+    fn get(&self, (bit, width): BitField) -> u32 {
+        let word = self.0.as_chunks::<4>().0[bit / 32];
+        u32::from_le_bytes(word) >> (bit % 32) & ((1 << width) - 1)
+    }
+
+    fn set(&mut self, (bit, width): BitField, value: u32) {
+        let word = &mut self.0.as_chunks_mut::<4>().0[bit / 32];
+        let mask = ((1 << width) - 1) << (bit % 32);
+        *word = (u32::from_le_bytes(*word) & !mask | value << (bit % 32) & mask).to_le_bytes();
+    }
+
+    /// From the descriptor to the kernel's first instruction.
+    pub fn entry_distance(&self) -> i64 {
+        i64::from_le_bytes(self.0.as_chunks::<8>().0[2])
+    }
+
+    pub fn set_entry_distance(&mut self, distance: i64) {
+        self.0.as_chunks_mut::<8>().0[2] = distance.to_le_bytes();
+    }
+
+    /// How many VGPRs a wave is given.
+    pub fn vgprs(&self) -> u16 {
+        (self.get(VGPR_BLOCKS) as u16 + 1) * Self::VGPR_GRANULE
+    }
+
+    pub fn raise_vgprs(&mut self, count: u16) {
+        self.set(VGPR_BLOCKS, u32::from(count.max(self.vgprs()).div_ceil(Self::VGPR_GRANULE) - 1));
+    }
+
+    pub fn has_dynamic_vgprs(&self) -> bool {
+        self.get(DYNAMIC_VGPRS) == 1
+    }
+
+    pub fn preloads_arguments(&self) -> bool {
+        self.get(PRELOADED_DWORDS) != 0
+    }
+
+    pub fn prefetch_lines(&self) -> u32 {
+        self.get(PREFETCH_LINES)
+    }
+
+    pub fn set_prefetch_lines(&mut self, lines: u32) {
+        self.set(PREFETCH_LINES, lines.min(255));
+    }
+}
+
+pub fn read_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
+    let (mut kernels, mut seen) = (Vec::new(), HashSet::new());
+    for table in &object.symbol_tables {
+        for symbol in table.symbols {
+            let address = Address(symbol.st_value.get(LE));
+            let is_data =
+                matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_NOTYPE | elf::STT_COMMON);
+            if !is_data || symbol.st_shndx.get(LE) == elf::SHN_UNDEF || seen.contains(&address) {
+                continue;
+            }
+            let name = table.names.get(symbol.st_name.get(LE));
+            if !name.ends_with(b".kd") {
+                continue;
+            }
+            let bad =
+                |why| malformed(format!("the kernel descriptor {} {why}", name.escape_ascii()));
+            let bytes = object
+                .loaded(address, 64)
+                .and_then(<[u8]>::first_chunk)
+                .ok_or_else(|| bad("is not loaded"))?;
+            let descriptor = Descriptor(*bytes);
+            let entry = address.offset(descriptor.entry_distance());
+            if object.code_section_at(entry).is_none() || entry.0 % 4 != 0 {
+                return Err(bad("does not point at code"));
+            }
+            seen.insert(address);
+            kernels.push(Kernel {
+                symbol: name,
+                address,
+                offset: FileOffset::of(bytes, object.bytes),
+                descriptor,
+                entry,
+            });
+        }
+    }
+    kernels.sort_by_key(|kernel| (kernel.entry, kernel.address));
+    Ok(kernels)
+}

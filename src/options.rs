@@ -1,0 +1,183 @@
+//! What the caller asks for.
+
+use crate::error::{Error, Result};
+use crate::processor::{IsaName, Processor, Stepping};
+use crate::rules::{Apply, B0_RULES, RULES, Rule};
+
+/// How to rewrite. The default is gfx1250 B0 to A0, with every rule in its default mode.
+///
+/// ```
+/// let options = hotswap::Options::new().rule("wmma-k128", "scaled")?.jobs(1);
+/// # assert!(options.rule("wmma-k128", "sideways").is_err());
+/// # Ok::<(), hotswap::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) processor: Processor,
+    source: Stepping,
+    target: Stepping,
+    /// For each of `RULES`, the index of its mode; `None` if it is off.
+    modes: Vec<Option<usize>>,
+    strict_mode: bool,
+    pub(crate) jobs: usize,
+    pub(crate) placement: Placement,
+    pub(crate) entry_trampolines: bool,
+    pub(crate) on_failure: OnFailure,
+    /// How far a branch reaches, in bytes. Tests shrink it, so that small inputs need islands.
+    pub(crate) branch_reach: u32,
+}
+
+/// Where a replacement goes when it is longer than what it replaces.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Trampolines for sites outside loops; a function with such a site in a loop is moved.
+    #[default]
+    Auto,
+    /// Trampolines everywhere; a function is moved only if none is in reach.
+    Trampoline,
+    /// Every function that grows is moved, with its replacements inline.
+    Inline,
+}
+
+/// What to do about a site that cannot be fixed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnFailure {
+    /// Fail the rewrite.
+    #[default]
+    Error,
+    /// Make the site stop its wave with a trap, warn, and go on.
+    Trap,
+}
+
+/// A rule as the options configure it.
+#[derive(Clone, Copy)]
+pub(crate) struct ChosenRule {
+    pub rule: &'static Rule,
+    pub apply: Apply,
+    /// A rule that is off still runs, so that the report can tell what was left unfixed.
+    pub is_on: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            processor: Processor::Gfx1250,
+            source: Stepping::B0,
+            target: Stepping::A0,
+            modes: vec![Some(0); RULES.len()],
+            strict_mode: false,
+            jobs: 0,
+            placement: Placement::default(),
+            entry_trampolines: false,
+            on_failure: OnFailure::default(),
+            branch_reach: 1 << 17,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets source and target by comgr's names, such as `amdgcn-amd-amdhsa--gfx1250`. The suffix
+    /// `:gfx1250-b0-specific+` means B0 and `:gfx1250-b0-specific-` A0; without one the source is
+    /// B0 and the target A0. Both must name the same gfx12.5 processor.
+    pub fn isa(self, source: &str, target: &str) -> Result<Self, Error> {
+        let (source, target) = (IsaName::parse(source)?, IsaName::parse(target)?);
+        if source.processor != target.processor {
+            let (source, target) = (source.processor.name(), target.processor.name());
+            return Err(Error::InvalidOption(format!(
+                "cannot rewrite {source} code for another processor, {target}"
+            )));
+        }
+        Ok(Options {
+            processor: source.processor,
+            source: source.stepping.unwrap_or(Stepping::B0),
+            target: target.stepping.unwrap_or(Stepping::A0),
+            ..self
+        })
+    }
+
+    /// Sets a rule, or `all`, to `on`, `off` or one of its [modes](Rule::modes). The last call wins.
+    pub fn rule(mut self, id: &str, mode: &str) -> Result<Self, Error> {
+        if id != "all" && RULES.iter().all(|rule| rule.id != id) {
+            let known: Vec<_> = RULES.iter().map(|rule| rule.id).collect();
+            return Err(Error::InvalidOption(format!(
+                "no rule is named {id:?}; the rules are {}",
+                known.join(", ")
+            )));
+        }
+        for (rule, chosen) in
+            RULES.iter().zip(&mut self.modes).filter(|(rule, _)| id == "all" || id == rule.id)
+        {
+            *chosen = match (mode, rule.modes().position(|name| name == mode)) {
+                ("off", _) => None,
+                ("on", index) => index.or(Some(0)),
+                (_, Some(index)) if id != "all" => Some(index),
+                _ => {
+                    let own = rule.modes().filter(|&name| name != "on" && id != "all");
+                    let known = ["on", "off"].into_iter().chain(own).collect::<Vec<_>>().join(", ");
+                    return Err(Error::InvalidOption(format!(
+                        "{id} has no mode {mode:?}; its modes are {known}"
+                    )));
+                }
+            };
+        }
+        Ok(self)
+    }
+
+    /// The most threads to use. 1 keeps all work on the calling thread; 0, the default, allows one
+    /// for each core. Small objects stay on the calling thread in any case.
+    pub fn jobs(self, jobs: usize) -> Self {
+        Options { jobs, ..self }
+    }
+
+    /// Chooses where longer replacements go.
+    pub fn placement(self, placement: Placement) -> Self {
+        Options { placement, ..self }
+    }
+
+    /// Starts each kernel with a harmless memory instruction, since on every gfx12.5 processor a
+    /// wave's first one must not be in a clause.
+    pub fn entry_trampolines(self, entry_trampolines: bool) -> Self {
+        Options { entry_trampolines, ..self }
+    }
+
+    /// For a B0 target, clears the multicast mask of tensor loads that run outside a cluster.
+    pub fn strict_mode(self, strict_mode: bool) -> Self {
+        Options { strict_mode, ..self }
+    }
+
+    /// Chooses what a site that cannot be fixed leads to.
+    pub fn on_failure(self, on_failure: OnFailure) -> Self {
+        Options { on_failure, ..self }
+    }
+
+    /// Whether an object for `processor` is to become A0 code.
+    pub(crate) fn converts_to_a0(&self, processor: Processor) -> bool {
+        (processor, self.source, self.target) == (Processor::Gfx1250, Stepping::B0, Stepping::A0)
+    }
+
+    pub(crate) fn rules_for(&self, processor: Processor) -> Vec<ChosenRule> {
+        let is_strict_b0 =
+            processor == Processor::Gfx1250 && self.target == Stepping::B0 && self.strict_mode;
+        let rules: &[&Rule] = match () {
+            _ if self.converts_to_a0(processor) => &RULES,
+            _ if is_strict_b0 => &B0_RULES,
+            _ => &[],
+        };
+        let choose = |&rule: &&'static Rule| {
+            let mode = RULES
+                .iter()
+                .zip(&self.modes)
+                .find(|(known, _)| known.id == rule.id)
+                .and_then(|(_, mode)| *mode);
+            ChosenRule { rule, apply: rule.modes[mode.unwrap_or(0)].1, is_on: mode.is_some() }
+        };
+        rules.iter().map(choose).collect()
+    }
+}

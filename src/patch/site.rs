@@ -1,0 +1,107 @@
+//! What a rule may ask about one instruction.
+
+use super::{Arg, Budget, INVALID_OPERAND, Reason, Sequence, Vgprs};
+use crate::analysis::Analysis;
+use crate::inst::{Field, Inst, OperandInfo};
+use crate::program::{InstId, ScalarSet};
+use std::cell::Cell;
+
+/// What the sites of one unit share.
+pub struct Context<'a> {
+    pub analysis: &'a Analysis<'a>,
+    /// `None` until the kernels that reach the unit have been worked out.
+    pub budget: Option<Budget>,
+    /// In the second stage, what has been added after each instruction so far.
+    pub appended: Vec<Vec<Inst>>,
+    /// Set when a rule needed the budget and there was none yet.
+    pub wants_budget: Cell<bool>,
+    /// How many instructions before the site the last rule has looked at.
+    pub looked_back: Cell<u32>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(analysis: &'a Analysis<'a>, budget: Option<Budget>) -> Self {
+        Context {
+            analysis,
+            budget,
+            appended: Vec::new(),
+            wants_budget: Cell::new(false),
+            looked_back: Cell::new(0),
+        }
+    }
+
+    pub fn site(&self, id: InstId) -> Site<'_> {
+        Site { inst: self.analysis.stream[id], id, context: self }
+    }
+}
+
+pub struct Site<'a> {
+    pub inst: Inst,
+    pub(super) id: InstId,
+    pub(super) context: &'a Context<'a>,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn analysis(&self) -> &'a Analysis<'a> {
+        self.context.analysis
+    }
+
+    /// The physical registers of a VGPR operand.
+    pub fn vgprs(&self, field: Field) -> Result<Vgprs, Reason> {
+        match self.arg(field) {
+            Arg::Vgprs(vgprs) if vgprs.end() <= Vgprs::LIMIT => Ok(vgprs),
+            _ => Err(INVALID_OPERAND),
+        }
+    }
+
+    /// Any operand, ready to be used in new code.
+    pub fn arg(&self, field: Field) -> Arg {
+        let value = self.inst.operand(field);
+        let physical = |info| Vgprs::of(info, value, self.analysis().banks(self.id));
+        self.inst.info().operand(field).and_then(physical).map_or(Arg::Other(value), Arg::Vgprs)
+    }
+
+    pub fn vgpr_operands(&self) -> impl Iterator<Item = (&'static OperandInfo, Vgprs)> {
+        Vgprs::all_of(&self.inst, self.analysis().banks(self.id))
+    }
+
+    /// Whether any of these registers may be read later, before it is written again.
+    pub fn is_live_after(&self, scalars: ScalarSet) -> bool {
+        self.analysis().live_scalars_after(self.id).meets(scalars)
+    }
+
+    /// Whether the unit names any of these registers, or shares its wave with code that may.
+    pub fn may_be_used(&self, scalars: ScalarSet) -> bool {
+        let usage = self.analysis().usage();
+        usage.has_company || usage.scalars.meets(scalars)
+    }
+
+    /// Whether a computed jump may land on any instruction of the unit.
+    pub fn may_be_jumped_to(&self) -> bool {
+        self.analysis().stream.is_opaque
+    }
+
+    /// The instructions that always run directly before this one, nearest first. Placement keeps
+    /// those that a rule has looked at next to the site, so that a guard stays a guard.
+    pub fn before(&self) -> impl Iterator<Item = Inst> {
+        let stream = self.analysis().stream;
+        let earlier = std::iter::successors(stream.sole_predecessor(self.id), |&id| {
+            stream.sole_predecessor(id)
+        });
+        earlier.map(|id| {
+            self.context.looked_back.update(|count| count.max(self.id.0 - id.0));
+            stream[id]
+        })
+    }
+
+    /// What the kernels that can reach this site declare; `None` if no kernel is known to.
+    pub fn budget(&self) -> Option<Budget> {
+        self.context.wants_budget.update(|wanted| wanted || self.context.budget.is_none());
+        self.context.budget.filter(|budget| budget.has_kernel)
+    }
+
+    /// An empty replacement for this site.
+    pub fn sequence(&self) -> Sequence<'_> {
+        Sequence::new(self)
+    }
+}

@@ -1,0 +1,235 @@
+//! Shows each instruction to the rules that want it, and collects what they answer.
+
+use super::edit::{Edits, Replacement};
+use super::follow_up;
+use crate::analysis::Analysis;
+use crate::error::Reason;
+use crate::inst::{Inst, Op};
+use crate::options::{ChosenRule, OnFailure};
+use crate::patch::{Budget, Change, Claims, Context, Outcome, Warning};
+use crate::program::{InstId, References};
+use crate::rules::Trigger;
+use std::ops::RangeInclusive;
+
+/// The rule id under which code that cannot be followed is reported.
+pub const DECODE: &str = "decode";
+
+const CLAIMED_TWICE: Reason = Reason::recompile("two rules need to replace this instruction");
+
+/// One bit for each of a dispatcher's rules.
+type RuleSet = u64;
+
+pub struct Dispatcher {
+    rules: Vec<ChosenRule>,
+    by_op: Vec<RuleSet>,
+    on_scratch_base: RuleSet,
+    second_stage: RuleSet,
+    traps_failures: bool,
+    /// The opcodes that any phase wants to see.
+    pub notable: Box<[bool; Op::COUNT]>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Patched,
+    Warned,
+    Skipped,
+    Failed(Reason),
+    Trapped(Reason),
+}
+
+pub struct Match {
+    pub id: InstId,
+    pub rule: &'static str,
+    pub verdict: Verdict,
+    pub warning: Option<&'static Warning>,
+}
+
+/// What the rules make of one unit.
+#[derive(Default)]
+pub struct Dispatched {
+    pub matches: Vec<Match>,
+    pub edits: Edits,
+    pub claims: Claims,
+    /// Guards with the instructions that they guard, which must stay together.
+    pub guarded: Vec<RangeInclusive<InstId>>,
+    pub wants_budget: bool,
+}
+
+/// What the dispatcher needs to know of a unit besides its code.
+pub struct Setting<'a> {
+    pub budget: Option<Budget>,
+    /// Whether an instruction is really data, which no rule may touch.
+    pub is_data: &'a dyn Fn(InstId) -> bool,
+    /// Why an instruction may not be changed, if so.
+    pub is_locked: &'a dyn Fn(InstId) -> Option<Reason>,
+}
+
+impl Dispatcher {
+    pub fn new(rules: Vec<ChosenRule>, on_failure: OnFailure) -> Dispatcher {
+        const { assert!(crate::rules::RULES.len() <= RuleSet::BITS as usize) };
+        let (mut by_op, mut on_scratch_base, mut second_stage) = (vec![0; Op::COUNT], 0, 0);
+        for (index, chosen) in rules.iter().enumerate() {
+            match chosen.rule.trigger {
+                Trigger::Ops(ops) => ops.iter().for_each(|op| by_op[op.index()] |= 1 << index),
+                Trigger::ScratchBase => on_scratch_base |= 1 << index,
+                Trigger::PatchedMatrixOps => second_stage |= 1 << index,
+            }
+        }
+        let mut notable = Box::new([false; Op::COUNT]);
+        for op in Op::all() {
+            let interests_rules =
+                by_op[op.index()] != 0 || op.info().class.is_matrix() || op == Op::S_CLAUSE;
+            notable[op.index()] =
+                interests_rules || References::is_notable(op) || Analysis::is_notable(op);
+        }
+        let traps_failures = on_failure == OnFailure::Trap;
+        Dispatcher { rules, by_op, on_scratch_base, second_stage, traps_failures, notable }
+    }
+
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    /// `failures`, which are sorted, are instructions already known to be beyond fixing.
+    pub fn run(
+        &self,
+        analysis: &Analysis,
+        setting: &Setting,
+        failures: &[(InstId, &'static str, Reason)],
+    ) -> Dispatched {
+        let mut result = Dispatched::default();
+        for &(id, rule, reason) in failures {
+            self.fail(&mut result, id, rule, reason);
+        }
+        let has_failed = |id| failures.binary_search_by_key(&id, |failure| failure.0).is_ok();
+        let context = Context::new(analysis, setting.budget);
+        let mut has_matrix_ops = false;
+        for (id, inst) in analysis.stream.notable() {
+            has_matrix_ops |= inst.info().class.is_matrix();
+            let wanted = self.by_op[inst.op().index()]
+                | if inst.reads_scratch_base() { self.on_scratch_base } else { 0 };
+            for chosen in self.members(wanted).filter(|_| !has_failed(id) && !(setting.is_data)(id))
+            {
+                let outcome = (chosen.apply)(&context.site(id));
+                if let (looked_back @ 1.., Outcome::NoMatch) =
+                    (context.looked_back.take(), &outcome)
+                {
+                    result.guarded.push(InstId(id.0 - looked_back)..=id);
+                }
+                match self.record(&mut result, setting, id, chosen, outcome) {
+                    Some(Change::Replace { .. }) if result.edits.0.contains_key(&id) => {
+                        self.fail(&mut result, id, chosen.rule.id, CLAIMED_TWICE);
+                    }
+                    Some(Change::Replace { absorbed, code }) => {
+                        result
+                            .edits
+                            .0
+                            .insert(id, Replacement { first: InstId(id.0 - absorbed), code });
+                    }
+                    Some(Change::Append(code)) => {
+                        result.edits.code_mut(analysis.stream, id).extend(code)
+                    }
+                    Some(Change::Keep) | None => {}
+                }
+            }
+        }
+        result.wants_budget = context.wants_budget.get();
+        if has_matrix_ops {
+            follow_up::clear_reuse_hints(analysis, &mut result.edits);
+            self.run_second_stage(analysis, setting, &mut result);
+        }
+        follow_up::drop_broken_clauses(analysis.stream, &mut result.edits);
+        result.matches.sort_by_key(|found| found.id);
+        result
+    }
+
+    /// Replacements make hazards too, so these rules see the patched code. They go backward, so
+    /// that each can count on what has been added after it.
+    fn run_second_stage(&self, original: &Analysis, setting: &Setting, result: &mut Dispatched) {
+        let (stream, origins) = result.edits.applied_to(original.stream, &self.notable);
+        let analysis = original.of_patched(&stream);
+        let mut context = Context::new(&analysis, setting.budget);
+        context.appended.resize(stream.insts.len(), Vec::new());
+        let mut reported = (InstId(u32::MAX), 0);
+        for (id, _) in stream.notable().rev().filter(|(_, inst)| inst.info().class.is_matrix()) {
+            let origin = origins[id.index()];
+            for (bit, chosen) in self
+                .members(self.second_stage)
+                .enumerate()
+                .filter(|_| !(setting.is_data)(origin.site))
+            {
+                let (outcome, known) = ((chosen.apply)(&context.site(id)), result.matches.len());
+                if let Some(Change::Append(code)) =
+                    self.record(result, setting, origin.site, chosen, outcome)
+                {
+                    let after = origin.position + 1 + context.appended[id.index()].len();
+                    result
+                        .edits
+                        .code_mut(original.stream, origin.site)
+                        .splice(after..after, code.iter().copied());
+                    context.appended[id.index()].extend(code);
+                }
+                // The halves of a split instruction are one site in the report.
+                reported = (origin.site, if reported.0 == origin.site { reported.1 } else { 0 });
+                if reported.1 >> bit & 1 == 1 {
+                    result.matches.truncate(known);
+                }
+                reported.1 |= RuleSet::from(result.matches.len() > known) << bit;
+            }
+        }
+    }
+
+    fn members(&self, mut set: RuleSet) -> impl Iterator<Item = &ChosenRule> {
+        std::iter::from_fn(move || {
+            let chosen = self.rules.get(set.trailing_zeros() as usize)?;
+            set &= set - 1;
+            Some(chosen)
+        })
+    }
+
+    /// Notes a rule's answer, and returns the change that is to be made.
+    fn record(
+        &self,
+        result: &mut Dispatched,
+        setting: &Setting,
+        id: InstId,
+        chosen: &ChosenRule,
+        outcome: Outcome,
+    ) -> Option<Change> {
+        let rule = chosen.rule.id;
+        let mut note = |verdict, warning| result.matches.push(Match { id, rule, verdict, warning });
+        match outcome {
+            Outcome::NoMatch => {}
+            Outcome::Patched(patch) if matches!(patch.change, Change::Keep) && chosen.is_on => {
+                note(Verdict::Warned, patch.warning)
+            }
+            Outcome::Patched(patch) if matches!(patch.change, Change::Keep) => {}
+            _ if !chosen.is_on => note(Verdict::Skipped, None),
+            Outcome::Failed(reason) => self.fail(result, id, rule, reason),
+            Outcome::Patched(patch) => match (setting.is_locked)(id) {
+                // Even a trap would be overwritten.
+                Some(reason) => note(Verdict::Failed(reason), None),
+                None => {
+                    note(Verdict::Patched, patch.warning);
+                    result.claims = result.claims.max(patch.claims);
+                    return Some(patch.change);
+                }
+            },
+        }
+        None
+    }
+
+    fn fail(&self, result: &mut Dispatched, id: InstId, rule: &'static str, reason: Reason) {
+        const FATAL_TRAP: u16 = 2;
+        let verdict =
+            if self.traps_failures { Verdict::Trapped(reason) } else { Verdict::Failed(reason) };
+        result.matches.push(Match { id, rule, verdict, warning: None });
+        if self.traps_failures {
+            result.edits.0.insert(
+                id,
+                Replacement { first: id, code: vec![Inst::sopp(Op::S_TRAP, FATAL_TRAP)] },
+            );
+        }
+    }
+}

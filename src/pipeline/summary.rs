@@ -1,0 +1,227 @@
+//! Puts names to what was found and done, for the caller.
+
+use super::dispatch::Verdict;
+use super::examine::{Finding, PLACEMENT, SiteRecord};
+use super::kernels::{raised_counts, waves_per_simd};
+use super::place::{ChunkKind, Homeless, Layout, Placed};
+use super::survey::Survey;
+use crate::address::Address;
+use crate::elf::{CodeObject, LE, Strings};
+use crate::error::FailedSite;
+use crate::inst::Inst;
+use crate::patch::Claims;
+use crate::report::{Action, KernelGrowth, MappedRange, Report, Site, Warning};
+use object::elf;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Finds the function that an address belongs to. Addresses mostly come in order.
+struct Names<'a> {
+    object: &'a CodeObject<'a>,
+    /// By address.
+    functions: Vec<(Address, Strings<'a>, u32)>,
+    last: Option<(usize, Arc<str>)>,
+}
+
+impl<'a> Names<'a> {
+    fn new(object: &'a CodeObject<'a>) -> Self {
+        let has_functions =
+            object.code_symbols().any(|(symbol, _)| symbol.st_type() == elf::STT_FUNC);
+        let symbols = object
+            .code_symbols()
+            .filter(|(symbol, _)| symbol.st_type() == elf::STT_FUNC || !has_functions);
+        let mut functions: Vec<_> = symbols
+            .map(|(symbol, names)| {
+                (Address(symbol.st_value.get(LE)), names, symbol.st_name.get(LE))
+            })
+            .collect();
+        functions.sort_by_key(|function| function.0);
+        functions.dedup_by_key(|function| function.0);
+        Names { object, functions, last: None }
+    }
+
+    fn at(&mut self, address: Address) -> Arc<str> {
+        let count = self.functions.partition_point(|function| function.0 <= address);
+        let function = self.functions[..count].last();
+        // A kernel need not have a function symbol, but its descriptor has a name.
+        let kernel = self.object.kernels
+            [..self.object.kernels.partition_point(|kernel| kernel.entry <= address)]
+            .last();
+        if let Some(kernel) =
+            kernel.filter(|kernel| function.is_none_or(|function| function.0 < kernel.entry))
+        {
+            return String::from_utf8_lossy(kernel.name()).into();
+        }
+        self.last.take_if(|last| last.0 != count);
+        let name = || {
+            function.map_or("(no symbol)".into(), |&(_, names, offset)| {
+                String::from_utf8_lossy(names.get(offset)).into()
+            })
+        };
+        self.last.get_or_insert_with(|| (count, name())).1.clone()
+    }
+}
+
+/// The sites that a rule could not fix, and those that found no place.
+pub fn failures(object: &CodeObject, survey: &Survey, homeless: &[Homeless]) -> Vec<FailedSite> {
+    let failed = survey.findings.iter().flat_map(|finding| &finding.sites).filter_map(|site| {
+        match site.verdict {
+            Verdict::Failed(reason) => Some((site.address, site.rule, Some(site.inst), reason)),
+            _ => None,
+        }
+    });
+    let homeless = homeless.iter().map(|site| {
+        (site.address, PLACEMENT, Inst::decode(object.code_at(site.address)), site.reason)
+    });
+    let mut all: Vec<_> = failed.chain(homeless).collect();
+    all.sort_by_key(|site| site.0);
+    let mut names = std::cell::LazyCell::new(|| Names::new(object));
+    let describe = |(address, rule, inst, reason): (Address, _, Option<Inst>, _)| {
+        let instruction = inst.map(|inst| inst.to_string()).unwrap_or_default();
+        FailedSite { rule, function: names.at(address), address: address.0, instruction, reason }
+    };
+    all.into_iter().map(describe).collect()
+}
+
+pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
+    let (mut report, mut names) = (Report::default(), Names::new(object));
+    let mut skipped = BTreeMap::new();
+    report.sites.reserve_exact(survey.findings.iter().map(|finding| finding.sites.len()).sum());
+    for (finding, placed) in survey.findings.iter().zip(&layout.units) {
+        let mut said = Vec::new();
+        for site in &finding.sites {
+            let (function, action) = (names.at(site.address), action(site, finding, placed));
+            let message = match (site.verdict, site.warning) {
+                (Verdict::Trapped(reason), _) => {
+                    Some(format!("`{}` became a trap: {}", site.inst, reason.problem).into())
+                }
+                (_, Some(warning))
+                    if warning.once_per_function
+                        && said.contains(&(function.clone(), warning.text)) =>
+                {
+                    None
+                }
+                (_, Some(warning)) => {
+                    said.retain(|(earlier, _)| *earlier == function);
+                    said.extend(
+                        warning.once_per_function.then(|| (function.clone(), warning.text)),
+                    );
+                    Some(warning.text.into())
+                }
+                _ => None,
+            };
+            let place = || Some((function.clone(), site.address.0));
+            report.warnings.extend(message.map(|message| Warning {
+                rule: Some(site.rule),
+                place: place(),
+                message,
+            }));
+            if action == Action::Skipped {
+                *skipped.entry(site.rule).or_insert(0) += 1;
+            }
+            report.sites.push(Site {
+                rule: site.rule,
+                function,
+                address: site.address.0,
+                inst: site.inst,
+                action,
+            });
+        }
+        map_addresses(finding, placed, &mut report.address_map);
+    }
+    report.sites.sort_by_key(|site| site.address);
+    report.address_map.sort_by_key(|range| range.old.start);
+    for (rule, count) in skipped {
+        let message = format!(
+            "the rule is off, so {count} site(s) stay unfixed; the output is not safe on A0"
+        )
+        .into();
+        report.warnings.push(Warning { rule: Some(rule), place: None, message });
+    }
+    if !report.address_map.is_empty() && object.has_debug_data() {
+        let message = "the debug and unwind data describe the old layout, and do not cover moved code or trampolines".into();
+        report.warnings.push(Warning { rule: None, place: None, message });
+    }
+    add_growth(object, survey, layout, &mut report);
+    report
+}
+
+fn action(site: &SiteRecord, finding: &Finding, placed: &Placed) -> Action {
+    match site.verdict {
+        Verdict::Warned => return Action::Warned,
+        Verdict::Skipped | Verdict::Failed(_) => return Action::Skipped,
+        Verdict::Trapped(_) => return Action::Trapped,
+        Verdict::Patched => {}
+    }
+    let edit =
+        finding.edits[..finding.edits.partition_point(|edit| edit.at <= site.address)].last();
+    match placed.moved() {
+        _ if !edit.is_some_and(|edit| edit.grows()) => Action::InPlace,
+        Some(moved) if !moved.has_trampolines => Action::Inline,
+        _ => Action::Trampoline,
+    }
+}
+
+fn map_addresses(finding: &Finding, placed: &Placed, map: &mut Vec<MappedRange>) {
+    let range = |start: Address, size: u32| -> Range<u64> { start.0..(start + size).0 };
+    for (edit, start, _) in
+        placed.replacements(finding).filter(|(edit, start, _)| edit.at != *start)
+    {
+        map.push(MappedRange {
+            old: range(edit.at, edit.old_size),
+            new: range(start, edit.size()),
+            is_replaced: true,
+        });
+    }
+    let Some(moved) = placed.moved() else { return };
+    for chunk in moved
+        .chunks
+        .iter()
+        .filter(|chunk| matches!(chunk.kind, ChunkKind::Copy | ChunkKind::Widened(_)))
+    {
+        let (old, new) =
+            (range(chunk.old, chunk.old_size), range(moved.base + chunk.offset, chunk.size));
+        map.push(MappedRange { old, new, is_replaced: chunk.size != chunk.old_size });
+    }
+}
+
+fn add_growth(object: &CodeObject, survey: &Survey, layout: &Layout, report: &mut Report) {
+    let claiming = object
+        .kernels
+        .iter()
+        .zip(&layout.claims)
+        .enumerate()
+        .filter(|(_, (_, claims))| **claims != Claims::default());
+    for (index, (kernel, &claims)) in claiming {
+        let (record, allocated) = (survey.kernels.record(index), kernel.descriptor.vgprs());
+        let [_, raised_sgprs] = record.map_or([None; 2], |record| raised_counts(record, claims));
+        let declared =
+            record.and_then(|record| record.vgpr_count).map_or(allocated, |count| count.value);
+        if claims.vgpr_end <= declared.min(allocated) && raised_sgprs.is_none() {
+            continue;
+        }
+        let sgprs = record.and_then(|record| record.sgpr_count).map(|count| count.value);
+        let waves = (
+            waves_per_simd(allocated).into(),
+            waves_per_simd(allocated.max(claims.vgpr_end)).into(),
+        );
+        let name = String::from_utf8_lossy(kernel.name());
+        if waves.1 < waves.0 {
+            let message =
+                format!("with more VGPRs, {} waves fit on a SIMD instead of {}", waves.1, waves.0)
+                    .into();
+            report.warnings.push(Warning {
+                rule: None,
+                place: Some((name.as_ref().into(), kernel.entry.0)),
+                message,
+            });
+        }
+        report.growth.push(KernelGrowth {
+            kernel: name.into_owned(),
+            vgprs: (declared.into(), declared.max(claims.vgpr_end).into()),
+            sgprs: sgprs.map(|old| (old.into(), raised_sgprs.map_or(old, |(_, new)| new).into())),
+            waves,
+        });
+    }
+}

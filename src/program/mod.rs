@@ -1,0 +1,15 @@
+//! The code of an object as units that can be examined, and moved, on their own.
+
+mod idiom;
+mod listing;
+mod partition;
+mod references;
+mod scalars;
+mod stream;
+
+pub use idiom::{Idiom, Usage};
+pub use listing::{Extent, Listing};
+pub use partition::{Entry, Fact, Partition, Piece, Unit};
+pub use references::{Reference, ReferenceKind, References, branch_target};
+pub use scalars::{ScalarEffect, ScalarSet};
+pub use stream::{InstId, Stream};

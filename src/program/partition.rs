@@ -1,0 +1,228 @@
+//! Cuts the executable sections into pieces wherever code can be entered, and joins pieces that
+//! branch or fall into each other. Symbols give a first answer, and decoding refines it.
+
+use crate::address::Address;
+use crate::elf::{CodeObject, Descriptor, LE};
+use crate::inst::{Inst, Op};
+use object::elf;
+use std::collections::BTreeSet;
+
+/// How a piece can be entered, from the weakest claim to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Entry {
+    /// A section that begins with data.
+    Never,
+    /// A local symbol whose address nobody is known to take: perhaps only a label.
+    Local,
+    /// By a call, or through a pointer.
+    Function,
+    Kernel,
+}
+
+/// Code from one entry up to the next, padding included.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub start: Address,
+    pub end: Address,
+    pub entry: Entry,
+    /// The size of the function symbol at `start`, if there is one. It may be 0.
+    pub symbol_size: Option<u32>,
+    /// Whether the hardware may start a wave here, so that the address must stay aligned.
+    pub is_launch_point: bool,
+    /// Whether some of its bytes are read as data.
+    pub holds_data: bool,
+}
+
+/// Pieces, by address, that no direct branch leaves or enters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unit {
+    pub pieces: Vec<Piece>,
+}
+
+impl Unit {
+    pub fn start(&self) -> Address {
+        self.pieces[0].start
+    }
+
+    pub fn piece_at(&self, address: Address) -> Option<usize> {
+        let index = self.pieces.partition_point(|piece| piece.start <= address).checked_sub(1)?;
+        (address < self.pieces[index].end).then_some(index)
+    }
+}
+
+/// What decoding one unit reveals about the partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fact {
+    /// The pieces at these addresses belong together.
+    Link(Address, Address),
+    Entry(Address),
+    Data(Address),
+}
+
+pub struct Partition {
+    /// By address.
+    pieces: Vec<Piece>,
+    facts: BTreeSet<Fact>,
+}
+
+impl Partition {
+    pub fn new(object: &CodeObject) -> Partition {
+        let piece = |start, entry| Piece {
+            start,
+            end: object.code_section_at(start).map_or(start, |section| section.end()),
+            entry,
+            symbol_size: None,
+            is_launch_point: false,
+            holds_data: false,
+        };
+        let mut facts = BTreeSet::new();
+        let mut pieces = Vec::new();
+        for (symbol, _) in object.code_symbols() {
+            let start = Address(symbol.st_value.get(LE));
+            let entry =
+                if symbol.st_bind() == elf::STB_LOCAL { Entry::Local } else { Entry::Function };
+            match symbol.st_type() {
+                elf::STT_OBJECT => _ = facts.insert(Fact::Data(start)),
+                elf::STT_FUNC if start.0 % 4 == 0 => {
+                    let size = symbol.st_size.get(LE).try_into().unwrap_or(0);
+                    pieces.push(Piece { symbol_size: Some(size), ..piece(start, entry) });
+                }
+                // Hand-written functions often lack a type.
+                elf::STT_NOTYPE if start.0 % 4 == 0 => pieces.push(piece(start, Entry::Local)),
+                _ => {}
+            }
+        }
+        for kernel in &object.kernels {
+            pieces.push(Piece { is_launch_point: true, ..piece(kernel.entry, Entry::Kernel) });
+            let second = kernel.entry + Descriptor::ENTRY_ALIGNMENT;
+            if kernel.descriptor.preloads_arguments() && has_preload_header(object, kernel.entry) {
+                pieces.push(Piece { is_launch_point: true, ..piece(second, Entry::Kernel) });
+            }
+        }
+        for section in &object.code {
+            let is_data = facts.contains(&Fact::Data(section.address));
+            pieces.push(piece(section.address, if is_data { Entry::Never } else { Entry::Local }));
+        }
+        let pointers = object.relocations.iter().filter_map(|relocation| relocation.target);
+        facts.extend(
+            pointers.filter(|&target| object.code_section_at(target).is_some()).map(Fact::Entry),
+        );
+        let mut partition = Partition { pieces, facts };
+        partition.tidy();
+        partition.apply_facts();
+        partition
+    }
+
+    /// Returns whether any of the facts is new.
+    pub fn learn(&mut self, facts: impl Iterator<Item = Fact>) -> bool {
+        let known = self.facts.len();
+        self.facts.extend(facts);
+        let learnt = self.facts.len() > known;
+        if learnt {
+            self.apply_facts();
+        }
+        learnt
+    }
+
+    fn apply_facts(&mut self) {
+        let mut cuts = Vec::new();
+        for &fact in &self.facts {
+            let (Fact::Entry(address) | Fact::Data(address)) = fact else { continue };
+            let Some(index) = self.index_at(address) else { continue };
+            let piece = &mut self.pieces[index];
+            let is_data = address.0 % 4 != 0 || self.facts.contains(&Fact::Data(address));
+            if is_data {
+                piece.holds_data = true;
+            } else {
+                let (start, entry) = (address, Entry::Function);
+                cuts.push(Piece {
+                    start,
+                    entry,
+                    symbol_size: None,
+                    is_launch_point: false,
+                    ..*piece
+                });
+            }
+        }
+        self.pieces.extend(cuts);
+        self.tidy();
+    }
+
+    /// Sorts the pieces, merges those with one start, and ends each where the next begins.
+    fn tidy(&mut self) {
+        self.pieces.sort_by_key(|piece| piece.start);
+        self.pieces.dedup_by(|other, kept| {
+            if other.start == kept.start {
+                kept.entry = kept.entry.max(other.entry);
+                kept.symbol_size = kept.symbol_size.max(other.symbol_size);
+                kept.is_launch_point |= other.is_launch_point;
+                kept.holds_data |= other.holds_data;
+            }
+            other.start == kept.start
+        });
+        for index in 1..self.pieces.len() {
+            self.pieces[index - 1].end = self.pieces[index - 1].end.min(self.pieces[index].start);
+        }
+    }
+
+    fn index_at(&self, address: Address) -> Option<usize> {
+        let index = self.pieces.partition_point(|piece| piece.start <= address).checked_sub(1)?;
+        (address < self.pieces[index].end).then_some(index)
+    }
+
+    pub fn piece_at(&self, address: Address) -> Option<&Piece> {
+        self.index_at(address).map(|index| &self.pieces[index])
+    }
+
+    /// The units, by their first address.
+    pub fn units(&self) -> Vec<Unit> {
+        // Union-find, in which the lowest piece leads.
+        let mut leaders: Vec<_> = (0..self.pieces.len()).collect();
+        fn leader(leaders: &mut [usize], mut index: usize) -> usize {
+            while leaders[index] != index {
+                leaders[index] = leaders[leaders[index]];
+                index = leaders[index];
+            }
+            index
+        }
+        for &fact in &self.facts {
+            if let Fact::Link(from, to) = fact
+                && let (Some(from), Some(to)) = (self.index_at(from), self.index_at(to))
+            {
+                let (from, to) = (leader(&mut leaders, from), leader(&mut leaders, to));
+                leaders[from.max(to)] = from.min(to);
+            }
+        }
+        let (mut units, mut unit_of) = (Vec::<Unit>::new(), vec![0; self.pieces.len()]);
+        for (index, piece) in self.pieces.iter().enumerate() {
+            match leader(&mut leaders, index) {
+                first if first == index => {
+                    unit_of[index] = units.len();
+                    units.push(Unit { pieces: vec![piece.clone()] });
+                }
+                first => units[unit_of[first]].pieces.push(piece.clone()),
+            }
+        }
+        // Alone, a local function is entered like any other. Saying so now spares it a second
+        // examination when its callers are found.
+        for unit in &mut units {
+            if let [piece @ Piece { entry: Entry::Local, .. }] = &mut unit.pieces[..] {
+                piece.entry = Entry::Function;
+            }
+        }
+        units
+    }
+}
+
+/// Firmware that preloads arguments skips a kernel's first 256 bytes, if the compiler put a header
+/// there that loads them: a few instructions, a branch and padding.
+fn has_preload_header(object: &CodeObject, entry: Address) -> bool {
+    let code = object.code_at(entry);
+    let Some((header, [_, ..])) = code.split_at_checked(Descriptor::ENTRY_ALIGNMENT as usize)
+    else {
+        return false;
+    };
+    let ops = header.chunks(4).rev().map(|word| Inst::decode(word).map(|inst| inst.op()));
+    let mut after_padding = ops.enumerate().skip_while(|(_, op)| *op == Some(Op::S_NOP));
+    matches!(after_padding.next(), Some((1.., Some(Op::S_BRANCH))))
+}

@@ -1,0 +1,220 @@
+//! Finds every address that a unit's code holds, and from those the edges of its stream.
+
+use super::idiom::{self, Idiom, Usage};
+use super::{Entry, Fact, InstId, Listing, Partition, ScalarEffect, Unit};
+use crate::address::Address;
+use crate::inst::{Field, Flow, Inst, Op, Operand};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// The branch, the prefetch, or the idiom's `s_get_pc_i64`.
+    pub at: Address,
+    pub target: Address,
+    pub kind: ReferenceKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReferenceKind {
+    /// The 16-bit distance of a branch or `s_call_i64`.
+    Branch,
+    /// `s_add_pc_i64` with a constant.
+    AddPc,
+    Idiom(Box<Idiom>),
+    /// A prefetch whose offset counts from the end of the instruction at `origin`.
+    Prefetch {
+        origin: Address,
+    },
+}
+
+impl Reference {
+    pub fn prefetch(listing: &Listing, id: InstId, origin: InstId) -> Option<Reference> {
+        let Operand::Imm(offset) = listing.stream[id].operand(Field::Offset) else { return None };
+        let target = listing.address_after(origin).offset(i64::from((offset << 8) as i32 >> 8));
+        let kind = ReferenceKind::Prefetch { origin: listing.address(origin) };
+        Some(Reference { at: listing.address(id), target, kind })
+    }
+}
+
+#[derive(Default)]
+pub struct References {
+    /// By address.
+    pub list: Vec<Reference>,
+    pub facts: Vec<Fact>,
+    /// Branches and jumps to where no decoded instruction starts.
+    pub astray: Vec<(InstId, Address)>,
+    /// Each `s_get_pc_i64` whose result is not seen to become an address.
+    pub bare_pcs: Vec<InstId>,
+    /// Whether code adds a variable to a code address, which we cannot repair.
+    pub has_unknown_pc_use: bool,
+    /// Whether it jumps to a sum that we could not follow.
+    pub has_computed_jump: bool,
+}
+
+impl References {
+    pub fn is_notable(op: Op) -> bool {
+        op.info().flow != Flow::Next
+            || matches!(
+                op,
+                Op::UNKNOWN
+                    | Op::S_GET_PC_I64
+                    | Op::S_PREFETCH_INST_PC_REL
+                    | Op::S_PREFETCH_DATA_PC_REL
+            )
+    }
+
+    /// Also fills in the stream's edges.
+    pub fn find(listing: &mut Listing, unit: &Unit, partition: &Partition) -> References {
+        let mut finder =
+            Finder { unit, partition, found: References::default(), edges: Vec::new() };
+        finder.edges = std::mem::take(&mut listing.stream.edges);
+        finder.edges.clear();
+        let mut pc_reads = Vec::new();
+        for (id, inst) in listing.stream.notable() {
+            match inst.op() {
+                Op::S_GET_PC_I64 => pc_reads.push(id),
+                Op::S_PREFETCH_INST_PC_REL | Op::S_PREFETCH_DATA_PC_REL => {
+                    finder.found.list.extend(Reference::prefetch(listing, id, id))
+                }
+                _ => finder.direct(listing, id, inst),
+            }
+        }
+        for (extent, piece) in listing.extents.iter().zip(&unit.pieces) {
+            if extent.falls_through
+                && unit.piece_at(piece.end).is_none()
+                && partition.piece_at(piece.end).is_some()
+            {
+                finder.found.facts.push(Fact::Link(piece.start, piece.end));
+            }
+        }
+        listing.stream.edges = std::mem::take(&mut finder.edges);
+        listing.stream.count_arrivals();
+
+        if !pc_reads.is_empty() {
+            let resolved: Vec<_> =
+                pc_reads.into_iter().flat_map(|id| finder.pc_read(listing, id)).collect();
+            finder.computed_jumps(listing, resolved);
+            listing.stream.edges.append(&mut finder.edges);
+            listing.stream.edges.sort_unstable();
+            listing.stream.count_arrivals();
+            finder.found.list.sort_by_key(|reference| reference.at);
+        }
+        finder.found
+    }
+}
+
+/// Where a branch, a direct call or a constant `s_add_pc_i64` leads.
+pub fn branch_target(inst: &Inst, address: Address) -> Option<Address> {
+    let distance = match inst.info().flow {
+        Flow::Branch | Flow::BranchIf | Flow::Call => 4 * i64::from(inst.simm16() as i16),
+        Flow::JumpBy => match inst.operand(Field::Src0) {
+            Operand::Literal64(bits) => bits as i64,
+            // The operand is signed, so the hardware sign-extends a short literal.
+            short => i64::from(short.as_u32()? as i32),
+        },
+        _ => return None,
+    };
+    Some((address + inst.size()).offset(distance))
+}
+
+struct Finder<'a> {
+    unit: &'a Unit,
+    partition: &'a Partition,
+    found: References,
+    edges: Vec<(InstId, InstId)>,
+}
+
+impl Finder<'_> {
+    fn direct(&mut self, listing: &Listing, id: InstId, inst: &Inst) {
+        let (at, flow) = (listing.address(id), inst.info().flow);
+        let Some(target) = branch_target(inst, at) else {
+            self.found.has_computed_jump |= flow == Flow::JumpBy;
+            return;
+        };
+        let kind = if flow == Flow::JumpBy { ReferenceKind::AddPc } else { ReferenceKind::Branch };
+        self.found.list.push(Reference { at, target, kind });
+        if flow == Flow::Call && target.0 % 4 == 0 && self.partition.piece_at(target).is_some() {
+            self.found.facts.extend([Fact::Link(at, target), Fact::Entry(target)]);
+        } else {
+            self.edge(listing, id, target);
+        }
+    }
+
+    fn edge(&mut self, listing: &Listing, from: InstId, target: Address) {
+        match listing.find(target) {
+            Some(to) => self.edges.push((from, to)),
+            None if self.unit.piece_at(target).is_none()
+                && self.partition.piece_at(target).is_some() =>
+            {
+                self.found.facts.push(Fact::Link(listing.address(from), target));
+            }
+            None => self.found.astray.push((from, target)),
+        }
+    }
+
+    /// Returns the jumps whose target this explains.
+    fn pc_read(&mut self, listing: &Listing, id: InstId) -> Vec<InstId> {
+        let uses = idiom::follow(listing, id);
+        if uses.is_bare {
+            self.found.bare_pcs.push(id);
+            return Vec::new();
+        }
+        self.found.list.extend(
+            uses.prefetches
+                .iter()
+                .filter_map(|&prefetch| Reference::prefetch(listing, prefetch, id)),
+        );
+        let Some((idiom, target)) = uses.address else { return Vec::new() };
+        self.found.list.push(Reference {
+            at: listing.address(id),
+            target,
+            kind: ReferenceKind::Idiom(Box::new(idiom)),
+        });
+
+        let Some(piece) = self.partition.piece_at(target) else { return uses.jumps };
+        let is_function =
+            piece.start == target && (piece.symbol_size.is_some() || piece.entry == Entry::Kernel);
+        let jumps_away = |(_, inst): (InstId, &Inst)| {
+            matches!(inst.info().flow, Flow::Jump | Flow::CallIndirect)
+        };
+        match idiom.usage {
+            Usage::Jump if !is_function => {
+                uses.jumps.iter().for_each(|&jump| self.edge(listing, jump, target))
+            }
+            Usage::Load => self.found.facts.push(Fact::Data(target)),
+            // With no indirect jump in sight this indexes a table of data, not of code.
+            Usage::Offset if !listing.stream.notable().any(jumps_away) => {
+                self.found.facts.push(Fact::Data(target))
+            }
+            Usage::Offset => {
+                self.found.has_unknown_pc_use = true;
+                self.found.facts.push(Fact::Link(listing.address(id), target));
+            }
+            _ => self.found.facts.push(Fact::Entry(target)),
+        }
+        uses.jumps
+    }
+
+    /// Notices a jump to a fresh sum, such as a table's address plus an entry read from it.
+    fn computed_jumps(&mut self, listing: &Listing, mut resolved: Vec<InstId>) {
+        const LOOK_BACK: usize = 32;
+        resolved.sort_unstable();
+        let stream = &listing.stream;
+        for (id, jump) in stream.notable().filter(|(_, inst)| inst.info().flow == Flow::Jump) {
+            let pair = ScalarEffect::of(jump).reads;
+            let mut earlier = (0..id.0).rev().take(LOOK_BACK).map(|id| &stream[InstId(id)]);
+            let writer = earlier.find(|inst| {
+                !inst.info().flow.continues() || ScalarEffect::of(inst).writes.meets(pair)
+            });
+            let adds_register = |inst: &Inst| {
+                idiom::is_addition(inst)
+                    && [Field::Src0, Field::Src1].iter().all(|&f| inst.operand(f).sgpr().is_some())
+            };
+            let is_sum = writer.is_some_and(|last| {
+                adds_register(last)
+                    || (last.op() == Op::S_ADD_CO_CI_U32
+                        && earlier.next().is_some_and(adds_register))
+            });
+            self.found.has_computed_jump |= is_sum && resolved.binary_search(&id).is_err();
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Sets of scalar registers, and what one instruction does to them.
+
+use crate::inst::{self, Access, HwReg, Inst, Op, Operand, Sgpr};
+use std::ops::{BitAnd, BitOr, BitOrAssign, Not};
+
+/// One bit for each scalar register code. SCC takes the place of `null`, which holds nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ScalarSet(u128);
+
+impl ScalarSet {
+    pub const EMPTY: ScalarSet = ScalarSet(0);
+    pub const ALL: ScalarSet = ScalarSet(u128::MAX);
+    pub const SCC: ScalarSet = ScalarSet(1 << Sgpr::NULL.0);
+
+    pub fn of(first: Sgpr, count: u8) -> ScalarSet {
+        match first {
+            Sgpr::NULL => Self::EMPTY,
+            _ => ScalarSet(((1 << count) - 1) << first.0) & !Self::SCC,
+        }
+    }
+
+    pub fn meets(self, other: ScalarSet) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    fn implicit(registers: u8) -> ScalarSet {
+        let bit = |flag: u8, code: u8| u128::from(registers & flag != 0) << code;
+        ScalarSet(
+            bit(inst::SCC, Sgpr::NULL.0)
+                | bit(inst::VCC, Sgpr::VCC.0)
+                | bit(inst::EXEC, Sgpr::EXEC.0)
+                | bit(inst::M0, Sgpr::M0.0)
+                | (bit(inst::S0_S1, 0) * 3),
+        )
+    }
+}
+
+impl BitOr for ScalarSet {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        ScalarSet(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for ScalarSet {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl BitAnd for ScalarSet {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        ScalarSet(self.0 & other.0)
+    }
+}
+
+impl Not for ScalarSet {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        ScalarSet(!self.0)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ScalarEffect {
+    pub reads: ScalarSet,
+    /// Registers whose old value is certainly gone.
+    pub kills: ScalarSet,
+    /// Registers that may change.
+    pub writes: ScalarSet,
+}
+
+impl ScalarEffect {
+    pub fn of(inst: &Inst) -> ScalarEffect {
+        let info = inst.info();
+        if info.flags & inst::INDEXES_SGPRS != 0 {
+            let all = if inst.op() == Op::UNKNOWN { ScalarSet::ALL } else { !ScalarSet::SCC };
+            return ScalarEffect { reads: all, kills: ScalarSet::EMPTY, writes: all };
+        }
+        let partner_reads = inst.partner().map_or(0, |op| op.info().reads);
+        let mut effect = ScalarEffect {
+            reads: ScalarSet::implicit(info.reads | partner_reads),
+            kills: ScalarSet::implicit(info.writes),
+            writes: ScalarSet::implicit(info.writes | info.may_write),
+        };
+        // A vector instruction may be skipped when EXEC is 0, but a lane mask is then still written.
+        let is_certain = !info.mnemonic.starts_with("v_s_");
+        for (operand, value) in inst.operands() {
+            let set = match value {
+                Operand::Scalar { first, count } => ScalarSet::of(first, count),
+                Operand::SCC => ScalarSet::SCC,
+                _ => continue,
+            };
+            let only_if = |condition| if condition { set } else { ScalarSet::EMPTY };
+            effect.reads |= only_if(operand.access.reads());
+            effect.kills |= only_if(operand.access == Access::W && is_certain);
+            effect.writes |= only_if(operand.access.writes());
+        }
+        // SCC is also a bit of these hardware registers.
+        if inst
+            .hwreg()
+            .is_some_and(|register| matches!(register.id, HwReg::STATE_PRIV | HwReg::STATUS))
+        {
+            effect.reads |= ScalarSet::SCC;
+        }
+        effect
+    }
+
+    pub fn touches(&self, set: ScalarSet) -> bool {
+        (self.reads | self.writes).meets(set)
+    }
+}

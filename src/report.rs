@@ -1,0 +1,199 @@
+//! What a rewrite did. Addresses are those of the loaded image, as a disassembler shows them.
+
+use crate::inst::Inst;
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+/// What a successful rewrite did.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub(crate) sites: Vec<Site>,
+    pub(crate) warnings: Vec<Warning>,
+    pub(crate) growth: Vec<KernelGrowth>,
+    pub(crate) address_map: Vec<MappedRange>,
+}
+
+impl Report {
+    /// One entry for each rule that matched an instruction, in address order.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// What the user should know although the rewrite succeeded.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The kernels that now declare more registers.
+    pub fn growth(&self) -> &[KernelGrowth] {
+        &self.growth
+    }
+
+    /// The input's code that now lies elsewhere, in address order. Everything else has not moved.
+    pub fn address_map(&self) -> &[MappedRange] {
+        &self.address_map
+    }
+
+    /// Where the input's instruction at `address` is in the output, or where its replacement begins.
+    pub fn new_address(&self, address: u64) -> u64 {
+        let earlier = &self.address_map
+            [..self.address_map.partition_point(|range| range.old.start <= address)];
+        match earlier.last().filter(|range| range.old.contains(&address)) {
+            Some(range) if range.is_replaced => range.new.start,
+            Some(range) => range.new.start + (address - range.old.start),
+            None => address,
+        }
+    }
+}
+
+/// An instruction that a rule matched.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub(crate) rule: &'static str,
+    pub(crate) function: Arc<str>,
+    pub(crate) address: u64,
+    pub(crate) inst: Inst,
+    pub(crate) action: Action,
+}
+
+/// What was done at a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// The replacement fits where the instruction was.
+    InPlace,
+    /// The instruction became a branch to its replacement, which branches back.
+    Trampoline,
+    /// The function was moved, with the longer replacement in line.
+    Inline,
+    /// The rule only warns; the instruction is kept.
+    Warned,
+    /// The rule is turned off; the fault is still there.
+    Skipped,
+    /// The site could not be fixed, and became a trap.
+    Trapped,
+}
+
+impl Site {
+    /// The id of the rule.
+    pub fn rule(&self) -> &str {
+        self.rule
+    }
+
+    /// The symbol of the kernel or function, as the input spells it.
+    pub fn function(&self) -> &str {
+        &self.function
+    }
+
+    /// The instruction's address in the input.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The input's instruction as assembly text.
+    pub fn instruction(&self) -> String {
+        self.inst.to_string()
+    }
+
+    /// What was done.
+    pub fn action(&self) -> Action {
+        self.action
+    }
+}
+
+/// Something that the user should know. `Display` gives it on one line.
+#[derive(Clone, Debug)]
+pub struct Warning {
+    pub(crate) rule: Option<&'static str>,
+    pub(crate) place: Option<(Arc<str>, u64)>,
+    pub(crate) message: Cow<'static, str>,
+}
+
+impl Warning {
+    /// The id of the rule that it comes from, if any.
+    pub fn rule(&self) -> Option<&str> {
+        self.rule
+    }
+
+    /// The kernel or function, unless it concerns the whole object.
+    pub fn function(&self) -> Option<&str> {
+        self.place.as_ref().map(|place| &*place.0)
+    }
+
+    /// The address in the input, unless it concerns the whole object.
+    pub fn address(&self) -> Option<u64> {
+        self.place.as_ref().map(|place| place.1)
+    }
+
+    /// The text. Its wording may change between versions.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some((function, address)) = &self.place {
+            write!(f, "{} at {address:#x}: ", function.escape_debug())?;
+        }
+        self.rule.iter().try_for_each(|rule| write!(f, "{rule}: "))?;
+        f.write_str(&self.message)
+    }
+}
+
+/// A kernel that declares more registers than before. Each pair is (before, after).
+#[derive(Clone, Debug)]
+pub struct KernelGrowth {
+    pub(crate) kernel: String,
+    pub(crate) vgprs: (u32, u32),
+    pub(crate) sgprs: Option<(u32, u32)>,
+    pub(crate) waves: (u32, u32),
+}
+
+impl KernelGrowth {
+    /// The kernel's name.
+    pub fn kernel(&self) -> &str {
+        &self.kernel
+    }
+
+    /// The VGPRs that it declares.
+    pub fn vgprs(&self) -> (u32, u32) {
+        self.vgprs
+    }
+
+    /// The SGPRs that it declares; only the metadata has that count.
+    pub fn sgprs(&self) -> Option<(u32, u32)> {
+        self.sgprs
+    }
+
+    /// How many of its waves fit on one SIMD, going by VGPRs.
+    pub fn waves_per_simd(&self) -> (u32, u32) {
+        self.waves
+    }
+}
+
+/// A run of the input's code and where it went.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MappedRange {
+    pub(crate) old: std::ops::Range<u64>,
+    pub(crate) new: std::ops::Range<u64>,
+    pub(crate) is_replaced: bool,
+}
+
+impl MappedRange {
+    /// Its addresses in the input.
+    pub fn input(&self) -> std::ops::Range<u64> {
+        self.old.clone()
+    }
+
+    /// Its addresses in the output.
+    pub fn output(&self) -> std::ops::Range<u64> {
+        self.new.clone()
+    }
+
+    /// Whether other instructions stand for it. If not, it was copied, and only distances changed.
+    pub fn is_replaced(&self) -> bool {
+        self.is_replaced
+    }
+}

@@ -1,0 +1,86 @@
+//! A WMMA runs beside later vector instructions with no full interlock, and on A0 it runs longer.
+//! One that depends on it must be far enough behind, counted in vector ALU instructions.
+//!
+//! ```text
+//! v_wmma_i32_16x16x64_iu8 v[0:7], ...      v_wmma_i32_16x16x64_iu8 v[0:7], ...
+//! v_nop (4 times)                      ->  v_nop (8 times)
+//! v_mov_b32 v9, v0                         v_mov_b32 v9, v0
+//! ```
+
+use super::matrix::{format, is_f8f6f4};
+use super::{Rule, Trigger};
+use crate::inst::{Class, Field, Inst, LDS_DMA, Modifier, Op};
+use crate::patch::{Change, Outcome, Patch, Site, Step, Vgprs};
+use std::ops::ControlFlow::{Break, Continue};
+
+pub static RULE: Rule = Rule {
+    id: "wmma-spacing",
+    summary: "adds the v_nop that A0 needs between a WMMA and what depends on it",
+    trigger: Trigger::PatchedMatrixOps,
+    modes: &[("on", apply)],
+};
+
+/// The trap with which a wave stops for good.
+const FATAL_TRAP: u16 = 2;
+
+fn apply(site: &Site) -> Outcome {
+    let Some(before_valu) = slots_before_valu(&site.inst) else { return Outcome::NoMatch };
+    let before_wmma = before_valu + 1;
+    let operands: Vec<_> =
+        site.vgpr_operands().map(|(info, vgprs)| (info.field == Field::Vdst, vgprs)).collect();
+    let mut missing = 0;
+    site.walk(|step, slots| {
+        let class = step.as_ref().map(|step| step.inst.info().class);
+        let needed = match &step {
+            None => before_wmma,
+            Some(step) if step.inst.op() == Op::S_TRAP && step.inst.simm16() == FATAL_TRAP => {
+                return Break(());
+            }
+            Some(step) if !conflicts(step, &operands) => 0,
+            Some(step) if step.inst.info().class.is_matrix() => before_wmma,
+            Some(_) => before_valu,
+        };
+        missing = missing.max(needed.saturating_sub(slots));
+        let slots = slots + u8::from(class.is_some_and(Class::is_vector_alu));
+        if slots + missing < before_wmma { Continue(slots) } else { Break(()) }
+    });
+    match missing {
+        0 => Outcome::NoMatch,
+        _ => Patch::from(Change::Append(vec![Inst::v_nop(); missing.into()])).into(),
+    }
+}
+
+/// LLVM's figures for A0. A dependent WMMA needs one more. `None` where the hardware interlocks.
+fn slots_before_valu(inst: &Inst) -> Option<u8> {
+    let has_8_bit_input = [Modifier::MatrixAFmt, Modifier::MatrixBFmt]
+        .iter()
+        .any(|&id| inst.modifier(id) <= format::BF8);
+    let is_slow = inst.info().mnemonic.contains("_iu") || (is_f8f6f4(inst.op()) && has_8_bit_input);
+    match inst.info().class {
+        // This one runs on the ordinary vector ALU.
+        _ if inst.op() == Op::V_WMMA_F32_16X16X4_F32 => None,
+        Class::Swmmac => Some(if is_slow { 4 } else { 2 }),
+        _ => Some(if is_slow { 8 } else { 4 }),
+    }
+}
+
+/// `operands` are the WMMA's, each with whether it is the result.
+fn conflicts(step: &Step, operands: &[(bool, Vgprs)]) -> bool {
+    let info = step.inst.info();
+    if !info.class.is_vector_alu() && info.flags & LDS_DMA == 0 {
+        return false;
+    }
+    step.vgpr_operands().any(|(operand, vgprs)| {
+        // The hardware orders one WMMA's accumulator and result after another's.
+        let is_accumulator = operand.field == Field::Vdst
+            || (info.class == Class::Wmma && operand.field == Field::Src2);
+        let (minds_result, minds_inputs) = match info.class.is_matrix() {
+            true => (!is_accumulator, false),
+            false => (true, operand.access.writes()),
+        };
+        let is_minded = |is_result| if is_result { minds_result } else { minds_inputs };
+        operands
+            .iter()
+            .any(|&(is_result, theirs)| is_minded(is_result) && theirs.may_overlap(vgprs))
+    })
+}
