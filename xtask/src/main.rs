@@ -1,9 +1,14 @@
 //! Development commands. Nothing here depends on the rewriter's crate, so that its generated
 //! tables can be rebuilt while it does not compile.
 
+mod bench;
+mod corpus;
+mod fixtures;
 mod isa;
 mod llvm;
+mod python;
 mod shell;
+mod suites;
 
 use anyhow::Result;
 use clap::Parser;
@@ -11,6 +16,22 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Find or install LLVM 22, then run every test
+    Test,
+    /// Run the lit tests, or those whose names contain one of these words
+    Lit { filters: Vec<String> },
+    /// Run rustfmt, clippy, rustdoc, ruff and mypy
+    Lint,
+    /// Rewrite and check the gfx1250 objects of the JAX wheels, or the .co files below a folder
+    Corpus { folder: Option<std::path::PathBuf> },
+    /// Time the rewriter beside llvm-objdump and cp
+    Bench {
+        /// The size of the input
+        #[arg(long, default_value_t = 22)]
+        mebibytes: usize,
+    },
+    /// Rebuild fixtures/*.co from their sources
+    Fixtures,
     /// Derive isa/opcodes.txt from LLVM 22 and isa/corrections.txt, then run `codegen`
     Isa {
         /// Write nothing; fail if a committed file differs
@@ -27,6 +48,12 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Test => suites::test(),
+        Task::Lit { filters } => suites::lit(&filters),
+        Task::Lint => suites::lint(),
+        Task::Corpus { folder } => corpus::check(folder.as_deref()),
+        Task::Bench { mebibytes } => bench::measure(mebibytes),
+        Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),
         Task::Codegen { check } => isa::generate_rust(check),
     }

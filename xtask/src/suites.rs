@@ -1,0 +1,56 @@
+//! The test and lint commands.
+
+use crate::llvm::{BIN_VARIABLE, Llvm};
+use crate::python::Environment;
+use crate::shell::{cargo, root, run, target_dir, work_dir};
+use anyhow::Result;
+
+/// Every suite that needs no download.
+pub fn test() -> Result<()> {
+    let llvm = Llvm::find_or_install()?;
+    run(cargo().args(["test", "--workspace", "--locked"]).env(BIN_VARIABLE, &llvm.bin))?;
+    lit(&[])
+}
+
+/// The lit tests whose names contain one of `filters`; all, if there are none.
+pub fn lit(filters: &[String]) -> Result<()> {
+    let llvm = Llvm::find_or_install()?;
+    run(cargo().args(["build", "--quiet", "--locked"]))?;
+    run(llvm
+        .command("lit")
+        .args(["--succinct", "--verbose", "--filter", &filters.join("|")])
+        .arg(format!("--param=llvm={}", llvm.bin.display()))
+        .arg(format!("--param=rewriter={}", target_dir().join("debug").display()))
+        .arg(format!("--param=scratch={}", work_dir("lit")?.display()))
+        .arg(root().join("tests/lit")))
+}
+
+pub fn lint() -> Result<()> {
+    run(cargo().args(["fmt", "--all", "--check"]))?;
+    let clippy = |scope: &[&str]| {
+        run(cargo()
+            .args(["clippy", "--quiet", "--locked"])
+            .args(scope)
+            .args(["--", "-D", "warnings"]))
+    };
+    clippy(&["--workspace", "--all-targets"])?;
+    clippy(&["--lib", "--no-default-features"])?;
+    run(cargo().args(["doc", "--quiet", "--lib", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings"))?;
+
+    let python = Environment::with("lint", &["ruff==0.14.0", "mypy==1.18.2"])?;
+    let tool = |name: &str, arguments: &[&str]| {
+        run(python.command(name).current_dir(root()).args(arguments))
+    };
+    tool("ruff", &["check", "--no-cache"])?;
+    tool("ruff", &["format", "--check", "--no-cache"])?;
+    // Triton is installed only to rebuild the fixtures.
+    tool(
+        "mypy",
+        &[
+            "--disallow-untyped-defs",
+            "--ignore-missing-imports",
+            "--cache-dir=/dev/null",
+            "fixtures/src",
+        ],
+    )
+}
