@@ -2,7 +2,7 @@
 
 use super::{Analysis, Direction, solve};
 use crate::inst::{Field, HwReg, Inst, Op, Slot};
-use crate::program::Entry;
+use crate::program::{Entry, InstId, Marks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Banks {
@@ -63,9 +63,9 @@ pub fn before_each(analysis: &Analysis) -> Option<Vec<Banks>> {
     let stream = analysis.stream;
     let at_calls = if analysis.calls_in_mode_zero { Banks::ZERO } else { Banks::UNKNOWN };
     let at_entry = |entry| if entry == Entry::Kernel { Banks::ZERO } else { at_calls };
-    let uses_banks = stream
-        .notable()
-        .any(|(_, inst)| inst.op() == Op::S_SET_VGPR_MSB && inst.simm16() as u8 != 0);
+    let setters = || stream.marked(Marks::BANKS).map(|id| stream.inst(id));
+    let uses_banks =
+        setters().any(|inst| inst.op() == Op::S_SET_VGPR_MSB && inst.simm16() as u8 != 0);
     let after = |banks: Banks, inst: &Inst| match inst.op() {
         Op::S_SET_VGPR_MSB => Banks::exactly(inst.simm16() as u8),
         Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32 => match inst.hwreg() {
@@ -79,14 +79,19 @@ pub fn before_each(analysis: &Analysis) -> Option<Vec<Banks>> {
         _ => banks,
     };
     let starts_at_zero = stream.entries.iter().all(|&(_, entry)| at_entry(entry) == Banks::ZERO);
-    if starts_at_zero && stream.notable().all(|(_, inst)| after(Banks::ZERO, inst) == Banks::ZERO) {
+    if starts_at_zero && setters().all(|inst| after(Banks::ZERO, &inst) == Banks::ZERO) {
         return None;
     }
     if stream.is_opaque {
-        return Some(vec![Banks::UNKNOWN; stream.insts.len()]);
+        return Some(vec![Banks::UNKNOWN; stream.end().index()]);
     }
 
     let cfg = analysis.cfg();
+    let mut is_setter = vec![false; stream.end().index()];
+    stream.marked(Marks::BANKS).for_each(|id| is_setter[id.index()] = true);
+    let step = |banks, id: InstId| {
+        if is_setter[id.index()] { after(banks, &stream.inst(id)) } else { banks }
+    };
     let mut states = vec![None; cfg.len()];
     // Any mode is right for code that cannot run.
     for block in (0..cfg.len()).filter(|&block| {
@@ -99,17 +104,14 @@ pub fn before_each(analysis: &Analysis) -> Option<Vec<Banks>> {
         cfg,
         Direction::Forward,
         states,
-        |block, state| {
-            *state = state
-                .map(|banks| cfg.insts(block).fold(banks, |banks, id| after(banks, &stream[id])))
-        },
+        |block, state| *state = state.map(|banks| cfg.insts(block).fold(banks, step)),
         |a, b| a.iter().chain(b).copied().reduce(Banks::join),
     );
-    let mut all = Vec::with_capacity(stream.insts.len());
+    let mut all = Vec::with_capacity(stream.end().index());
     for (block, state) in states.into_iter().enumerate() {
         cfg.insts(block).fold(state.unwrap_or(Banks::UNKNOWN), |banks, id| {
             all.push(banks);
-            after(banks, &stream[id])
+            step(banks, id)
         });
     }
     Some(all)

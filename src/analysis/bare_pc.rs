@@ -26,7 +26,7 @@ pub fn prefetches(analysis: &Analysis, get_pc: InstId) -> Option<Vec<InstId>> {
     let step = |holders: &mut Holders, id| {
         let found = if holders.is_empty() { Use::None } else { holders.step(analysis, id) };
         if id == get_pc {
-            holders.scalars |= ScalarEffect::of(&analysis.stream[id]).writes;
+            holders.scalars |= ScalarEffect::of(&analysis.stream.inst(id)).writes;
         }
         found
     };
@@ -59,7 +59,7 @@ impl Holders {
     }
 
     fn step(&mut self, analysis: &Analysis, id: InstId) -> Use {
-        let inst = &analysis.stream[id];
+        let inst = &analysis.stream.inst(id);
         let effect = ScalarEffect::of(inst);
         let reads_scalar = effect.reads.meets(self.scalars);
         self.scalars = self.scalars & !effect.kills;

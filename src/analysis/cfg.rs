@@ -1,10 +1,9 @@
 //! The control-flow graph. A call is no edge: its target is an entry.
 
-use crate::inst::Flow;
-use crate::program::{Entry, InstId, Stream};
+use crate::program::{Entry, InstId, Marks, Stream};
 
 /// Longer blocks are cut, so that a question about one instruction walks only this far.
-const MAX_BLOCK: u32 = 64;
+const MAX_BLOCK: usize = u64::BITS as usize;
 
 pub type Block = usize;
 
@@ -12,9 +11,11 @@ pub struct Cfg {
     /// The first instruction of each block, and then the end of the stream.
     starts: Vec<InstId>,
     successors: Vec<[Option<u32>; 2]>,
-    /// Edges as (to, from), sorted.
-    incoming: Vec<(u32, u32)>,
+    /// The predecessors of each block, one block after another, and where each block's begin.
+    incoming: Vec<u32>,
     first_incoming: Vec<u32>,
+    /// A bit for each instruction that starts a block; with each 64, how many blocks start before.
+    start_bits: Vec<(u64, u32)>,
     reached: Vec<bool>,
     /// The blocks at which execution can begin.
     pub roots: Vec<(Block, Entry)>,
@@ -22,28 +23,35 @@ pub struct Cfg {
 
 impl Cfg {
     pub fn new(stream: &Stream) -> Cfg {
-        let count = stream.insts.len() as u32;
-        let mut is_start = vec![false; count as usize + 1];
-        let ends =
-            stream.notable().filter(|(_, inst)| inst.info().flow != Flow::Next).map(|(id, _)| id);
+        let count = stream.end().0;
+        // Bit 0 of each word cuts blocks to `MAX_BLOCK`.
+        let mut start_bits = vec![(1_u64, 0); count as usize / MAX_BLOCK + 1];
+        let ends = stream.marked(Marks::FLOW).map(InstId::next).chain([stream.end()]);
         let targets = stream
             .edges
             .iter()
             .map(|edge| edge.1)
             .chain(stream.entries.iter().map(|entry| entry.0));
-        let cuts = (0..count).step_by(MAX_BLOCK as usize).chain([count]).map(InstId);
-        ends.map(InstId::next)
-            .chain(targets)
-            .chain(cuts)
-            .for_each(|id| is_start[id.index()] = true);
-        let starts: Vec<_> = (0..=count).map(InstId).filter(|id| is_start[id.index()]).collect();
+        ends.chain(targets)
+            .for_each(|id| start_bits[id.index() / MAX_BLOCK].0 |= 1 << (id.index() % MAX_BLOCK));
+        let mut starts =
+            Vec::with_capacity(start_bits.iter().map(|word| word.0.count_ones() as usize).sum());
+        for (index, (bits, earlier)) in start_bits.iter_mut().enumerate() {
+            *earlier = starts.len() as u32;
+            let mut rest = *bits;
+            while rest != 0 {
+                starts.push(InstId((index * MAX_BLOCK) as u32 + rest.trailing_zeros()));
+                rest &= rest - 1;
+            }
+        }
 
         let blocks = starts.len() - 1;
         let mut cfg = Cfg {
             starts,
-            successors: Vec::new(),
+            start_bits,
+            successors: Vec::with_capacity(blocks),
             incoming: Vec::new(),
-            first_incoming: Vec::new(),
+            first_incoming: vec![0; blocks + 1],
             reached: vec![stream.is_opaque; blocks],
             roots: Vec::new(),
         };
@@ -60,14 +68,17 @@ impl Cfg {
             for successor in successors {
                 // Code that cannot run must not spoil what is known of code that can.
                 successor.take_if(|to| cfg.reached[*to as usize] && !cfg.reached[from]);
-                cfg.incoming.extend(successor.map(|to| (to, from as u32)));
+                successor.iter().for_each(|&to| cfg.first_incoming[to as usize] += 1);
             }
         }
-        cfg.incoming.sort_unstable();
-        let mut position = 0;
-        for block in 0..=blocks as u32 {
-            position += cfg.incoming[position..].iter().take_while(|edge| edge.0 < block).count();
-            cfg.first_incoming.push(position as u32);
+        // A counting sort: each count becomes the end of its block's run, and then its start.
+        (1..=blocks).for_each(|block| cfg.first_incoming[block] += cfg.first_incoming[block - 1]);
+        cfg.incoming.resize(cfg.first_incoming[blocks] as usize, 0);
+        for (successors, from) in cfg.successors.iter().zip(0..) {
+            for &to in successors.iter().flatten() {
+                cfg.first_incoming[to as usize] -= 1;
+                cfg.incoming[cfg.first_incoming[to as usize] as usize] = from;
+            }
         }
         cfg
     }
@@ -105,7 +116,9 @@ impl Cfg {
     }
 
     pub fn block_of(&self, id: InstId) -> Block {
-        self.starts.partition_point(|&start| start <= id) - 1
+        let (bits, earlier) = self.start_bits[id.index() / MAX_BLOCK];
+        earlier as usize + (bits << (MAX_BLOCK - 1 - id.index() % MAX_BLOCK)).count_ones() as usize
+            - 1
     }
 
     pub fn insts(&self, block: Block) -> impl DoubleEndedIterator<Item = InstId> + use<> {
@@ -126,7 +139,7 @@ impl Cfg {
 
     pub fn predecessors(&self, block: Block) -> impl Iterator<Item = Block> {
         let range = self.first_incoming[block] as usize..self.first_incoming[block + 1] as usize;
-        self.incoming[range].iter().map(|&(_, from)| from as Block)
+        self.incoming[range].iter().map(|&from| from as Block)
     }
 
     /// Kosaraju's strongly connected components, without recursion.

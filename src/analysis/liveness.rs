@@ -26,7 +26,8 @@ pub struct Scalars {
 impl Scalars {
     pub fn new(analysis: &Analysis) -> Scalars {
         let cfg = analysis.cfg();
-        let effects = analysis.stream.insts.iter().map(ScalarEffect::of).collect();
+        let effects =
+            analysis.stream.ids().map(|id| ScalarEffect::of(&analysis.stream.inst(id))).collect();
         let mut liveness = Scalars { effects, at_block_ends: Vec::new() };
         liveness.at_block_ends = solve(
             cfg,
@@ -62,7 +63,7 @@ impl LiveVgprs {
     const ALL: LiveVgprs = LiveVgprs { active_lanes: VgprSet::ALL, any_lane: VgprSet::ALL };
 
     fn step_back(&mut self, analysis: &Analysis, id: InstId) {
-        let inst = &analysis.stream[id];
+        let inst = &analysis.stream.inst(id);
         if inst.info().flags & INDEXES_VGPRS != 0 {
             *self = Self::ALL;
             return;

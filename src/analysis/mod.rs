@@ -15,8 +15,7 @@ pub use liveness::LiveVgprs;
 pub use usage::Usage;
 pub use vgprs::{VgprSet, Vgprs};
 
-use crate::inst::{Flow, Op};
-use crate::program::{InstId, ScalarSet, Stream};
+use crate::program::{InstId, Marks, ScalarSet, Stream};
 use std::cell::OnceCell;
 
 pub struct Analysis<'a> {
@@ -51,14 +50,6 @@ impl<'a> Analysis<'a> {
         Analysis::new(stream, self.calls_in_mode_zero)
     }
 
-    /// The opcodes that analyses expect among a stream's notable instructions.
-    pub fn is_notable(op: Op) -> bool {
-        matches!(
-            op,
-            Op::S_SET_VGPR_MSB | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32 | Op::S_ALLOC_VGPR
-        )
-    }
-
     pub fn cfg(&self) -> &Cfg {
         self.cfg.get_or_init(|| Cfg::new(self.stream))
     }
@@ -87,12 +78,9 @@ impl<'a> Analysis<'a> {
 
     /// Whether this unit calls or returns in a bank mode that is, or may be, other than 0.
     pub fn leaves_in_other_mode(&self) -> bool {
-        let mut exits = self.stream.notable().filter(|&(id, inst)| {
-            matches!(inst.info().flow, Flow::Call | Flow::CallIndirect | Flow::Jump)
-                && self.stream.leaves(id)
-        });
-        !self.stream.is_opaque
-            && exits.any(|(id, _)| self.banks(id) != Banks::ZERO && self.can_run(id))
+        let mut exits =
+            self.stream.marked(Marks::CALL_OR_JUMP).filter(|&id| self.stream.leaves(id));
+        !self.stream.is_opaque && exits.any(|id| self.banks(id) != Banks::ZERO && self.can_run(id))
     }
 
     /// The scalar registers, and SCC, whose value after the instruction may be read.

@@ -2,8 +2,8 @@
 //! target of a load in flight, or the source of an operation that is replayed after a page fault.
 
 use super::{Analysis, VgprSet, Vgprs};
-use crate::inst::{Class, Flow, INDEXES_VGPRS, Op};
-use crate::program::{Entry, ScalarEffect, ScalarSet};
+use crate::inst::{Class, INDEXES_VGPRS, Op};
+use crate::program::{Entry, Marks, ScalarEffect, ScalarSet};
 
 #[derive(Default)]
 pub struct Usage {
@@ -25,12 +25,10 @@ impl Usage {
     pub fn new(analysis: &Analysis) -> Usage {
         let stream = analysis.stream;
         let has_company = stream.entries.iter().any(|&(_, entry)| entry != Entry::Kernel)
-            || stream
-                .notable()
-                .any(|(id, inst)| inst.info().flow != Flow::Next && stream.leaves(id));
+            || stream.marked(Marks::FLOW).any(|id| stream.leaves(id));
         let mut usage = Usage { has_company, ..Usage::default() };
         for id in stream.ids() {
-            let inst = &stream[id];
+            let inst = &stream.inst(id);
             let (class, effect) = (inst.info().class, ScalarEffect::of(inst));
             usage.scalars |= effect.reads | effect.writes;
             // The tensor unit retries a translation by itself, without replaying the instruction.

@@ -2,50 +2,109 @@
 //! leave bits at zero that LLVM takes for constants, and the hardware runs them.
 
 use super::operand::code;
-use super::tables::{DWORDS_BY_PREFIX, FORMAT_BY_PREFIX, FORMATS, IRREGULAR, LONG_PREFIXES, SLOTS};
+use super::tables::{
+    DWORDS_BY_PREFIX, FORMAT_BY_PREFIX, FORMATS, IRREGULAR, LONG_PREFIXES, SLOTS, USED_SOURCES,
+};
 use super::{DPP, Field, Format, Inst, Kind, Op};
 
-impl Inst {
-    /// Decodes the instruction at the start of `bytes`. `None` if there is none, or it is cut off.
-    #[inline(always)]
-    pub fn decode(bytes: &[u8]) -> Option<Inst> {
-        let encoding = match bytes.first_chunk() {
-            Some(chunk) => u128::from_le_bytes(*chunk),
-            None => zero_extended(bytes),
-        };
-        Self::from_bits(encoding).filter(|inst| inst.size() as usize <= bytes.len())
-    }
+/// All that decoding finds out. It fits a register, which an `Inst` does not.
+#[derive(Clone, Copy)]
+#[repr(align(4))]
+pub struct Shape {
+    op: Op,
+    dwords: u8,
+    reads_scratch_base: bool,
+}
 
-    /// A stand-in for a dword that does not decode.
-    pub fn unknown(word: u32) -> Inst {
-        Self::cut(word.into(), Op::UNKNOWN, 1)
+impl Shape {
+    /// For a dword that does not decode.
+    pub const UNKNOWN: Shape = Shape::plain(Op::UNKNOWN, 1);
+
+    const fn plain(op: Op, dwords: u8) -> Shape {
+        Shape { op, dwords, reads_scratch_base: false }
     }
 
     /// Most instructions have the length that their prefix gives. That look-up is kept apart from
     /// the rest, since the next instruction's address waits for it.
     #[inline(always)]
-    pub(super) fn from_bits(encoding: u128) -> Option<Inst> {
-        let (low, first) = (encoding as u64, encoding as u32);
-        let prefix = (first >> 23) as usize;
-        let format = FORMATS.get(usize::from(FORMAT_BY_PREFIX[prefix]))?;
-        let number = first >> (format.opcode.low % 32) & format.opcode.max();
+    pub fn of(bytes: &[u8; 16]) -> Shape {
+        let low = u128::from_le_bytes(*bytes) as u64;
+        let prefix = (low as u32 >> 23) as usize;
+        let Some(format) = FORMATS.get(usize::from(FORMAT_BY_PREFIX[prefix])) else {
+            return Shape::UNKNOWN;
+        };
+        let number = low as u32 >> (format.opcode.low % 32) & u32::from(format.opcode_mask);
         let slot = SLOTS[usize::from(format.first_slot) + number as usize];
         // Only source codes 192 to 255 can add a trailer or be invalid.
         let high_codes = low & low << 1 & !(low >> 1 & format.vector_sources) & format.sources;
         if high_codes | u64::from(slot & IRREGULAR) == 0 {
-            return Some(Self::cut(encoding, Op(slot), DWORDS_BY_PREFIX[prefix]));
+            return Shape::plain(Op(slot), DWORDS_BY_PREFIX[prefix]);
         }
-        Self::irregular(encoding, Op(slot & !IRREGULAR), format)
+        // Next most common: one source that is a negative integer, a float or a literal.
+        if slot & IRREGULAR == 0
+            && high_codes.is_power_of_two()
+            && high_codes & USED_SOURCES[usize::from(slot)] != 0
+        {
+            let source = (low >> (high_codes.trailing_zeros() - 7)) as u8;
+            let is_literal = (u32::from(source) == code::LITERAL) & (format.literal_dwords != 0);
+            if is_literal | matches!(source, 0..=208 | 240..=248) {
+                return Shape::plain(Op(slot), format.dwords + u8::from(is_literal));
+            }
+        }
+        Inst::irregular(u128::from_le_bytes(*bytes), Op(slot & !IRREGULAR), format)
+            .unwrap_or(Shape::UNKNOWN)
     }
 
-    fn irregular(encoding: u128, op: Op, format: &Format) -> Option<Inst> {
+    pub fn op(self) -> Op {
+        self.op
+    }
+
+    pub fn size(self) -> usize {
+        4 * usize::from(self.dwords)
+    }
+
+    pub fn reads_scratch_base(self) -> bool {
+        self.reads_scratch_base
+    }
+}
+
+impl Inst {
+    /// Decodes the instruction at the start of `bytes`. `None` if there is none, or it is cut off.
+    pub fn decode(bytes: &[u8]) -> Option<Inst> {
+        let window = window(bytes);
+        let shape = Shape::of(&window);
+        (shape.op != Op::UNKNOWN && shape.size() <= bytes.len())
+            .then(|| Inst::with_shape(&window, shape))
+    }
+
+    /// `shape` must be that of `bytes`, or `Shape::UNKNOWN`.
+    #[inline(always)]
+    pub fn with_shape(bytes: &[u8; 16], Shape { op, dwords, reads_scratch_base }: Shape) -> Inst {
+        const MASKS: [[u32; 4]; 4] =
+            [[!0, !0, !0, !0], [!0, 0, 0, 0], [!0, !0, 0, 0], [!0, !0, !0, 0]];
+        let (mask, all) = (&MASKS[usize::from(dwords % 4)], bytes.as_chunks().0);
+        let words = std::array::from_fn(|index| u32::from_le_bytes(all[index]) & mask[index]);
+        Inst { words, op, dwords, reads_scratch_base }
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape { op: self.op, dwords: self.dwords, reads_scratch_base: self.reads_scratch_base }
+    }
+
+    pub(super) fn from_bits(encoding: u128) -> Option<Inst> {
+        Inst::decode(&encoding.to_le_bytes())
+    }
+
+    #[inline(never)]
+    fn irregular(encoding: u128, op: Op, format: &Format) -> Option<Shape> {
         let (op, format) =
             scaled(encoding).map_or((op, format), |op| (op, op.info().family.format()));
         // Opcode 0 of VOP2 is `v_illegal` only in an all-zero dword.
         if op == Op::UNKNOWN || (op == Op::V_ILLEGAL && encoding as u32 != 0) {
             return None;
         }
-        let mut inst = Self::cut(encoding, op, format.dwords);
+        let mut shape = Shape::plain(op, format.dwords);
+        let inst = Inst::with_shape(&encoding.to_le_bytes(), shape);
         let second = inst.partner().map_or(&[][..], |op| op.info().operands);
 
         let (mut literal_dwords, mut has_dpp, mut unused_sources) = (0, false, format.sources);
@@ -63,7 +122,7 @@ impl Inst {
                     continue;
                 }
                 code::SCRATCH_BASE_LO | code::SCRATCH_BASE_HI => {
-                    inst.reads_scratch_base = true;
+                    shape.reads_scratch_base = true;
                     continue;
                 }
                 ..=208 | 235..=238 | 240..=248 | code::SCC | code::FIRST_VGPR.. => continue,
@@ -80,25 +139,19 @@ impl Inst {
         {
             return None;
         }
-        let dwords = format.dwords + literal_dwords + u8::from(has_dpp);
-        Some(Inst {
-            reads_scratch_base: inst.reads_scratch_base,
-            ..Self::cut(encoding, op, dwords)
-        })
-    }
-
-    #[inline(always)]
-    fn cut(encoding: u128, op: Op, dwords: u8) -> Inst {
-        const MASKS: [u128; 4] = [u128::MAX, u128::MAX >> 96, u128::MAX >> 64, u128::MAX >> 32];
-        let kept = encoding & MASKS[usize::from(dwords % 4)];
-        let words = [0, 32, 64, 96].map(|shift| (kept >> shift) as u32);
-        Inst { words, op, dwords, reads_scratch_base: false }
+        shape.dwords += literal_dwords + u8::from(has_dpp);
+        Some(shape)
     }
 }
 
-#[cold]
-fn zero_extended(bytes: &[u8]) -> u128 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
+/// The first 16 bytes, with zeros for those that are missing.
+#[inline]
+pub fn window(bytes: &[u8]) -> [u8; 16] {
+    bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut window = [0; 16];
+        window[..bytes.len()].copy_from_slice(bytes);
+        window
+    })
 }
 
 /// The opcode, if this is a scale prefix followed by a WMMA that takes one.

@@ -1,7 +1,7 @@
 //! Building instructions and changing them. Every result has been decoded back.
 
 use super::operand::code;
-use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Sgpr};
+use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Sgpr, scatter};
 
 /// An operand or modifier that the opcode cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,10 +57,7 @@ impl Inst {
         if value >> positions.len() != 0 {
             return Err(Unencodable(self.op));
         }
-        let set = |bits: u128, (i, bit): (usize, &u8)| {
-            bits & !(1 << bit) | u128::from(value >> i & 1) << bit
-        };
-        let bits = positions.iter().enumerate().fold(self.bits(), set);
+        let bits = scatter(self.bits(), positions, value);
         Builder { op: self.op, bits, has_trailer: true }.finish()
     }
 

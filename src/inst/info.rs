@@ -256,6 +256,8 @@ impl Bits {
 pub struct Format {
     pub dwords: u8,
     pub opcode: Bits,
+    /// The largest opcode number.
+    pub opcode_mask: u16,
     pub first_slot: u16,
     /// Bit 7 of each source field.
     pub sources: u64,

@@ -11,6 +11,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
+pub use decode::{Shape, window};
 pub use encode::Unencodable;
 pub use info::*;
 pub use operand::{HwReg, Operand, Sgpr};
@@ -82,6 +83,30 @@ impl Inst {
     }
 }
 
+/// The first position, if the others follow it in order, as those of most modifiers do.
+fn as_run(positions: &[u8]) -> Option<u8> {
+    let first = *positions.first()?;
+    positions.iter().zip(first..).all(|(&position, expected)| position == expected).then_some(first)
+}
+
 fn gather(encoding: u128, positions: &[u8]) -> u32 {
-    positions.iter().rev().fold(0, |value, bit| value << 1 | (encoding >> bit & 1) as u32)
+    match as_run(positions) {
+        Some(low) => (encoding >> low) as u32 & ((1 << positions.len()) - 1),
+        None => {
+            positions.iter().rev().fold(0, |value, bit| value << 1 | (encoding >> bit & 1) as u32)
+        }
+    }
+}
+
+fn scatter(encoding: u128, positions: &[u8], value: u32) -> u128 {
+    let put = |bits: u128, low: u8, count: usize, value: u32| {
+        bits & !(((1 << count) - 1) << low) | u128::from(value) << low
+    };
+    match as_run(positions) {
+        Some(low) => put(encoding, low, positions.len(), value),
+        None => positions
+            .iter()
+            .zip(0..)
+            .fold(encoding, |bits, (&bit, i)| put(bits, bit, 1, value >> i & 1)),
+    }
 }

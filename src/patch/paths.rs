@@ -28,7 +28,7 @@ impl Site<'_> {
         let (mut pending, mut seen) = (Vec::new(), BTreeSet::new());
         let mut follow =
             |mut id: InstId, mut count: u8, mut is_site: bool, pending: &mut Vec<_>| loop {
-                let (inst, banks) = (&stream[id], analysis.banks(id));
+                let (inst, banks) = (&stream.inst(id), analysis.banks(id));
                 let own = (!is_site && inst.op() != Op::S_BRANCH).then_some(inst);
                 for inst in own
                     .into_iter()

@@ -4,7 +4,7 @@
 use super::scratch::Borrowed;
 use super::{Change, INVALID_OPERAND, Patch, Reason, Site, UNKNOWN_BANKS, Vgprs};
 use crate::analysis::Banks;
-use crate::inst::{Class, Field, Inst, Modifier, Op, Operand, OperandInfo, Sgpr};
+use crate::inst::{Class, Field, Inst, Modifier, Op, Operand, OperandInfo, Sgpr, Unencodable};
 
 /// Immediates of `s_wait_alu`. With SCHED_MODE 2 the hardware leaves these waits to software.
 pub mod wait_alu {
@@ -99,20 +99,18 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn emit(&mut self, op: Op, args: &[Arg], modifiers: &[(Modifier, u32)]) {
-        let operands: Vec<_> = args.iter().map(|arg| arg.encoded()).collect();
         let with_modifiers = |inst| {
             modifiers
                 .iter()
                 .try_fold(inst, |inst: Inst, &(id, value)| inst.with_modifier(id, value))
         };
-        let inst = Inst::new(op, &operands).and_then(with_modifiers).map_err(Reason::from);
+        let inst = encode(op, args).and_then(with_modifiers).map_err(Reason::from);
         self.push(inst, op.info().operands.iter().zip(args.iter().copied()));
     }
 
     /// Like `emit`, but the first source comes from the lanes that the site's DPP controls select.
     pub fn emit_with_site_dpp(&mut self, op: Op, args: &[Arg]) {
-        let operands: Vec<_> = args.iter().map(|arg| arg.encoded()).collect();
-        let inst = Inst::new(op, &operands).and_then(|inst| inst.with_dpp_of(&self.site.inst));
+        let inst = encode(op, args).and_then(|inst| inst.with_dpp_of(&self.site.inst));
         self.push(inst.map_err(Reason::from), op.info().operands.iter().zip(args.iter().copied()));
     }
 
@@ -258,4 +256,10 @@ impl<'a> Sequence<'a> {
         let change = Change::Replace { absorbed: 0, code: self.code };
         self.error.map_or(Ok(Patch { change, claims: self.borrowed.claims, warning: None }), Err)
     }
+}
+
+fn encode(op: Op, args: &[Arg]) -> Result<Inst, Unencodable> {
+    let mut operands = [Operand::Absent; 6];
+    operands.iter_mut().zip(args).for_each(|(operand, arg)| *operand = arg.encoded());
+    Inst::new(op, operands.get(..args.len()).ok_or(Unencodable(op))?)
 }

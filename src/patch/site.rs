@@ -31,7 +31,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn site(&self, id: InstId) -> Site<'_> {
-        Site { inst: self.analysis.stream[id], id, context: self }
+        Site { inst: self.analysis.stream.inst(id), id, context: self }
     }
 }
 
@@ -90,7 +90,7 @@ impl<'a> Site<'a> {
         });
         earlier.map(|id| {
             self.context.looked_back.update(|count| count.max(self.id.0 - id.0));
-            stream[id]
+            stream.inst(id)
         })
     }
 

@@ -40,7 +40,16 @@ pub fn output(
 ) -> Check {
     let unreadable = |error| format!("the output cannot be read back: {error}");
     let new = CodeObject::parse(bytes).map_err(unreadable)?;
-    let new_survey = Survey::take(job, &new, &BTreeSet::new()).map_err(unreadable)?;
+    let staying = old_survey
+        .findings
+        .iter()
+        .zip(&layout.units)
+        .filter(|(_, placed)| placed.moved().is_none());
+    let trampolines = staying
+        .flat_map(|(finding, placed)| placed.replacements(finding))
+        .filter(|(_, _, back)| back.is_some());
+    let links = trampolines.map(|(edit, trampoline, _)| (edit.at, trampoline));
+    let new_survey = Survey::take(job, &new, &BTreeSet::new(), links).map_err(unreadable)?;
     let comparison = Comparison { old, old_survey, layout, new: &new, new_survey: &new_survey };
     comparison.nothing_is_left()?;
     let units = old_survey.findings.iter().zip(&layout.units).collect();
@@ -103,9 +112,13 @@ impl Comparison<'_> {
         for (edit, start, back) in placed.replacements(finding) {
             let mut address = start;
             for inst in &edit.code {
-                let found = Inst::decode(self.new.code_at(address)).map(|found| found.op());
+                // Placement fills in the distances of these two.
+                let is_aimed = matches!(inst.op(), Op::S_BRANCH | Op::S_ADD_NC_U64);
+                let found = Inst::decode(self.new.code_at(address));
                 ensure!(
-                    found == Some(inst.op()),
+                    found.is_some_and(
+                        |found| found == *inst || (is_aimed && found.op() == inst.op())
+                    ),
                     "the replacement at {start:?} is not the planned one"
                 );
                 address = address + inst.size();
@@ -168,7 +181,11 @@ impl Comparison<'_> {
             );
             let jump = new.entry + entry_prefix::SIZE;
             let code = self.layout.new_address(self.old_survey, old.entry);
-            let is_stub = || self.leads_to(jump, code) || self.far_jump_target(jump) == Some(code);
+            let has_prefix = || entry_prefix::is_present(self.new.code_at(new.entry));
+            let is_stub = || {
+                has_prefix()
+                    && (self.leads_to(jump, code) || self.far_jump_target(jump) == Some(code))
+            };
             ensure!(
                 new.entry == start || is_stub(),
                 "the kernel {name} does not start at its code"
@@ -181,7 +198,6 @@ impl Comparison<'_> {
                 new.entry == old.entry || prefetched <= self.new.image_end(),
                 "the launch of {name} prefetches past the image"
             );
-            let has_prefix = || entry_prefix::is_present(self.new.code_at(new.entry));
             ensure!(
                 !job.options.entry_trampolines || has_prefix(),
                 "the kernel {name} has no entry prefix"

@@ -7,7 +7,7 @@ use crate::error::Reason;
 use crate::inst::{Inst, Op};
 use crate::options::{ChosenRule, OnFailure};
 use crate::patch::{Budget, Change, Claims, Context, Outcome, Warning};
-use crate::program::{InstId, References};
+use crate::program::{InstId, MarkTable, Marks};
 use crate::rules::Trigger;
 use std::ops::RangeInclusive;
 
@@ -25,8 +25,7 @@ pub struct Dispatcher {
     on_scratch_base: RuleSet,
     second_stage: RuleSet,
     traps_failures: bool,
-    /// The opcodes that any phase wants to see.
-    pub notable: Box<[bool; Op::COUNT]>,
+    pub marks: MarkTable,
 }
 
 #[derive(Clone, Copy)]
@@ -76,15 +75,9 @@ impl Dispatcher {
                 Trigger::PatchedMatrixOps => second_stage |= 1 << index,
             }
         }
-        let mut notable = Box::new([false; Op::COUNT]);
-        for op in Op::all() {
-            let interests_rules =
-                by_op[op.index()] != 0 || op.info().class.is_matrix() || op == Op::S_CLAUSE;
-            notable[op.index()] =
-                interests_rules || References::is_notable(op) || Analysis::is_notable(op);
-        }
+        let marks = MarkTable::new(|op| by_op[op.index()] != 0);
         let traps_failures = on_failure == OnFailure::Trap;
-        Dispatcher { rules, by_op, on_scratch_base, second_stage, traps_failures, notable }
+        Dispatcher { rules, by_op, on_scratch_base, second_stage, traps_failures, marks }
     }
 
     pub fn has_rules(&self) -> bool {
@@ -99,33 +92,31 @@ impl Dispatcher {
         failures: &[(InstId, &'static str, Reason)],
     ) -> Dispatched {
         let mut result = Dispatched::default();
-        for &(id, rule, reason) in failures {
-            self.fail(&mut result, id, rule, reason);
-        }
         let has_failed = |id| failures.binary_search_by_key(&id, |failure| failure.0).is_ok();
         let context = Context::new(analysis, setting.budget);
-        let mut has_matrix_ops = false;
-        for (id, inst) in analysis.stream.notable() {
-            has_matrix_ops |= inst.info().class.is_matrix();
+        for id in analysis.stream.marked(Marks::WANTED) {
+            let site = context.site(id);
+            let inst = &site.inst;
             let wanted = self.by_op[inst.op().index()]
                 | if inst.reads_scratch_base() { self.on_scratch_base } else { 0 };
             for chosen in self.members(wanted).filter(|_| !has_failed(id) && !(setting.is_data)(id))
             {
-                let outcome = (chosen.apply)(&context.site(id));
+                let outcome = (chosen.apply)(&site);
                 if let (looked_back @ 1.., Outcome::NoMatch) =
                     (context.looked_back.take(), &outcome)
                 {
                     result.guarded.push(InstId(id.0 - looked_back)..=id);
                 }
                 match self.record(&mut result, setting, id, chosen, outcome) {
-                    Some(Change::Replace { .. }) if result.edits.0.contains_key(&id) => {
+                    Some(Change::Replace { .. }) if result.edits.get(id).is_some() => {
                         self.fail(&mut result, id, chosen.rule.id, CLAIMED_TWICE);
                     }
                     Some(Change::Replace { absorbed, code }) => {
-                        result
-                            .edits
-                            .0
-                            .insert(id, Replacement { first: InstId(id.0 - absorbed), code });
+                        result.edits.set(Replacement {
+                            first: InstId(id.0 - absorbed),
+                            site: id,
+                            code,
+                        });
                     }
                     Some(Change::Append(code)) => {
                         result.edits.code_mut(analysis.stream, id).extend(code)
@@ -135,9 +126,15 @@ impl Dispatcher {
             }
         }
         result.wants_budget = context.wants_budget.get();
-        if has_matrix_ops {
+        for &(id, rule, reason) in failures {
+            self.fail(&mut result, id, rule, reason);
+        }
+        result.edits.sort();
+        if analysis.stream.has(Marks::MATRIX) {
             follow_up::clear_reuse_hints(analysis, &mut result.edits);
+            result.edits.sort();
             self.run_second_stage(analysis, setting, &mut result);
+            result.edits.sort();
         }
         follow_up::drop_broken_clauses(analysis.stream, &mut result.edits);
         result.matches.sort_by_key(|found| found.id);
@@ -147,12 +144,12 @@ impl Dispatcher {
     /// Replacements make hazards too, so these rules see the patched code. They go backward, so
     /// that each can count on what has been added after it.
     fn run_second_stage(&self, original: &Analysis, setting: &Setting, result: &mut Dispatched) {
-        let (stream, origins) = result.edits.applied_to(original.stream, &self.notable);
+        let (stream, origins) = result.edits.applied_to(original.stream, &self.marks);
         let analysis = original.of_patched(&stream);
         let mut context = Context::new(&analysis, setting.budget);
-        context.appended.resize(stream.insts.len(), Vec::new());
+        context.appended.resize(stream.end().index(), Vec::new());
         let mut reported = (InstId(u32::MAX), 0);
-        for (id, _) in stream.notable().rev().filter(|(_, inst)| inst.info().class.is_matrix()) {
+        for id in stream.marked(Marks::MATRIX).rev() {
             let origin = origins[id.index()];
             for (bit, chosen) in self
                 .members(self.second_stage)
@@ -226,10 +223,11 @@ impl Dispatcher {
             if self.traps_failures { Verdict::Trapped(reason) } else { Verdict::Failed(reason) };
         result.matches.push(Match { id, rule, verdict, warning: None });
         if self.traps_failures {
-            result.edits.0.insert(
-                id,
-                Replacement { first: id, code: vec![Inst::sopp(Op::S_TRAP, FATAL_TRAP)] },
-            );
+            result.edits.set(Replacement {
+                first: id,
+                site: id,
+                code: vec![Inst::sopp(Op::S_TRAP, FATAL_TRAP)],
+            });
         }
     }
 }

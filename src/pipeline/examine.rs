@@ -11,7 +11,8 @@ use crate::error::Reason;
 use crate::inst::{Flow, Inst, Op};
 use crate::patch::{Budget, Claims, Warning};
 use crate::program::{
-    Extent, Fact, InstId, Listing, Partition, Reference, ReferenceKind, References, Unit, Usage,
+    Extent, Fact, InstId, Listing, Marks, Partition, Reference, ReferenceKind, References, Unit,
+    Usage,
 };
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -129,15 +130,14 @@ impl Examiner<'_> {
         let uses_pc_blindly =
             references.has_unknown_pc_use || !self.explain_bare_pcs(listing, &mut references);
         let stream = &mut listing.stream;
-        let is_indirect = |id, inst: &Inst| {
-            matches!(inst.info().flow, Flow::Jump | Flow::CallIndirect) && stream.leaves(id)
-        };
-        let indirect = stream.notable().filter(|&(id, inst)| is_indirect(id, inst)).count();
+        let is_indirect = |&id: &InstId| stream.flow(id) != Flow::Call && stream.leaves(id);
+        let indirect = stream.marked(Marks::CALL_OR_JUMP).filter(is_indirect).count();
         let is_direct = |reference: &&Reference| {
             matches!(&reference.kind, ReferenceKind::Idiom(idiom) if matches!(idiom.usage, Usage::Call | Usage::Jump))
                 && finding.unit.piece_at(reference.target).is_none()
         };
-        finding.calls_pointers = indirect > references.list.iter().filter(is_direct).count();
+        finding.calls_pointers =
+            indirect != 0 && indirect > references.list.iter().filter(is_direct).count();
         stream.is_opaque = references.has_computed_jump || (uses_pc_blindly && indirect != 0);
         finding.is_opaque = stream.is_opaque;
 
@@ -173,9 +173,7 @@ impl Examiner<'_> {
     fn decode(&self, unit: &Unit, listing: &mut Listing) -> References {
         let mut boundaries = Vec::new();
         for round in 1.. {
-            listing.decode(self.object, unit, &boundaries);
-            listing.stream.is_opaque = false;
-            listing.stream.find_notable(&self.dispatcher.notable);
+            listing.decode(self.object, unit, &boundaries, &self.dispatcher.marks);
             let references = References::find(listing, unit, self.partition);
 
             let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
@@ -220,11 +218,7 @@ impl Examiner<'_> {
         analysis: &Analysis,
         references: &References,
     ) -> Vec<(InstId, &'static str, Reason)> {
-        let undecoded = listing
-            .stream
-            .notable()
-            .filter(|(_, inst)| inst.op() == Op::UNKNOWN)
-            .map(|(id, _)| (id, DECODE, UNDECODABLE));
+        let undecoded = listing.stream.marked(Marks::UNDECODED).map(|id| (id, DECODE, UNDECODABLE));
         let astray = references.astray.iter().map(|&(id, _)| (id, DECODE, ASTRAY));
         let unplaceable =
             unit.pieces.iter().flat_map(|piece| self.unplaceable.range(piece.start..piece.end));
@@ -243,7 +237,7 @@ impl Finding {
         (self.claims, self.wants_budget) = (dispatched.claims, dispatched.wants_budget);
         self.sites.extend(dispatched.matches.into_iter().map(|found| SiteRecord {
             address: listing.address(found.id),
-            inst: listing.stream[found.id],
+            inst: listing.stream.inst(found.id),
             rule: found.rule,
             verdict: found.verdict,
             warning: found.warning,
@@ -253,8 +247,10 @@ impl Finding {
             .extend(dispatched.guarded.into_iter().map(|ids| span(*ids.start(), *ids.end())));
 
         let mut growing = Vec::new();
-        self.edits.reserve_exact(dispatched.edits.0.len());
-        for (last, replacement) in dispatched.edits.0 {
+        let replacements = dispatched.edits.into_sorted();
+        self.edits.reserve_exact(replacements.len());
+        for replacement in replacements {
+            let last = replacement.site;
             let old = span(replacement.first, last);
             let mut edit = Edit {
                 at: old.start,

@@ -1,18 +1,23 @@
 //! Hints about neighbouring instructions stop being true when one of those is replaced.
 
-use super::edit::Edits;
+use super::edit::{Edits, Replacement};
 use crate::analysis::{Analysis, Direction, solve};
 use crate::inst::{Inst, Modifier, Op};
-use crate::program::{InstId, Stream};
+use crate::program::{InstId, Marks, Stream};
 
 const REUSE_HINTS: [Modifier; 2] = [Modifier::MatrixAReuse, Modifier::MatrixBReuse];
 
 /// A clause with a patch inside is illegal, even if the user keeps the others.
 pub fn drop_broken_clauses(stream: &Stream, edits: &mut Edits) {
-    for (id, clause) in stream.notable().filter(|(_, inst)| inst.op() == Op::S_CLAUSE) {
-        let covered = id.next()..=InstId(id.0 + u32::from(clause.simm16() & 63) + 1);
-        let breaks_it = |(&site, edit): (&InstId, &super::edit::Replacement)| !matches!(edit.code[..], [only] if only.info().class == stream[site].info().class && only.size() == stream[site].size());
-        if !edits.0.contains_key(&id) && edits.0.range(covered).any(breaks_it) {
+    for id in stream.marked(Marks::CLAUSE) {
+        let last = InstId(id.0 + u32::from(stream.inst(id).simm16() & 63) + 1);
+        let breaks_it = |edit: &Replacement| {
+            let old = stream.inst(edit.site);
+            !matches!(edit.code[..], [only] if only.info().class == old.info().class && only.size() == old.size())
+        };
+        if edits.get(id).is_none()
+            && edits.after(id).iter().take_while(|edit| edit.site <= last).any(breaks_it)
+        {
             *edits.code_mut(stream, id) = vec![Inst::sopp(Op::S_NOP, 0)];
         }
     }
@@ -22,15 +27,15 @@ pub fn drop_broken_clauses(stream: &Stream, edits: &mut Edits) {
 /// nearest matrix instruction on every path to and from one that was split or converted.
 pub fn clear_reuse_hints(analysis: &Analysis, edits: &mut Edits) {
     let stream = analysis.stream;
-    let is_matrix = |id: InstId| stream[id].info().class.is_matrix();
+    let is_matrix = |id: InstId| stream.op(id).info().class.is_matrix();
     let has_hint = |inst: &Inst| REUSE_HINTS.iter().any(|&hint| inst.modifier(hint) != 0);
     let is_converted = |id| {
-        edits.0.get(&id).is_some_and(|edit| edit.code.iter().all(|new| new.op() != stream[id].op()))
+        edits
+            .get(id)
+            .is_some_and(|edit| edit.code.iter().all(|new| new.op() != stream.inst(id).op()))
     };
-    let any_matrix = |wanted: &dyn Fn(InstId) -> bool| {
-        stream.notable.iter().any(|&id| is_matrix(id) && wanted(id))
-    };
-    if !any_matrix(&is_converted) || !any_matrix(&|id| has_hint(&stream[id])) {
+    let any_matrix = |wanted: &dyn Fn(InstId) -> bool| stream.marked(Marks::MATRIX).any(wanted);
+    if !any_matrix(&is_converted) || !any_matrix(&|id| has_hint(&stream.inst(id))) {
         return;
     }
     let (cfg, mut neighbours) = (analysis.cfg(), Vec::new());
@@ -52,7 +57,8 @@ pub fn clear_reuse_hints(analysis: &Analysis, edits: &mut Edits) {
             }
         }
     }
-    for id in neighbours.into_iter().filter(|&id| has_hint(&stream[id])) {
+    neighbours.sort_unstable();
+    for id in neighbours.into_iter().filter(|&id| has_hint(&stream.inst(id))) {
         for inst in edits.code_mut(stream, id) {
             *inst = REUSE_HINTS
                 .iter()

@@ -53,7 +53,7 @@ pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, Report)> 
 fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> {
     let mut unplaceable = BTreeSet::new();
     loop {
-        let survey = Survey::take(job, object, &unplaceable)?;
+        let survey = Survey::take(job, object, &unplaceable, std::iter::empty())?;
         let placed = place::all(job, object, &survey);
         let homeless = placed.as_ref().err().map_or(&[][..], Vec::as_slice);
         let known = unplaceable.len();

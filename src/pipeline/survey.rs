@@ -28,6 +28,7 @@ impl<'a> Survey<'a> {
         job: &Job,
         object: &CodeObject<'a>,
         unplaceable: &BTreeSet<Address>,
+        links: impl Iterator<Item = (Address, Address)>,
     ) -> Result<Self> {
         let mut survey =
             Survey { findings: Vec::new(), owners: Vec::new(), kernels: Kernels::default() };
@@ -35,7 +36,7 @@ impl<'a> Survey<'a> {
             survey.kernels = Kernels::new(object, metadata::records(object)?);
             return Ok(survey);
         }
-        let mut partition = Partition::new(object);
+        let mut partition = Partition::new(object, links);
         let places = object
             .relocations
             .iter()

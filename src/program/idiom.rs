@@ -16,6 +16,8 @@ pub struct Idiom {
     pub low: (Address, Field),
     /// The same for the high half, where that is a separate instruction.
     pub high: Option<(Address, Field)>,
+    /// The last instruction of the sum.
+    pub last: Address,
     pub usage: Usage,
     /// Whether it can be aimed at a distant higher address without growing.
     pub reaches_far_ahead: bool,
@@ -65,8 +67,8 @@ impl Cursor<'_> {
     fn advance(&mut self, watched: ScalarSet) -> Option<Inst> {
         for _ in 0..LOOK_AHEAD {
             self.at = self.stream.next_in_line(self.at)?;
-            if ScalarEffect::of(&self.stream[self.at]).touches(watched) {
-                return Some(self.stream[self.at]);
+            if ScalarEffect::of(&self.stream.inst(self.at)).touches(watched) {
+                return Some(self.stream.inst(self.at));
             }
         }
         None
@@ -93,53 +95,50 @@ fn update_of(inst: &Inst, op: Op, register: Sgpr) -> Option<(Operand, Field)> {
 pub fn follow(listing: &Listing, get_pc: InstId) -> PcUses {
     let stream = &listing.stream;
     let mut uses = PcUses::default();
-    let pair = stream[get_pc].operand(Field::Sdst).sgpr().unwrap_or(Sgpr::NULL);
-    let mut bare = ScalarSet::of(pair, 2);
-    let mut cursor = Cursor { stream, at: get_pc };
-    let mut before = cursor;
+    let pair = stream.inst(get_pc).operand(Field::Sdst).sgpr().unwrap_or(Sgpr::NULL);
+    let start = Cursor { stream, at: get_pc };
+    let found = tensile(listing, start, pair)
+        .or_else(|| constant_sum(listing, first_real_use(start, pair, &mut uses)?, pair));
+    let Some(Found { mut idiom, distance, ends }) = found else { return uses };
+
+    idiom.last = ends.iter().map(|end| listing.address(end.at)).max().unwrap_or_default();
+    let usages: Vec<_> = ends.into_iter().map(|end| usage(end, pair)).collect();
+    idiom.usage = usages
+        .iter()
+        .map(|&(usage, _)| usage)
+        .find(|&usage| usage != Usage::Jump)
+        .unwrap_or(Usage::Jump);
+    let low = listing.find(idiom.low.0).map(|id| stream.inst(id));
+    idiom.reaches_far_ahead = low.and_then(|low| idiom.low_for(&low, i32::MAX.into())).is_some();
+    uses.jumps.extend(usages.iter().filter(|_| idiom.usage == Usage::Jump).map(|&(_, id)| id));
+    uses.address = Some((idiom, listing.address_after(get_pc).offset(distance)));
+    uses.is_bare = false;
+    uses
+}
+
+/// Moves on to the first instruction that computes with the PC, noting the prefetches on the way.
+fn first_real_use<'a>(mut cursor: Cursor<'a>, pair: Sgpr, uses: &mut PcUses) -> Option<Cursor<'a>> {
+    let whole = ScalarSet::of(pair, 2);
+    let mut held = whole;
+    uses.is_bare = true;
     for _ in 0..LOOK_AHEAD {
-        let Some(inst) = cursor.advance(bare) else { break };
+        let inst = cursor.advance(held)?;
         let effect = ScalarEffect::of(&inst);
-        let is_whole = bare == ScalarSet::of(pair, 2);
-        let found = match inst.op() {
-            _ if !effect.reads.meets(bare) => {
-                bare = bare & !effect.kills;
-                continue;
-            }
-            Op::S_PREFETCH_INST | Op::S_PREFETCH_DATA if is_whole => {
-                uses.prefetches.push(cursor.at);
-                continue;
-            }
+        match inst.op() {
+            _ if !effect.reads.meets(held) => held = held & !effect.kills,
+            _ if held != whole => return None,
+            Op::S_PREFETCH_INST | Op::S_PREFETCH_DATA => uses.prefetches.push(cursor.at),
             // Some compilers sign-extend the 48-bit PC first.
             Op::S_SEXT_I32_I16 if inst.operands().all(|(_, value)| value == pair.next().into()) => {
-                before = cursor;
-                continue;
             }
-            _ if !is_whole => None,
-            _ => constant_sum(listing, cursor, pair).or_else(|| tensile(listing, before, pair)),
-        };
-        match found {
-            Some(Found { mut idiom, distance, ends }) => {
-                let usages: Vec<_> = ends.into_iter().map(|end| usage(end, pair)).collect();
-                idiom.usage = usages
-                    .iter()
-                    .map(|&(usage, _)| usage)
-                    .find(|&u| u != Usage::Jump)
-                    .unwrap_or(Usage::Jump);
-                let low = listing.find(idiom.low.0).map(|id| stream[id]);
-                idiom.reaches_far_ahead =
-                    low.and_then(|low| idiom.low_for(&low, i32::MAX.into())).is_some();
-                uses.jumps.extend(
-                    usages.iter().filter(|_| idiom.usage == Usage::Jump).map(|&(_, id)| id),
-                );
-                uses.address = Some((idiom, listing.address_after(get_pc).offset(distance)));
-            }
-            None => uses.is_bare = true,
+            _ => return Some(cursor),
         }
-        return uses;
+        if held == ScalarSet::EMPTY {
+            uses.is_bare = false;
+            break;
+        }
     }
-    uses.is_bare = bare != ScalarSet::EMPTY;
-    uses
+    None
 }
 
 struct Found<'a> {
@@ -151,11 +150,12 @@ struct Found<'a> {
 
 /// LLVM's two forms. The cursor is on the first addition.
 fn constant_sum<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Option<Found<'a>> {
-    let (first, at) = (cursor.stream[cursor.at], listing.address(cursor.at));
+    let (first, at) = (cursor.stream.inst(cursor.at), listing.address(cursor.at));
     let idiom = |form, field, high| Idiom {
         form,
         low: (at, field),
         high,
+        last: Address(0),
         usage: Usage::Other,
         reaches_far_ahead: false,
     };
@@ -203,6 +203,7 @@ fn tensile<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Option<
             form: Form::Tensile { bias, backward_only },
             low,
             high,
+            last: Address(0),
             usage: Usage::Other,
             reaches_far_ahead: false,
         };
@@ -221,10 +222,10 @@ fn tensile<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Option<
     cursor.advance(watched).filter(|inst| inst.op() == Op::S_CBRANCH_SCC1)?;
     let (negative, positive) =
         cursor.stream.fall_through(cursor.at).zip(cursor.stream.target(cursor.at))?;
-    let starts_at = |id: InstId, op, register| update_of(&cursor.stream[id], op, register);
+    let starts_at = |id: InstId, op, register| update_of(&cursor.stream.inst(id), op, register);
     let is_sign_test =
         compare.operands().map(|(_, value)| value).eq([temporary.into(), Operand::Int(0)]);
-    let abs = &cursor.stream[negative];
+    let abs = &cursor.stream.inst(negative);
     let takes_magnitude =
         abs.op() == Op::S_ABS_I32 && abs.operands().all(|(_, value)| value == temporary.into());
     let (negative_end, borrow, _) =

@@ -2,6 +2,7 @@
 
 mod idiom;
 mod listing;
+mod marks;
 mod partition;
 mod references;
 mod scalars;
@@ -9,6 +10,7 @@ mod stream;
 
 pub use idiom::{Idiom, Usage};
 pub use listing::{Extent, Listing};
+pub use marks::{MarkTable, Marks};
 pub use partition::{Entry, Fact, Partition, Piece, Unit};
 pub use references::{Reference, ReferenceKind, References, branch_target};
 pub use scalars::{ScalarEffect, ScalarSet};

@@ -66,7 +66,8 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(object: &CodeObject) -> Partition {
+    /// `links` are pairs of addresses that are already known to belong together.
+    pub fn new(object: &CodeObject, links: impl Iterator<Item = (Address, Address)>) -> Partition {
         let piece = |start, entry| Piece {
             start,
             end: object.code_section_at(start).map_or(start, |section| section.end()),
@@ -109,6 +110,11 @@ impl Partition {
         );
         let mut partition = Partition { pieces, facts };
         partition.tidy();
+        // Joining is always safe, and doing it now spares both pieces a wasted examination.
+        let open_ended =
+            partition.pieces.iter().filter(|piece| seems_to_fall_through(object, piece));
+        let links = open_ended.map(|piece| (piece.start, piece.end)).chain(links);
+        partition.facts.append(&mut links.map(|(from, to)| Fact::Link(from, to)).collect());
         partition.apply_facts();
         partition
     }
@@ -225,4 +231,15 @@ fn has_preload_header(object: &CodeObject, entry: Address) -> bool {
     let ops = header.chunks(4).rev().map(|word| Inst::decode(word).map(|inst| inst.op()));
     let mut after_padding = ops.enumerate().skip_while(|(_, op)| *op == Some(Op::S_NOP));
     matches!(after_padding.next(), Some((1.., Some(Op::S_BRANCH))))
+}
+
+/// Compilers leave a kernel that is never launched with a prologue and no `s_endpgm`, and real
+/// libraries have thousands of those. Longer pieces are left for decoding to judge.
+fn seems_to_fall_through(object: &CodeObject, piece: &Piece) -> bool {
+    const SHORT: u32 = 16;
+    let Some(size @ 4..=SHORT) = piece.symbol_size else { return false };
+    let code = object.code_at(piece.start);
+    let word_at = |offset: u32| Inst::decode(code.get(offset as usize..)?.get(..4)?);
+    word_at(size - 4).is_none_or(|last| last.info().flow.continues())
+        && word_at(size).is_some_and(|next| next.op() == Op::S_NOP)
 }

@@ -1,7 +1,7 @@
 //! Finds every address that a unit's code holds, and from those the edges of its stream.
 
 use super::idiom::{self, Idiom, Usage};
-use super::{Entry, Fact, InstId, Listing, Partition, ScalarEffect, Unit};
+use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, Unit};
 use crate::address::Address;
 use crate::inst::{Field, Flow, Inst, Op, Operand};
 
@@ -28,7 +28,9 @@ pub enum ReferenceKind {
 
 impl Reference {
     pub fn prefetch(listing: &Listing, id: InstId, origin: InstId) -> Option<Reference> {
-        let Operand::Imm(offset) = listing.stream[id].operand(Field::Offset) else { return None };
+        let Operand::Imm(offset) = listing.stream.inst(id).operand(Field::Offset) else {
+            return None;
+        };
         let target = listing.address_after(origin).offset(i64::from((offset << 8) as i32 >> 8));
         let kind = ReferenceKind::Prefetch { origin: listing.address(origin) };
         Some(Reference { at: listing.address(id), target, kind })
@@ -51,33 +53,14 @@ pub struct References {
 }
 
 impl References {
-    pub fn is_notable(op: Op) -> bool {
-        op.info().flow != Flow::Next
-            || matches!(
-                op,
-                Op::UNKNOWN
-                    | Op::S_GET_PC_I64
-                    | Op::S_PREFETCH_INST_PC_REL
-                    | Op::S_PREFETCH_DATA_PC_REL
-            )
-    }
-
     /// Also fills in the stream's edges.
     pub fn find(listing: &mut Listing, unit: &Unit, partition: &Partition) -> References {
         let mut finder =
             Finder { unit, partition, found: References::default(), edges: Vec::new() };
         finder.edges = std::mem::take(&mut listing.stream.edges);
-        finder.edges.clear();
-        let mut pc_reads = Vec::new();
-        for (id, inst) in listing.stream.notable() {
-            match inst.op() {
-                Op::S_GET_PC_I64 => pc_reads.push(id),
-                Op::S_PREFETCH_INST_PC_REL | Op::S_PREFETCH_DATA_PC_REL => {
-                    finder.found.list.extend(Reference::prefetch(listing, id, id))
-                }
-                _ => finder.direct(listing, id, inst),
-            }
-        }
+
+        finder.found.list.reserve_exact(listing.stream.marked(Marks::FLOW).count());
+        listing.stream.marked(Marks::FLOW).for_each(|id| finder.direct(listing, id));
         for (extent, piece) in listing.extents.iter().zip(&unit.pieces) {
             if extent.falls_through
                 && unit.piece_at(piece.end).is_none()
@@ -89,9 +72,12 @@ impl References {
         listing.stream.edges = std::mem::take(&mut finder.edges);
         listing.stream.count_arrivals();
 
-        if !pc_reads.is_empty() {
-            let resolved: Vec<_> =
-                pc_reads.into_iter().flat_map(|id| finder.pc_read(listing, id)).collect();
+        if listing.stream.has(Marks::READS_PC) {
+            let resolved = listing
+                .stream
+                .marked(Marks::READS_PC)
+                .flat_map(|id| finder.pc_read(listing, id))
+                .collect();
             finder.computed_jumps(listing, resolved);
             listing.stream.edges.append(&mut finder.edges);
             listing.stream.edges.sort_unstable();
@@ -103,6 +89,7 @@ impl References {
 }
 
 /// Where a branch, a direct call or a constant `s_add_pc_i64` leads.
+#[inline]
 pub fn branch_target(inst: &Inst, address: Address) -> Option<Address> {
     let distance = match inst.info().flow {
         Flow::Branch | Flow::BranchIf | Flow::Call => 4 * i64::from(inst.simm16() as i16),
@@ -124,7 +111,8 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    fn direct(&mut self, listing: &Listing, id: InstId, inst: &Inst) {
+    fn direct(&mut self, listing: &Listing, id: InstId) {
+        let inst = &listing.stream.inst(id);
         let (at, flow) = (listing.address(id), inst.info().flow);
         let Some(target) = branch_target(inst, at) else {
             self.found.has_computed_jump |= flow == Flow::JumpBy;
@@ -139,6 +127,7 @@ impl Finder<'_> {
         }
     }
 
+    #[inline]
     fn edge(&mut self, listing: &Listing, from: InstId, target: Address) {
         match listing.find(target) {
             Some(to) => self.edges.push((from, to)),
@@ -153,6 +142,10 @@ impl Finder<'_> {
 
     /// Returns the jumps whose target this explains.
     fn pc_read(&mut self, listing: &Listing, id: InstId) -> Vec<InstId> {
+        if listing.stream.op(id) != Op::S_GET_PC_I64 {
+            self.found.list.extend(Reference::prefetch(listing, id, id));
+            return Vec::new();
+        }
         let uses = idiom::follow(listing, id);
         if uses.is_bare {
             self.found.bare_pcs.push(id);
@@ -173,16 +166,14 @@ impl Finder<'_> {
         let Some(piece) = self.partition.piece_at(target) else { return uses.jumps };
         let is_function =
             piece.start == target && (piece.symbol_size.is_some() || piece.entry == Entry::Kernel);
-        let jumps_away = |(_, inst): (InstId, &Inst)| {
-            matches!(inst.info().flow, Flow::Jump | Flow::CallIndirect)
-        };
+        let jumps_away = |id| listing.stream.flow(id) != Flow::Call;
         match idiom.usage {
             Usage::Jump if !is_function => {
                 uses.jumps.iter().for_each(|&jump| self.edge(listing, jump, target))
             }
             Usage::Load => self.found.facts.push(Fact::Data(target)),
             // With no indirect jump in sight this indexes a table of data, not of code.
-            Usage::Offset if !listing.stream.notable().any(jumps_away) => {
+            Usage::Offset if !listing.stream.marked(Marks::CALL_OR_JUMP).any(jumps_away) => {
                 self.found.facts.push(Fact::Data(target))
             }
             Usage::Offset => {
@@ -199,9 +190,9 @@ impl Finder<'_> {
         const LOOK_BACK: usize = 32;
         resolved.sort_unstable();
         let stream = &listing.stream;
-        for (id, jump) in stream.notable().filter(|(_, inst)| inst.info().flow == Flow::Jump) {
-            let pair = ScalarEffect::of(jump).reads;
-            let mut earlier = (0..id.0).rev().take(LOOK_BACK).map(|id| &stream[InstId(id)]);
+        for id in stream.marked(Marks::CALL_OR_JUMP).filter(|&id| stream.flow(id) == Flow::Jump) {
+            let pair = ScalarEffect::of(&stream.inst(id)).reads;
+            let mut earlier = (0..id.0).rev().take(LOOK_BACK).map(|id| stream.inst(InstId(id)));
             let writer = earlier.find(|inst| {
                 !inst.info().flow.continues() || ScalarEffect::of(inst).writes.meets(pair)
             });
@@ -210,9 +201,9 @@ impl Finder<'_> {
                     && [Field::Src0, Field::Src1].iter().all(|&f| inst.operand(f).sgpr().is_some())
             };
             let is_sum = writer.is_some_and(|last| {
-                adds_register(last)
+                adds_register(&last)
                     || (last.op() == Op::S_ADD_CO_CI_U32
-                        && earlier.next().is_some_and(adds_register))
+                        && earlier.next().is_some_and(|low| adds_register(&low)))
             });
             self.found.has_computed_jump |= is_sum && resolved.binary_search(&id).is_err();
         }

@@ -1,9 +1,11 @@
 //! A unit's instructions and the ways between them, with no addresses. Analyses and rules see
 //! only this, so they work alike on the input and on patched code.
 
-use super::Entry;
-use crate::inst::{Flow, Inst, Op};
-use std::ops::Index;
+use super::{Entry, MarkTable, Marks};
+use crate::inst::{Flow, Inst, Op, Shape, window};
+
+/// The bytes of 64 dwords.
+const GROUP_SIZE: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct InstId(pub u32);
@@ -20,9 +22,14 @@ impl InstId {
 
 #[derive(Default)]
 pub struct Stream {
-    pub insts: Vec<Inst>,
-    /// The instructions that change the flow or the bank mode, read the PC, or interest a rule.
-    pub notable: Vec<InstId>,
+    /// The instructions' bytes, one after another.
+    code: Vec<u8>,
+    /// Where each instruction starts in `code`. An `Inst` is built only when someone asks.
+    slots: Vec<(u32, Shape)>,
+    /// For every 64 dwords of `code`: which of them start an instruction, and the first one's id.
+    starts: Vec<(u64, InstId)>,
+    marked: Vec<(InstId, Marks)>,
+    all_marks: Marks,
     /// Each branch or jump whose target is known and in the unit, by source.
     pub edges: Vec<(InstId, InstId)>,
     /// The first instruction of each piece.
@@ -32,42 +39,117 @@ pub struct Stream {
     /// Whether a computed jump may land anywhere in the unit.
     pub is_opaque: bool,
     /// For each instruction, how many edges lead to it; an entry counts twice.
-    pub(super) arrivals: Vec<u8>,
-}
-
-impl Index<InstId> for Stream {
-    type Output = Inst;
-
-    fn index(&self, id: InstId) -> &Inst {
-        &self.insts[id.index()]
-    }
+    arrivals: Vec<u8>,
 }
 
 impl Stream {
-    pub fn ids(&self) -> impl DoubleEndedIterator<Item = InstId> + use<> {
-        (0..self.insts.len() as u32).map(InstId)
+    /// Empties the stream, and keeps its buffers.
+    pub fn clear(&mut self) {
+        self.code.clear();
+        self.slots.clear();
+        self.starts.clear();
+        self.marked.clear();
+        self.edges.clear();
+        self.entries.clear();
+        self.dead_ends.clear();
+        (self.all_marks, self.is_opaque) = (Marks::default(), false);
     }
 
-    pub fn notable(&self) -> impl DoubleEndedIterator<Item = (InstId, &Inst)> {
-        self.notable.iter().map(|&id| (id, &self[id]))
-    }
-
-    /// Lists the instructions whose opcode is marked in `wanted`.
-    pub fn find_notable(&mut self, wanted: &[bool; Op::COUNT]) {
-        self.notable.resize(self.insts.len() + 1, InstId(0));
-        let mut count = 0;
-        // No branch: about one instruction in ten is notable, and which is unpredictable.
-        for (inst, id) in self.insts.iter().zip(0..) {
-            self.notable[count] = InstId(id);
-            count += usize::from(wanted[inst.op().index()] | inst.reads_scratch_base());
+    /// Decodes and appends the instructions of `code` that start before the offset `stop`, and
+    /// returns their size. Every byte of an object passes through this loop.
+    pub fn append(&mut self, code: &[u8], stop: usize, table: &MarkTable) -> usize {
+        let (base, mut offset) = (self.code.len(), 0);
+        let mut slots = [(0, Shape::UNKNOWN); 64];
+        while offset < stop {
+            let (group, first) = ((base + offset) / GROUP_SIZE, self.end());
+            let group_stop = stop.min((group + 1) * GROUP_SIZE - base);
+            // Findings gather in registers. A store whose address depends on the instruction would hold
+            // up the next one's load wherever speculative store bypass is off, as in many virtual machines.
+            let (mut count, mut starts, mut marked) = (0, 0_u64, 0_u64);
+            while offset < group_stop {
+                let shape = match code.get(offset..offset + 16).and_then(<[u8]>::first_chunk) {
+                    Some(bytes) => Shape::of(bytes),
+                    None => shape_near_end(&code[offset..]),
+                };
+                slots[count % 64] = ((base + offset) as u32, shape);
+                starts |= 1 << ((base + offset) / 4 % 64);
+                marked |= u64::from(table.get(shape) != Marks::default()) << count;
+                (offset, count) = (offset + shape.size(), count + 1);
+            }
+            self.slots.extend_from_slice(&slots[..count]);
+            self.starts.resize(group + 1, (0, first));
+            self.starts[group].0 |= starts;
+            while marked != 0 {
+                let index = marked.trailing_zeros();
+                let marks = table.get(slots[index as usize].1);
+                self.marked.push((InstId(first.0 + index), marks));
+                (self.all_marks, marked) = (self.all_marks | marks, marked & (marked - 1));
+            }
         }
-        self.notable.truncate(count);
+        self.code.extend_from_slice(&code[..offset]);
+        offset
+    }
+
+    /// Appends one instruction.
+    pub fn push(&mut self, inst: &Inst, table: &MarkTable) {
+        let marks = table.get(inst.shape());
+        self.marked.extend((marks != Marks::default()).then_some((self.end(), marks)));
+        self.all_marks = self.all_marks | marks;
+        self.slots.push((self.code.len() as u32, inst.shape()));
+        inst.words().iter().for_each(|word| self.code.extend_from_slice(&word.to_le_bytes()));
+    }
+
+    /// The id that the next instruction would get.
+    pub fn end(&self) -> InstId {
+        InstId(self.slots.len() as u32)
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = InstId> + use<> {
+        (0..self.end().0).map(InstId)
+    }
+
+    #[inline]
+    pub fn inst(&self, id: InstId) -> Inst {
+        let (offset, shape) = self.slots[id.index()];
+        Inst::with_shape(&window(&self.code[offset as usize..]), shape)
+    }
+
+    pub fn op(&self, id: InstId) -> Op {
+        self.slots[id.index()].1.op()
+    }
+
+    pub fn flow(&self, id: InstId) -> Flow {
+        self.op(id).info().flow
+    }
+
+    /// The bytes that the instruction takes, counted from the stream's start.
+    pub fn span(&self, id: InstId) -> std::ops::Range<u32> {
+        let (offset, shape) = self.slots[id.index()];
+        offset..offset + shape.size() as u32
+    }
+
+    /// The decoded instruction that starts this many bytes into the stream.
+    pub fn starting_at(&self, offset: u32) -> Option<InstId> {
+        let &(starts, first) = self.starts.get(offset as usize / GROUP_SIZE)?;
+        let bit = 1 << (offset / 4 % 64);
+        (offset % 4 == 0 && starts & bit != 0)
+            .then(|| InstId(first.0 + (starts & (bit - 1)).count_ones()))
+    }
+
+    pub fn has(&self, marks: Marks) -> bool {
+        self.all_marks.meets(marks)
+    }
+
+    /// The instructions that have any of `marks`.
+    pub fn marked(&self, marks: Marks) -> impl DoubleEndedIterator<Item = InstId> {
+        let candidates = if self.has(marks) { &self.marked[..] } else { &[] };
+        candidates.iter().filter(move |(_, own)| own.meets(marks)).map(|&(id, _)| id)
     }
 
     /// Call after a change to `edges` or `entries`.
     pub fn count_arrivals(&mut self) {
         self.arrivals.clear();
-        self.arrivals.resize(self.insts.len(), 0);
+        self.arrivals.resize(self.slots.len(), 0);
         let entries =
             self.entries.iter().filter(|(_, entry)| *entry > Entry::Local).map(|&(id, _)| (id, 2));
         for (id, count) in self.edges.iter().map(|&(_, to)| (to, 1)).chain(entries) {
@@ -87,13 +169,13 @@ impl Stream {
 
     /// The next instruction in memory, if execution can go on to it.
     pub fn fall_through(&self, id: InstId) -> Option<InstId> {
-        let goes_on = self[id].info().flow.continues() && id.next().index() < self.insts.len();
+        let goes_on = self.flow(id).continues() && id.next().index() < self.slots.len();
         (goes_on && self.dead_ends.binary_search(&id).is_err()).then(|| id.next())
     }
 
     /// Whether execution can go from here to code that the stream does not show.
     pub fn leaves(&self, id: InstId) -> bool {
-        match self[id].info().flow {
+        match self.flow(id) {
             Flow::End => false,
             Flow::Call | Flow::CallIndirect => true,
             Flow::Next => self.fall_through(id).is_none(),
@@ -113,7 +195,7 @@ impl Stream {
     /// The instruction that always runs next and is reached no other way. A branch into or out of
     /// a trampoline does not break such a line.
     pub fn next_in_line(&self, id: InstId) -> Option<InstId> {
-        match self[id].info().flow {
+        match self.flow(id) {
             Flow::Next => self.fall_through(id).filter(|&next| !self.is_label(next)),
             Flow::Branch => self
                 .target(id)
@@ -127,7 +209,15 @@ impl Stream {
         const FILLER: usize = 4;
         let before = (0..id.0).rev().map(InstId).take(FILLER + 1);
         let mut real =
-            before.skip_while(|&before| self[before].op() == Op::S_NOP && !self.is_label(before));
+            before.skip_while(|&before| self.op(before) == Op::S_NOP && !self.is_label(before));
         real.next().map_or(id.0 != 0, |last| self.fall_through(last).is_some())
     }
+}
+
+/// An instruction that the end of `code` cuts off does not decode.
+#[cold]
+fn shape_near_end(code: &[u8]) -> Shape {
+    Some(Shape::of(&window(code)))
+        .filter(|shape| shape.size() <= code.len())
+        .unwrap_or(Shape::UNKNOWN)
 }

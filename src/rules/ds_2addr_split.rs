@@ -9,7 +9,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::{Field, Modifier, Op};
-use crate::patch::{Arg, Patch, Reason, Sequence, Site, Vgprs, emit};
+use crate::patch::{Arg, INVALID_OPERAND, Patch, Reason, Sequence, Site, Vgprs, emit};
 
 pub static RULE: Rule = Rule {
     id: "ds-2addr-split",
@@ -127,9 +127,16 @@ impl Half {
                 self.address
             );
         }
-        let args: Vec<_> =
-            [self.result, Some(address), self.data].into_iter().flatten().map(Arg::from).collect();
-        code.emit(self.op, &args, &[(Modifier::Offset, self.offset & MAX_OFFSET)]);
+        let offset = [(Modifier::Offset, self.offset & MAX_OFFSET)];
+        match (self.result, self.data) {
+            (Some(result), Some(data)) => {
+                code.emit(self.op, &[result, address, data].map(Arg::from), &offset)
+            }
+            (Some(result), None) => code.emit(self.op, &[result, address].map(Arg::from), &offset),
+            (None, data) => {
+                code.emit(self.op, &[address, data.ok_or(INVALID_OPERAND)?].map(Arg::from), &offset)
+            }
+        }
         Ok(())
     }
 }

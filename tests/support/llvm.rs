@@ -36,12 +36,16 @@ pub fn mc() -> Command {
 
 /// Assembles and links a code object. The macros of `tests/lit/kernel.inc` are available.
 pub fn code_object(source: &str) -> Vec<u8> {
+    linked_with(&["-shared"], source)
+}
+
+pub fn linked_with(linker_options: &[&str], source: &str) -> Vec<u8> {
     let macros = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lit/kernel.inc");
     let source = format!(".include {macros:?}\n{source}\n");
     let dir = tempfile::tempdir().unwrap();
     let (object, linked) = (dir.path().join("t.o"), dir.path().join("t.co"));
     stdout_of(mc().args(["-filetype=obj", "-o"]).arg(&object), source.as_bytes());
-    stdout_of(command("ld.lld").arg("-shared").arg(&object).arg("-o").arg(&linked), &[]);
+    stdout_of(command("ld.lld").args(linker_options).arg(&object).arg("-o").arg(&linked), &[]);
     std::fs::read(linked).unwrap()
 }
 

@@ -5,7 +5,7 @@ use super::moved::{Hop, HopId, Moved};
 use super::{BRANCH_SIZE, reaches};
 use crate::address::Address;
 use crate::elf::CodeObject;
-use crate::inst::{Inst, Op};
+use crate::inst::{Inst, Op, Shape};
 use crate::pipeline::examine::Finding;
 use crate::program::ReferenceKind;
 use std::collections::HashMap;
@@ -18,7 +18,7 @@ const MAX_ROUNDS: usize = 32;
 pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<(Address, bool)> {
     let spacing = reach / 4;
     let idioms = finding.references.iter().filter_map(|reference| match &reference.kind {
-        ReferenceKind::Idiom(idiom) => Some(reference.at..idiom.high.unwrap_or(idiom.low).0 + 4),
+        ReferenceKind::Idiom(idiom) => Some(reference.at..idiom.last + 4),
         _ => None,
     });
     let mut spans: Vec<_> = idioms.chain(finding.inseparable.iter().cloned()).collect();
@@ -32,7 +32,7 @@ pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<
         while address < extent.end {
             let old = Inst::decode(object.code_at(address))
                 .filter(|inst| address + inst.size() <= extent.end);
-            let old = old.unwrap_or(Inst::unknown(0));
+            let old = old.unwrap_or(Inst::with_shape(&[0; 16], Shape::UNKNOWN));
             let edit = edits.next_if(|edit| edit.at <= address);
             let first = edit.map_or(old, |edit| edit.code[0]);
             weight += edit.map_or(old.size(), |edit| edit.size() + 2 * BRANCH_SIZE);

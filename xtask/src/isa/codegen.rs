@@ -185,10 +185,11 @@ fn write_formats(out: &mut String, families: &[Family], opcodes: &[Opcode]) -> R
         };
         writeln!(
             out,
-            "    Format {{ dwords: {}, opcode: {}, first_slot: {}, sources: {:#x}, \
+            "    Format {{ dwords: {}, opcode: {}, opcode_mask: {:#x}, first_slot: {}, sources: {:#x}, \
              vector_sources: {:#x}, literal_dwords: {}, partner: {} }},",
             family.dwords,
             run_of(&opcode),
+            opcode.mask() >> opcode.0[0],
             slots.len(),
             top_bits(&["any", "scalar"]),
             top_bits(&["any"]),
@@ -207,6 +208,29 @@ fn write_formats(out: &mut String, families: &[Family], opcodes: &[Opcode]) -> R
     }
     writeln!(out, "];")?;
     write_array(out, "SLOTS", "u16", &slots)?;
+
+    let used_sources = |opcode: &Opcode| {
+        let family =
+            families.iter().position(|family| family.name == opcode.family).unwrap_or_default();
+        let sources =
+            opcode.operands.iter().filter(|operand| !matches!(&*operand.kind, "imm" | "hex"));
+        // Every Y half has a first source, and no other that can be a constant.
+        let y_source = families
+            .get(family + 1)
+            .filter(|_| families[family].half.as_deref() == Some("x"))
+            .and_then(|y| y.field("src0"));
+        let fields =
+            sources.filter_map(|operand| families[family].field(&operand.field)).chain(y_source);
+        fields
+            .filter(|field| matches!(&*field.kind, "any" | "scalar"))
+            .fold(0, |mask, field| mask | 1_u128 << field.bits.0[7]) as usize
+    };
+    write_array(
+        out,
+        "USED_SOURCES",
+        "u64",
+        &[0].into_iter().chain(opcodes.iter().map(used_sources)).collect::<Vec<_>>(),
+    )?;
 
     let family_of = |top: u128| {
         let fits = |(_, f): &(usize, &Family)| f.prefix.len() <= 9 && f.matches(top << 23);

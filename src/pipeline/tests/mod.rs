@@ -1,0 +1,12 @@
+//! Tests that need the pipeline's insides: a shorter branch, or an output to damage.
+
+mod seeded_faults;
+mod shrunk_reach;
+
+#[path = "../../../tests/support/loader.rs"]
+#[allow(dead_code)]
+mod loader;
+#[path = "../../../tests/support/tracer.rs"]
+mod tracer;
+
+use crate::test_llvm as llvm;

@@ -1,0 +1,42 @@
+// The cluster barrier's answer is read: at once, round a loop, or perhaps by a caller.
+// RUN: %build
+// RUN: %refuse()
+// RUN: FileCheck %s < %t.log
+// CHECK:      error: at_once at 0x{{[0-9a-f]+}}: s_barrier_signal_isfirst -3
+// CHECK-NEXT:   barrier-isfirst: the code reads which wave
+// CHECK-NEXT:   help: {{.*}}mode `always`
+// CHECK-NEXT: error: round_a_loop at
+// CHECK:      error: by_a_caller at
+// CHECK:      3 sites cannot be rewritten; nothing was written
+
+// RUN: %rewrite(--rule barrier-isfirst=always)
+// RUN: %listing | FileCheck %s --check-prefix=ALWAYS --implicit-check-not=isfirst
+// RUN: grep 'warning: .* SCC is read' %t.log | count 3
+// ALWAYS-COUNT-3: s_barrier_signal -3
+
+// RUN: %rewrite(--on-failure trap)
+// RUN: %listing | FileCheck %s --check-prefix=TRAP --implicit-check-not=isfirst
+// RUN: grep 'warning: .* became a trap' %t.log | count 3
+// TRAP-COUNT-3: s_trap 2
+
+.include "kernel.inc"
+
+KERNEL at_once
+  s_barrier_signal_isfirst -3
+  s_wait_kmcnt 0
+  s_cselect_b32 s2, 1, 0
+  s_endpgm
+END_KERNEL at_once
+
+KERNEL round_a_loop
+1:
+  s_cselect_b32 s2, 1, 0
+  s_barrier_signal_isfirst -3
+  s_cbranch_vccz 1b
+  s_endpgm
+END_KERNEL round_a_loop
+
+FUNCTION by_a_caller
+  s_barrier_signal_isfirst -3
+  s_set_pc_i64 s[30:31]
+END_FUNCTION by_a_caller

@@ -1,0 +1,129 @@
+//! Kernels that have to declare more registers.
+
+use crate::rewritten;
+use crate::support::llvm::{code_object, disassemble};
+use crate::support::loader::load;
+use crate::support::{inspect, metadata};
+use hotswap::{Error, Options};
+
+const NEEDS_A_VGPR: &str = "ds_store_addtid_b32 v7";
+
+fn counts(vgprs: u32, sgprs: u32, workgroup: u32) -> String {
+    format!(".vgpr_count: {vgprs}, .sgpr_count: {sgprs}, .max_flat_workgroup_size: {workgroup}")
+}
+
+fn all_live(vgprs: u32, workgroup: u32) -> Vec<u8> {
+    let note = metadata(&[("k", &counts(vgprs, 10, workgroup))]);
+    code_object(&format!(
+        "KERNEL k\n{NEEDS_A_VGPR}\nREAD_VGPRS 0, {}\ns_endpgm\nEND_KERNEL k, {vgprs}\n{note}",
+        vgprs - 1
+    ))
+}
+
+/// The values of one metadata key, as LLVM reads them through the section and through the segment.
+fn declared(file: &[u8], key: &str) -> Vec<u32> {
+    let notes = inspect("llvm-readelf", &["--notes"], file);
+    let elf = goblin::elf::Elf::parse(file).unwrap();
+    let descs = |notes: Option<goblin::elf::note::NoteIterator>| {
+        notes.unwrap().map(|note| note.unwrap().desc.to_vec()).collect::<Vec<_>>()
+    };
+    assert_eq!(descs(elf.iter_note_headers(file)), descs(elf.iter_note_sections(file, None)));
+    notes.lines().filter_map(|line| line.split_once(key)?.1.trim().parse().ok()).collect()
+}
+
+#[test]
+fn the_rest_of_the_granule_costs_nothing() {
+    let (output, report) = rewritten(&all_live(20, 1024), &Options::new());
+    assert_eq!((load(&output).vgprs("k"), declared(&output, ".vgpr_count:")), (32, vec![21]));
+    assert_eq!(
+        (report.growth()[0].vgprs(), report.growth()[0].waves_per_simd()),
+        ((20, 21), (16, 16))
+    );
+    assert!(report.warnings().is_empty());
+}
+
+#[test]
+fn growth_that_costs_occupancy_is_reported() {
+    let (output, report) = rewritten(&all_live(128, 512), &Options::new());
+    assert_eq!((load(&output).vgprs("k"), declared(&output, ".vgpr_count:")), (144, vec![129]));
+    assert_eq!((report.growth()[0].kernel(), report.growth()[0].waves_per_simd()), ("k", (8, 7)));
+    assert!(report.warnings()[0].message().contains("7 waves fit on a SIMD instead of 8"));
+}
+
+#[test]
+fn the_largest_workgroup_must_still_launch() {
+    for (vgprs, workgroup) in [(128, 1024), (256, 512)] {
+        assert!(matches!(
+            hotswap::rewrite(&all_live(vgprs, workgroup), &Options::new()),
+            Err(Error::Unfixable(_))
+        ));
+    }
+}
+
+#[test]
+fn a_count_that_needs_another_byte_moves_the_note() {
+    for vgprs in [127, 255, 256] {
+        let input = all_live(vgprs, 256);
+        let (output, _) = rewritten(&input, &Options::new());
+        assert_eq!(declared(&output, ".vgpr_count:"), [vgprs + 1]);
+        let other_lines = |file| {
+            inspect("llvm-readelf", &["--notes"], file)
+                .lines()
+                .filter(|line| line.contains(": ") && !line.contains("vgpr"))
+                .collect::<String>()
+        };
+        assert_eq!(other_lines(&output), other_lines(&input));
+    }
+}
+
+#[test]
+fn a_dead_register_serves_when_all_are_declared() {
+    let note = metadata(&[("k", &counts(1024, 106, 128))]);
+    let input = code_object(&format!(
+        "KERNEL k\n{NEEDS_A_VGPR}\nv_mov_b32 v200, 0\nREAD_VGPRS 0, 255\ns_endpgm\nEND_KERNEL k, 1024\n{note}"
+    ));
+    let (output, report) = rewritten(&input, &Options::new());
+    assert!(
+        disassemble(&output).iter().any(|(_, text)| text.starts_with("v_mbcnt_lo_u32_b32 v200,"))
+    );
+    assert!(report.growth().is_empty());
+}
+
+#[test]
+fn a_shared_function_charges_every_kernel_that_reaches_it() {
+    let address =
+        |name| format!("s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], {name}@rel64+4\n");
+    let call = "s_swap_pc_i64 s[30:31], s[4:5]";
+    let kernel = |name, body: String, vgprs| {
+        format!("KERNEL {name}\n{body}\ns_endpgm\nEND_KERNEL {name}, {vgprs}\n")
+    };
+    let source = [
+        format!(
+            "FUNCTION shared\n{NEEDS_A_VGPR}\ntensor_load_to_lds s[8:11], s[12:19]\ns_set_pc_i64 s[30:31]\nEND_FUNCTION shared\n"
+        ),
+        format!("FUNCTION middle\n{}s_set_pc_i64 s[4:5]\nEND_FUNCTION middle\n", address("shared")),
+        kernel("direct", address("middle") + call, 16),
+        kernel("indirect", format!("s_load_b64 s[4:5], s[0:1]\n{call}"), 48),
+        kernel("apart", String::new(), 16),
+        ".data\n.quad shared\n".into(),
+        metadata(&[
+            ("direct", &counts(16, 34, 256)),
+            ("indirect", &counts(48, 40, 256)),
+            ("apart", &counts(16, 4, 256)),
+        ]),
+    ];
+    let (output, _) = rewritten(&code_object(&source.concat()), &Options::new());
+    assert_eq!(["direct", "indirect", "apart"].map(|name| load(&output).vgprs(name)), [64, 64, 16]);
+    assert_eq!(declared(&output, ".vgpr_count:"), [49, 49, 16]);
+    // s40, and VCC.
+    assert_eq!(declared(&output, ".sgpr_count:"), [43, 43, 4]);
+}
+
+#[test]
+fn a_kernel_of_size_zero_still_owns_its_code() {
+    let input = code_object(&format!(
+        "KERNEL k\nEND_KERNEL k, 16\n{NEEDS_A_VGPR}\nREAD_VGPRS 0, 15\ns_endpgm"
+    ));
+    let (output, report) = rewritten(&input, &Options::new());
+    assert_eq!((load(&output).vgprs("k"), report.sites()[0].function()), (32, "k"));
+}

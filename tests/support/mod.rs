@@ -1,0 +1,39 @@
+//! Judges of our output that are independent of the rewriter.
+
+// Each test binary uses its own part of this.
+#![allow(dead_code)]
+
+pub mod llvm;
+pub mod loader;
+pub mod tracer;
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/fixtures/{name}.co", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+pub const FIXTURES: [&str; 5] = ["calls", "gemm_fp8", "gemm_fp8_banks", "in_place", "wmma"];
+
+/// A metadata note for kernels given as (name, the rest of its fields).
+pub fn metadata(kernels: &[(&str, &str)]) -> String {
+    let record = |(name, fields): &(&str, &str)| {
+        format!(
+            "  - {{.name: {name}, .symbol: {name}.kd, .wavefront_size: 32, .kernarg_segment_size: 0, \
+             .kernarg_segment_align: 4, .group_segment_fixed_size: 0, .private_segment_fixed_size: 0, {fields}}}\n"
+        )
+    };
+    let records: String = kernels.iter().map(record).collect();
+    format!(
+        ".amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.kernels:\n{records}.end_amdgpu_metadata\n"
+    )
+}
+
+/// What an LLVM tool prints about a file; it must print no warning.
+pub fn inspect(program: &str, arguments: &[&str], file: &[u8]) -> String {
+    let output = llvm::run_with_input(llvm::command(program).args(arguments).arg("-"), file);
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
