@@ -12,6 +12,11 @@ impl Address {
         Address(self.0.wrapping_add_signed(distance))
     }
 
+    /// Whether an instruction can start here.
+    pub fn is_dword_aligned(self) -> bool {
+        self.0.is_multiple_of(4)
+    }
+
     pub fn align_up(self, alignment: u64) -> Address {
         Address(self.0.wrapping_add(self.0.wrapping_neg() % alignment))
     }

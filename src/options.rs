@@ -72,12 +72,14 @@ impl Default for Options {
             placement: Placement::default(),
             entry_trampolines: false,
             on_failure: OnFailure::default(),
-            branch_reach: 1 << 17,
+            branch_reach: Self::FULL_REACH,
         }
     }
 }
 
 impl Options {
+    pub(crate) const FULL_REACH: u32 = 1 << 17;
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

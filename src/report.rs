@@ -37,11 +37,11 @@ impl Report {
 
     /// Where the input's instruction at `address` is in the output, or where its replacement begins.
     pub fn new_address(&self, address: u64) -> u64 {
-        let earlier = &self.address_map
-            [..self.address_map.partition_point(|range| range.old.start <= address)];
-        match earlier.last().filter(|range| range.old.contains(&address)) {
-            Some(range) if range.is_replaced => range.new.start,
-            Some(range) => range.new.start + (address - range.old.start),
+        let earlier =
+            &self.address_map[..self.address_map.partition_point(|range| range.old <= address)];
+        match earlier.last().filter(|range| range.input().contains(&address)) {
+            Some(range) if range.is_replaced => range.new,
+            Some(range) => range.new + (address - range.old),
             None => address,
         }
     }
@@ -176,20 +176,22 @@ impl KernelGrowth {
 /// A run of the input's code and where it went.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MappedRange {
-    pub(crate) old: std::ops::Range<u64>,
-    pub(crate) new: std::ops::Range<u64>,
+    pub(crate) old: u64,
+    pub(crate) new: u64,
+    pub(crate) old_size: u32,
+    pub(crate) new_size: u32,
     pub(crate) is_replaced: bool,
 }
 
 impl MappedRange {
     /// Its addresses in the input.
     pub fn input(&self) -> std::ops::Range<u64> {
-        self.old.clone()
+        self.old..self.old + u64::from(self.old_size)
     }
 
     /// Its addresses in the output.
     pub fn output(&self) -> std::ops::Range<u64> {
-        self.new.clone()
+        self.new..self.new + u64::from(self.new_size)
     }
 
     /// Whether other instructions stand for it. If not, it was copied, and only distances changed.

@@ -105,7 +105,7 @@ pub fn read_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
                 .ok_or_else(|| bad("is not loaded"))?;
             let descriptor = Descriptor(*bytes);
             let entry = address.offset(descriptor.entry_distance());
-            if object.code_section_at(entry).is_none() || entry.0 % 4 != 0 {
+            if object.code_section_at(entry).is_none() || !entry.is_dword_aligned() {
                 return Err(bad("does not point at code"));
             }
             seen.insert(address);

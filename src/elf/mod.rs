@@ -166,7 +166,7 @@ impl<'a> CodeObject<'a> {
             {
                 return Err(malformed(format!("no segment loads the code of section {index}")));
             }
-            if address.0 % 4 != 0 {
+            if !address.is_dword_aligned() {
                 return Err(malformed(format!(
                     "the code of section {index} is not 4-byte aligned"
                 )));

@@ -2,10 +2,8 @@
 //! leave bits at zero that LLVM takes for constants, and the hardware runs them.
 
 use super::operand::code;
-use super::tables::{
-    DWORDS_BY_PREFIX, FORMAT_BY_PREFIX, FORMATS, IRREGULAR, LONG_PREFIXES, SLOTS, USED_SOURCES,
-};
-use super::{DPP, Field, Format, Inst, Kind, Op};
+use super::tables::{BY_PREFIX, IRREGULAR, LITERAL_SOURCES, LONG_PREFIXES, SOURCE_STARTS};
+use super::{DPP, Field, Inst, Kind, Op};
 
 /// All that decoding finds out. It fits a register, which an `Inst` does not.
 #[derive(Clone, Copy)]
@@ -24,35 +22,33 @@ impl Shape {
         Shape { op, dwords, reads_scratch_base: false }
     }
 
-    /// Most instructions have the length that their prefix gives. That look-up is kept apart from
-    /// the rest, since the next instruction's address waits for it.
+    /// `UNKNOWN` also if the instruction is longer than `available` bytes.
+    ///
+    /// The next instruction's address waits for this length, so the usual case takes one table
+    /// look-up and no branch that depends on the instruction, not even for a literal.
     #[inline(always)]
-    pub fn of(bytes: &[u8; 16]) -> Shape {
+    pub fn of(bytes: &[u8; 16], available: usize) -> Shape {
+        const FIRST_ODD_CODE: u32 = 209;
         let low = u128::from_le_bytes(*bytes) as u64;
-        let prefix = (low as u32 >> 23) as usize;
-        let Some(format) = FORMATS.get(usize::from(FORMAT_BY_PREFIX[prefix])) else {
-            return Shape::UNKNOWN;
-        };
-        let number = low as u32 >> (format.opcode.low % 32) & u32::from(format.opcode_mask);
-        let slot = SLOTS[usize::from(format.first_slot) + number as usize];
-        // Only source codes 192 to 255 can add a trailer or be invalid.
-        let high_codes = low & low << 1 & !(low >> 1 & format.vector_sources) & format.sources;
-        if high_codes | u64::from(slot & IRREGULAR) == 0 {
-            return Shape::plain(Op(slot), DWORDS_BY_PREFIX[prefix]);
+        let lookup = &BY_PREFIX[(low as u32 >> 23) as usize];
+        let literals = scalar_codes_from(code::LITERAL, low) & lookup.sources;
+        let slot = lookup.slot((low as u32).wrapping_shr(lookup.opcode_shift.into()));
+        let shape = Shape::plain(Op(slot), lookup.dwords + u8::from(literals != 0));
+
+        let allowed = literals & LITERAL_SOURCES[usize::from(slot) % LITERAL_SOURCES.len()];
+        let odd = scalar_codes_from(FIRST_ODD_CODE, low) & lookup.sources & !allowed;
+        if odd | u64::from(slot & IRREGULAR) == 0 && shape.size() <= available {
+            shape
+        } else {
+            Shape::of_unusual(bytes, Op(slot & !IRREGULAR), available)
         }
-        // Next most common: one source that is a negative integer, a float or a literal.
-        if slot & IRREGULAR == 0
-            && high_codes.is_power_of_two()
-            && high_codes & USED_SOURCES[usize::from(slot)] != 0
-        {
-            let source = (low >> (high_codes.trailing_zeros() - 7)) as u8;
-            let is_literal = (u32::from(source) == code::LITERAL) & (format.literal_dwords != 0);
-            if is_literal | matches!(source, 0..=208 | 240..=248) {
-                return Shape::plain(Op(slot), format.dwords + u8::from(is_literal));
-            }
-        }
-        Inst::irregular(u128::from_le_bytes(*bytes), Op(slot & !IRREGULAR), format)
-            .unwrap_or(Shape::UNKNOWN)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn of_unusual(bytes: &[u8; 16], op: Op, available: usize) -> Shape {
+        let shape = Inst::shape_by_operands(u128::from_le_bytes(*bytes), op);
+        shape.filter(|shape| shape.size() <= available).unwrap_or(Shape::UNKNOWN)
     }
 
     pub fn op(self) -> Op {
@@ -70,11 +66,11 @@ impl Shape {
 
 impl Inst {
     /// Decodes the instruction at the start of `bytes`. `None` if there is none, or it is cut off.
+    #[inline]
     pub fn decode(bytes: &[u8]) -> Option<Inst> {
         let window = window(bytes);
-        let shape = Shape::of(&window);
-        (shape.op != Op::UNKNOWN && shape.size() <= bytes.len())
-            .then(|| Inst::with_shape(&window, shape))
+        let shape = Shape::of(&window, bytes.len());
+        (shape.op != Op::UNKNOWN).then(|| Inst::with_shape(&window, shape))
     }
 
     /// `shape` must be that of `bytes`, or `Shape::UNKNOWN`.
@@ -95,19 +91,19 @@ impl Inst {
         Inst::decode(&encoding.to_le_bytes())
     }
 
-    #[inline(never)]
-    fn irregular(encoding: u128, op: Op, format: &Format) -> Option<Shape> {
-        let (op, format) =
-            scaled(encoding).map_or((op, format), |op| (op, op.info().family.format()));
+    fn shape_by_operands(encoding: u128, op: Op) -> Option<Shape> {
+        let op = scaled(encoding).unwrap_or(op);
+        let format = op.info().family.format();
         // Opcode 0 of VOP2 is `v_illegal` only in an all-zero dword.
         if op == Op::UNKNOWN || (op == Op::V_ILLEGAL && encoding as u32 != 0) {
             return None;
         }
-        let mut shape = Shape::plain(op, format.dwords);
+        let mut shape = Shape::plain(op, format.lookup.dwords);
         let inst = Inst::with_shape(&encoding.to_le_bytes(), shape);
         let second = inst.partner().map_or(&[][..], |op| op.info().operands);
 
-        let (mut literal_dwords, mut has_dpp, mut unused_sources) = (0, false, format.sources);
+        let (mut literal_dwords, mut has_dpp, mut unused_sources) =
+            (0, false, format.lookup.sources);
         for operand in op.info().operands.iter().chain(second) {
             unused_sources &= !(operand.bits.mask() as u64);
             let wanted = match inst.get(operand.bits) {
@@ -134,9 +130,7 @@ impl Inst {
             }
             literal_dwords = wanted;
         }
-        if (has_dpp && literal_dwords != 0)
-            || marks_trailer(encoding as u64, unused_sources, format)
-        {
+        if (has_dpp && literal_dwords != 0) || marks_trailer(encoding as u64, unused_sources) {
             return None;
         }
         shape.dwords += literal_dwords + u8::from(has_dpp);
@@ -165,20 +159,19 @@ fn scaled(encoding: u128) -> Option<Op> {
 
 /// Whether one of `sources` asks for a trailer. In a field that the opcode does not use, nobody
 /// knows if the hardware would fetch one, so the instruction's length is unknown.
-fn marks_trailer(low: u64, mut sources: u64, format: &Format) -> bool {
-    while sources != 0 {
-        let top_bit = sources.trailing_zeros();
-        let mask = if format.vector_sources >> top_bit & 1 == 1 { 511 } else { 255 };
-        let source = (low >> (top_bit - 7)) as u32 & mask;
-        if let code::DPP8
-        | code::DPP8_FETCH_INACTIVE
-        | code::DPP16
-        | code::LITERAL64
-        | code::LITERAL = source
-        {
-            return true;
-        }
-        sources &= sources - 1;
-    }
-    false
+fn marks_trailer(low: u64, sources: u64) -> bool {
+    let holds =
+        |code: u32| scalar_codes_from(code, low) & !scalar_codes_from(code + 1, low) & sources != 0;
+    [code::DPP8, code::DPP8_FETCH_INACTIVE, code::DPP16, code::LITERAL64, code::LITERAL]
+        .into_iter()
+        .any(holds)
+}
+
+/// Tests every place where some family has a source, all at once, for a code from `least` to 255.
+/// Bit 7 of a place answers for an 8-bit field, and bit 8 for a 9-bit one, which may name a VGPR.
+#[inline(always)]
+fn scalar_codes_from(least: u32, low: u64) -> u64 {
+    let carries = (low & (SOURCE_STARTS * 0x7f)) + SOURCE_STARTS * u64::from(256 - least);
+    let in_range = carries & low & (SOURCE_STARTS << 7);
+    in_range | in_range << 1 & !low
 }

@@ -29,6 +29,11 @@ impl Inst {
         Inst { words, op, dwords: 1, reads_scratch_base: false }
     }
 
+    /// The trap at which the ROCm handler stops the wave for good.
+    pub fn fatal_trap() -> Inst {
+        Inst::sopp(Op::S_TRAP, 2)
+    }
+
     pub fn v_nop() -> Inst {
         let words = [Op::V_NOP.info().template as u32, 0, 0, 0];
         Inst { words, op: Op::V_NOP, dwords: 1, reads_scratch_base: false }
@@ -132,7 +137,7 @@ impl Builder {
 
     /// Appends a literal and returns `mark`, unless another trailer is already there.
     fn trail(&mut self, literal: u64, mark: u32) -> Option<u32> {
-        let start = 32 * u32::from(self.op.info().family.format().dwords);
+        let start = 32 * u32::from(self.op.info().family.format().lookup.dwords);
         let bits = self.bits & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
         if self.has_trailer && bits != self.bits {
             return None;

@@ -253,16 +253,32 @@ impl Bits {
     }
 }
 
-pub struct Format {
-    pub dwords: u8,
-    pub opcode: Bits,
-    /// The largest opcode number.
-    pub opcode_mask: u16,
-    pub first_slot: u16,
-    /// Bit 7 of each source field.
+/// What the first nine bits of an instruction tell.
+#[derive(Clone, Copy)]
+pub struct Lookup {
+    /// The top bit of each source field.
     pub sources: u64,
-    /// Bit 7 of each source field that has nine bits.
-    pub vector_sources: u64,
+    pub first_slot: u16,
+    pub opcode_mask: u16,
+    pub opcode_shift: u8,
+    /// The length without a trailer.
+    pub dwords: u8,
+}
+
+impl Lookup {
+    pub(super) const NONE: Lookup =
+        Lookup { sources: 0, first_slot: 0, opcode_mask: 0, opcode_shift: 0, dwords: 1 };
+
+    /// `shifted` has the opcode at the bottom.
+    pub(super) fn slot(&self, shifted: u32) -> u16 {
+        SLOTS[(usize::from(self.first_slot) + usize::from(shifted as u16 & self.opcode_mask))
+            % SLOTS.len()]
+    }
+}
+
+pub struct Format {
+    pub lookup: Lookup,
+    pub opcode: Bits,
     /// The longest literal that a source may ask for.
     pub literal_dwords: u8,
     pub partner: Option<Family>,
@@ -270,8 +286,7 @@ pub struct Format {
 
 impl Format {
     pub(super) fn op(&self, encoding: u128) -> Op {
-        let number = (encoding >> self.opcode.low) as u32 & self.opcode.max();
-        Op(SLOTS[usize::from(self.first_slot) + number as usize] & !IRREGULAR)
+        Op(self.lookup.slot((encoding >> self.opcode.low) as u32) & !IRREGULAR)
     }
 }
 

@@ -78,7 +78,7 @@ impl Inst {
 
     /// The dword after the fixed part: a literal, or DPP controls.
     fn trailer(&self, index: usize) -> u32 {
-        let fixed = usize::from(self.info().family.format().dwords);
+        let fixed = usize::from(self.info().family.format().lookup.dwords);
         self.words.get(fixed + index).copied().unwrap_or(0)
     }
 }

@@ -159,7 +159,7 @@ impl Inst {
 
     pub(super) fn dpp_code(&self) -> Option<u32> {
         let info = self.info();
-        if info.flags & super::DPP == 0 || self.dwords == info.family.format().dwords {
+        if info.flags & super::DPP == 0 || self.dwords == info.family.format().lookup.dwords {
             return None;
         }
         let source = self.get(info.operand(Field::Src0)?.bits);

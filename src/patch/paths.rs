@@ -2,7 +2,7 @@
 
 use super::{Site, Vgprs};
 use crate::analysis::Banks;
-use crate::inst::{Inst, Op, OperandInfo};
+use crate::inst::{Flow, Inst, Op, OperandInfo};
 use crate::program::InstId;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -24,37 +24,46 @@ impl Site<'_> {
     /// it ends that path. `None` stands for code that cannot be seen, as after a return.
     /// What other rules have appended is shown; unconditional branches are not.
     pub fn walk(&self, mut visit: impl FnMut(Option<Step>, u8) -> ControlFlow<(), u8>) {
-        let (analysis, stream) = (self.analysis(), self.analysis().stream);
         let (mut pending, mut seen) = (Vec::new(), BTreeSet::new());
-        let mut follow =
-            |mut id: InstId, mut count: u8, mut is_site: bool, pending: &mut Vec<_>| loop {
-                let (inst, banks) = (&stream.inst(id), analysis.banks(id));
-                let own = (!is_site && inst.op() != Op::S_BRANCH).then_some(inst);
-                for inst in own
-                    .into_iter()
-                    .chain(self.context.appended.get(id.index()).into_iter().flatten())
-                {
-                    count = visit(Some(Step { inst, banks }), count)?;
-                }
-                if stream.leaves(id) {
-                    _ = visit(None, count);
-                    return ControlFlow::<(), ()>::Break(());
-                }
-                if inst.info().flow != crate::inst::Flow::Next {
-                    pending.extend(stream.target(id).map(|target| (target, count)));
-                }
-                match stream.fall_through(id) {
-                    Some(next) if stream.is_label(next) => {
-                        return ControlFlow::Break(pending.push((next, count)));
-                    }
-                    Some(next) => (id, is_site) = (next, false),
-                    None => return ControlFlow::Break(()),
-                }
-            };
-        _ = follow(self.id, 0, true, &mut pending);
+        _ = self.walk_line(self.id, None, &mut visit, &mut pending);
         while let Some((id, count)) = pending.pop() {
             if seen.insert((id, count)) {
-                _ = follow(id, count, false, &mut pending);
+                _ = self.walk_line(id, Some(count), &mut visit, &mut pending);
+            }
+        }
+    }
+
+    /// Goes on from `id` up to the next label, and leaves the ways from there in `pending`.
+    /// With no count yet, `id` is the site itself, which is not shown.
+    fn walk_line(
+        &self,
+        mut id: InstId,
+        count: Option<u8>,
+        visit: &mut impl FnMut(Option<Step>, u8) -> ControlFlow<(), u8>,
+        pending: &mut Vec<(InstId, u8)>,
+    ) -> ControlFlow<()> {
+        let stream = self.analysis().stream;
+        let (mut is_shown, mut count) = (count.is_some(), count.unwrap_or(0));
+        loop {
+            let (inst, banks) = (stream.inst(id), self.analysis().banks(id));
+            let own = (is_shown && inst.op() != Op::S_BRANCH).then_some(&inst);
+            for inst in
+                own.into_iter().chain(self.context.appended.get(id.index()).into_iter().flatten())
+            {
+                count = visit(Some(Step { inst, banks }), count)?;
+            }
+            if stream.leaves(id) {
+                return visit(None, count).map_continue(drop);
+            }
+            if inst.info().flow != Flow::Next {
+                pending.extend(stream.target(id).map(|target| (target, count)));
+            }
+            match stream.fall_through(id) {
+                Some(next) if !stream.is_label(next) => (id, is_shown) = (next, true),
+                next => {
+                    pending.extend(next.map(|next| (next, count)));
+                    return ControlFlow::Continue(());
+                }
             }
         }
     }

@@ -2,14 +2,14 @@
 //! in the rewriter, and must never reach a GPU.
 
 use super::dispatch::Verdict;
-use super::examine::Finding;
+use super::finding::Finding;
 use super::place::{BRANCH_SIZE, Layout, Placed};
 use super::survey::Survey;
 use super::{Job, entry_prefix};
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, LE, Section};
-use crate::inst::{Inst, Op};
-use crate::program::{ReferenceKind, branch_target};
+use crate::inst::{Field, Inst, Op, Operand};
+use crate::program::ReferenceKind;
 use object::elf;
 use std::collections::BTreeSet;
 
@@ -48,7 +48,14 @@ pub fn output(
     let trampolines = staying
         .flat_map(|(finding, placed)| placed.replacements(finding))
         .filter(|(_, _, back)| back.is_some());
-    let links = trampolines.map(|(edit, trampoline, _)| (edit.at, trampoline));
+    let mut run_end = None;
+    // A run of trampolines has one symbol, and so is one piece.
+    let links = trampolines.filter_map(|(edit, start, _)| {
+        let continues_run = run_end
+            .replace((start + edit.size + BRANCH_SIZE, old_survey.owner(edit.at)))
+            == Some((start, old_survey.owner(edit.at)));
+        (!continues_run).then_some((edit.at, start))
+    });
     let new_survey = Survey::take(job, &new, &BTreeSet::new(), links).map_err(unreadable)?;
     let comparison = Comparison { old, old_survey, layout, new: &new, new_survey: &new_survey };
     comparison.nothing_is_left()?;
@@ -86,10 +93,12 @@ impl Comparison<'_> {
         for reference in &finding.references {
             let at = placed.new_address(reference.at);
             let found = match reference.kind {
-                ReferenceKind::Branch | ReferenceKind::AddPc => {
+                // One that is kept pins its unit.
+                ReferenceKind::AddPc => continue,
+                ReferenceKind::Branch => {
                     let goal = placed.new_address(reference.target);
                     ensure!(
-                        self.leads_to(at, goal),
+                        self.chain_ends_at(at, goal, false),
                         "the branch at {at:?} does not lead to {goal:?}"
                     );
                     continue;
@@ -138,16 +147,27 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// Whether the branch at `from` gets to `goal`, through any number of `s_branch`.
-    fn leads_to(&self, mut from: Address, goal: Address) -> bool {
+    /// Whether the `s_branch` at `from` gets to `goal`, through any number of others.
+    fn leads_to(&self, from: Address, goal: Address) -> bool {
+        self.chain_ends_at(from, goal, true)
+    }
+
+    fn chain_ends_at(&self, mut from: Address, goal: Address, must_be_unconditional: bool) -> bool {
         // A chain that is longer than this is going round in circles.
         const MAX_HOPS: u32 = 1 << 20;
+        let s_branch = Op::S_BRANCH.info().template as u32;
         for hop in 0..MAX_HOPS {
-            let inst = Inst::decode(self.new.code_at(from))
-                .filter(|inst| hop == 0 || inst.op() == Op::S_BRANCH);
-            match inst.and_then(|inst| branch_target(&inst, from)) {
-                Some(target) if target != goal => from = target,
-                target => return target.is_some(),
+            let Some(word) =
+                self.new.code_at(from).first_chunk().map(|word| u32::from_le_bytes(*word))
+            else {
+                return false;
+            };
+            if word & !0xffff != s_branch && (hop != 0 || must_be_unconditional) {
+                return false;
+            }
+            from = (from + BRANCH_SIZE).offset(4 * i64::from(word as i16));
+            if from == goal {
+                return true;
             }
         }
         false
@@ -211,7 +231,6 @@ impl Comparison<'_> {
     }
 
     fn far_jump_target(&self, at: Address) -> Option<Address> {
-        use crate::inst::{Field, Operand};
         let add = Inst::decode(self.new.code_at(at + BRANCH_SIZE))
             .filter(|inst| inst.op() == Op::S_ADD_NC_U64)?;
         match add.operand(Field::Src1) {

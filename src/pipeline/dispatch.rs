@@ -137,7 +137,11 @@ impl Dispatcher {
             result.edits.sort();
         }
         follow_up::drop_broken_clauses(analysis.stream, &mut result.edits);
-        result.matches.sort_by_key(|found| found.id);
+        result.matches.sort_by_key(|found| (found.id, found.rule));
+        // The second stage meets each half of a split instruction, but those are one site.
+        result
+            .matches
+            .dedup_by_key(|found| (found.id, found.rule, std::mem::discriminant(&found.verdict)));
         result
     }
 
@@ -148,15 +152,12 @@ impl Dispatcher {
         let analysis = original.of_patched(&stream);
         let mut context = Context::new(&analysis, setting.budget);
         context.appended.resize(stream.end().index(), Vec::new());
-        let mut reported = (InstId(u32::MAX), 0);
         for id in stream.marked(Marks::MATRIX).rev() {
             let origin = origins[id.index()];
-            for (bit, chosen) in self
-                .members(self.second_stage)
-                .enumerate()
-                .filter(|_| !(setting.is_data)(origin.site))
+            for chosen in
+                self.members(self.second_stage).filter(|_| !(setting.is_data)(origin.site))
             {
-                let (outcome, known) = ((chosen.apply)(&context.site(id)), result.matches.len());
+                let outcome = (chosen.apply)(&context.site(id));
                 if let Some(Change::Append(code)) =
                     self.record(result, setting, origin.site, chosen, outcome)
                 {
@@ -167,12 +168,6 @@ impl Dispatcher {
                         .splice(after..after, code.iter().copied());
                     context.appended[id.index()].extend(code);
                 }
-                // The halves of a split instruction are one site in the report.
-                reported = (origin.site, if reported.0 == origin.site { reported.1 } else { 0 });
-                if reported.1 >> bit & 1 == 1 {
-                    result.matches.truncate(known);
-                }
-                reported.1 |= RuleSet::from(result.matches.len() > known) << bit;
             }
         }
     }
@@ -218,16 +213,11 @@ impl Dispatcher {
     }
 
     fn fail(&self, result: &mut Dispatched, id: InstId, rule: &'static str, reason: Reason) {
-        const FATAL_TRAP: u16 = 2;
         let verdict =
             if self.traps_failures { Verdict::Trapped(reason) } else { Verdict::Failed(reason) };
         result.matches.push(Match { id, rule, verdict, warning: None });
         if self.traps_failures {
-            result.edits.set(Replacement {
-                first: id,
-                site: id,
-                code: vec![Inst::sopp(Op::S_TRAP, FATAL_TRAP)],
-            });
+            result.edits.set(Replacement { first: id, site: id, code: vec![Inst::fatal_trap()] });
         }
     }
 }

@@ -1,24 +1,20 @@
 //! Decodes one unit and runs the rules on it. Only a small summary outlives this, so memory does
 //! not grow with the number of instructions in the object.
 
-use super::dispatch::{DECODE, Dispatched, Dispatcher, Setting, Verdict};
-use super::edit::size_of;
-use super::place::NO_ROOM;
+use super::dispatch::{DECODE, Dispatcher, Setting};
+use super::finding::Finding;
+use super::place::{NO_ROOM, PLACEMENT};
 use crate::address::Address;
 use crate::analysis::Analysis;
 use crate::elf::CodeObject;
 use crate::error::Reason;
-use crate::inst::{Flow, Inst, Op};
-use crate::patch::{Budget, Claims, Warning};
+use crate::inst::Flow;
+use crate::patch::Budget;
 use crate::program::{
-    Extent, Fact, InstId, Listing, Marks, Partition, Reference, ReferenceKind, References, Unit,
-    Usage,
+    Fact, InstId, Listing, Marks, Partition, Reference, ReferenceKind, References, Unit, Usage,
 };
 use std::collections::BTreeSet;
 use std::ops::Range;
-
-/// The rule id under which a patch that has no room is reported.
-pub const PLACEMENT: &str = "placement";
 
 /// Each round of decoding can uncover branches that were hidden by data.
 const MAX_DECODE_ROUNDS: usize = 16;
@@ -38,57 +34,6 @@ const RELOCATED: Reason = Reason::recompile(
     "the loader applies a relocation to this instruction, which would undo its fix",
 );
 
-/// New code for a run of the input's bytes.
-pub struct Edit {
-    pub at: Address,
-    pub old_size: u32,
-    /// At least as long as what it replaces.
-    pub code: Vec<Inst>,
-}
-
-impl Edit {
-    pub fn size(&self) -> u32 {
-        size_of(&self.code)
-    }
-
-    pub fn grows(&self) -> bool {
-        self.size() > self.old_size
-    }
-
-    pub fn old_end(&self) -> Address {
-        self.at + self.old_size
-    }
-}
-
-pub struct SiteRecord {
-    pub address: Address,
-    pub inst: Inst,
-    pub rule: &'static str,
-    pub verdict: Verdict,
-    pub warning: Option<&'static Warning>,
-}
-
-/// What is known of one unit. Every list is in address order.
-pub struct Finding {
-    pub unit: Unit,
-    pub extents: Vec<Extent>,
-    pub references: Vec<Reference>,
-    pub sites: Vec<SiteRecord>,
-    pub edits: Vec<Edit>,
-    /// Runs of instructions that nothing may be put between.
-    pub inseparable: Vec<Range<Address>>,
-    pub claims: Claims,
-    pub facts: Vec<Fact>,
-    /// Whether the unit must keep its address.
-    pub is_pinned: bool,
-    pub is_opaque: bool,
-    pub grows_in_loop: bool,
-    /// Whether it calls or jumps through a pointer that it did not make itself.
-    pub calls_pointers: bool,
-    pub leaves_in_other_bank_mode: bool,
-    pub wants_budget: bool,
-}
-
 pub struct Examiner<'a> {
     pub object: &'a CodeObject<'a>,
     pub partition: &'a Partition,
@@ -103,22 +48,7 @@ pub struct Examiner<'a> {
 impl Examiner<'_> {
     pub fn examine(&self, unit: Unit, budget: Option<Budget>, listing: &mut Listing) -> Finding {
         let mut references = self.decode(&unit, listing);
-        let mut finding = Finding {
-            extents: listing.extents.clone(),
-            references: Vec::new(),
-            sites: Vec::new(),
-            edits: Vec::new(),
-            inseparable: Vec::new(),
-            claims: Claims::default(),
-            facts: std::mem::take(&mut references.facts),
-            is_pinned: false,
-            is_opaque: false,
-            grows_in_loop: false,
-            calls_pointers: false,
-            leaves_in_other_bank_mode: false,
-            wants_budget: false,
-            unit,
-        };
+        let mut finding = Finding::new(unit, listing, std::mem::take(&mut references.facts));
         // Part of the code is missing, so nothing else can be concluded yet.
         let leads_out =
             |fact: &Fact| matches!(*fact, Fact::Link(_, to) if finding.unit.piece_at(to).is_none());
@@ -164,7 +94,7 @@ impl Examiner<'_> {
             || finding.unit.pieces.iter().any(|p| is_relocated(p.start..p.end));
         finding.references = references.list;
         finding.take_in(dispatched, listing, &analysis);
-        finding.forget_unfixable_jumps(&references.astray, listing);
+        finding.keep_jumps_to_aim(&references.astray, listing);
         finding
     }
 
@@ -177,7 +107,8 @@ impl Examiner<'_> {
             let references = References::find(listing, unit, self.partition);
 
             let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
-            let is_inside = |target: Address| target.0 % 4 == 0 && unit.piece_at(target).is_some();
+            let is_inside =
+                |target: Address| target.is_dword_aligned() && unit.piece_at(target).is_some();
             let hidden = references
                 .astray
                 .iter()
@@ -229,61 +160,5 @@ impl Examiner<'_> {
         );
         failures.sort_by_key(|failure| failure.0);
         failures
-    }
-}
-
-impl Finding {
-    fn take_in(&mut self, dispatched: Dispatched, listing: &Listing, analysis: &Analysis) {
-        (self.claims, self.wants_budget) = (dispatched.claims, dispatched.wants_budget);
-        self.sites.extend(dispatched.matches.into_iter().map(|found| SiteRecord {
-            address: listing.address(found.id),
-            inst: listing.stream.inst(found.id),
-            rule: found.rule,
-            verdict: found.verdict,
-            warning: found.warning,
-        }));
-        let span = |first, last| listing.address(first)..listing.address_after(last);
-        self.inseparable
-            .extend(dispatched.guarded.into_iter().map(|ids| span(*ids.start(), *ids.end())));
-
-        let mut growing = Vec::new();
-        let replacements = dispatched.edits.into_sorted();
-        self.edits.reserve_exact(replacements.len());
-        for replacement in replacements {
-            let last = replacement.site;
-            let old = span(replacement.first, last);
-            let mut edit = Edit {
-                at: old.start,
-                old_size: (old.end - old.start) as u32,
-                code: replacement.code,
-            };
-            let filler = edit.old_size.saturating_sub(edit.size()) / 4;
-            edit.code.extend((0..filler).map(|_| Inst::sopp(Op::S_NOP, 0)));
-            growing.extend(edit.grows().then_some(last));
-            self.edits.push(edit);
-        }
-        self.grows_in_loop = analysis.any_in_loop(&growing);
-    }
-
-    /// Keeps only the jumps that placement has to aim.
-    fn forget_unfixable_jumps(&mut self, astray: &[(InstId, Address)], listing: &Listing) {
-        let astray: BTreeSet<_> = astray.iter().map(|&(id, _)| listing.address(id)).collect();
-        let (edits, mut is_pinned) = (&self.edits, self.is_pinned);
-        self.references.retain_mut(|reference| {
-            if reference.kind == ReferenceKind::AddPc {
-                let edit = edits.binary_search_by_key(&reference.at, |edit| edit.at).ok();
-                match edit.map(|index| edits[index].code[0].op()) {
-                    Some(Op::S_BRANCH) => reference.kind = ReferenceKind::Branch,
-                    Some(_) => return false,
-                    None => is_pinned = true,
-                }
-            }
-            !astray.contains(&reference.at)
-        });
-        self.is_pinned = is_pinned;
-    }
-
-    pub fn grows(&self) -> bool {
-        self.edits.iter().any(Edit::grows)
     }
 }

@@ -6,8 +6,10 @@ mod dispatch;
 mod edit;
 mod entry_prefix;
 mod examine;
+mod finding;
 mod follow_up;
 mod kernels;
+mod owners;
 mod place;
 mod summary;
 mod survey;
@@ -43,10 +45,16 @@ pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, Report)> 
     let object = CodeObject::parse(input)?;
     let (survey, layout) = plan(&job, &object)?;
     let output = write::object(&job, &object, &survey, &layout)?;
-    if let Some(output) = &output {
-        check::output(&job, &object, &survey, &layout, output).map_err(Error::Internal)?;
-    }
-    Ok((output, summary::report(&object, &survey, &layout)))
+    let (checked, report) = job.workers.join(
+        || {
+            output
+                .iter()
+                .try_for_each(|output| check::output(&job, &object, &survey, &layout, output))
+        },
+        || summary::report(&object, &survey, &layout),
+    );
+    checked.map_err(Error::Internal)?;
+    Ok((output, report))
 }
 
 /// Finds the patches and a place for each.

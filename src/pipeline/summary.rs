@@ -1,9 +1,9 @@
 //! Puts names to what was found and done, for the caller.
 
 use super::dispatch::Verdict;
-use super::examine::{Finding, PLACEMENT, SiteRecord};
+use super::finding::{Finding, SiteRecord};
 use super::kernels::{raised_counts, waves_per_simd};
-use super::place::{ChunkKind, Homeless, Layout, Placed};
+use super::place::{ChunkKind, Homeless, Layout, PLACEMENT, Placed};
 use super::survey::Survey;
 use crate::address::Address;
 use crate::elf::{CodeObject, LE, Strings};
@@ -21,7 +21,8 @@ struct Names<'a> {
     object: &'a CodeObject<'a>,
     /// By address.
     functions: Vec<(Address, Strings<'a>, u32)>,
-    last: Option<(usize, Arc<str>)>,
+    /// The last answer, and the addresses for which it holds.
+    last: Option<(Range<Address>, Arc<str>)>,
 }
 
 impl<'a> Names<'a> {
@@ -42,24 +43,33 @@ impl<'a> Names<'a> {
     }
 
     fn at(&mut self, address: Address) -> Arc<str> {
-        let count = self.functions.partition_point(|function| function.0 <= address);
-        let function = self.functions[..count].last();
-        // A kernel need not have a function symbol, but its descriptor has a name.
-        let kernel = self.object.kernels
-            [..self.object.kernels.partition_point(|kernel| kernel.entry <= address)]
-            .last();
-        if let Some(kernel) =
-            kernel.filter(|kernel| function.is_none_or(|function| function.0 < kernel.entry))
-        {
-            return String::from_utf8_lossy(kernel.name()).into();
-        }
-        self.last.take_if(|last| last.0 != count);
-        let name = || {
-            function.map_or("(no symbol)".into(), |&(_, names, offset)| {
-                String::from_utf8_lossy(names.get(offset)).into()
-            })
-        };
-        self.last.get_or_insert_with(|| (count, name())).1.clone()
+        self.last.take_if(|(range, _)| !range.contains(&address));
+        let (functions, kernels) = (&self.functions, &self.object.kernels);
+        let (_, name) = self.last.get_or_insert_with(|| {
+            let (functions, later) =
+                functions.split_at(functions.partition_point(|function| function.0 <= address));
+            let (kernels, later_kernels) =
+                kernels.split_at(kernels.partition_point(|kernel| kernel.entry <= address));
+            // A kernel need not have a function symbol, but its descriptor has a name.
+            let name = match (functions.last(), kernels.last()) {
+                (function, Some(kernel))
+                    if function.is_none_or(|function| function.0 < kernel.entry) =>
+                {
+                    kernel.name()
+                }
+                (Some(&(_, names, offset)), _) => names.get(offset),
+                (None, _) => b"(no symbol)",
+            };
+            let next = later
+                .first()
+                .map(|function| function.0)
+                .into_iter()
+                .chain(later_kernels.first().map(|kernel| kernel.entry));
+            let name = std::str::from_utf8(name)
+                .map_or_else(|_| String::from_utf8_lossy(name).into(), Arc::from);
+            (address..next.min().unwrap_or(Address(u64::MAX)), name)
+        });
+        name.clone()
     }
 }
 
@@ -87,6 +97,10 @@ pub fn failures(object: &CodeObject, survey: &Survey, homeless: &[Homeless]) -> 
 pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
     let (mut report, mut names) = (Report::default(), Names::new(object));
     let mut skipped = BTreeMap::new();
+    let ranges = survey.findings.iter().zip(&layout.units).map(|(finding, placed)| {
+        placed.moved().map_or(finding.edits.len(), |moved| moved.chunks.len())
+    });
+    report.address_map.reserve_exact(ranges.sum());
     report.sites.reserve_exact(survey.findings.iter().map(|finding| finding.sites.len()).sum());
     for (finding, placed) in survey.findings.iter().zip(&layout.units) {
         let mut said = Vec::new();
@@ -131,7 +145,7 @@ pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
         map_addresses(finding, placed, &mut report.address_map);
     }
     report.sites.sort_by_key(|site| site.address);
-    report.address_map.sort_by_key(|range| range.old.start);
+    report.address_map.sort_by_key(|range| range.old);
     for (rule, count) in skipped {
         let message = format!(
             "the rule is off, so {count} site(s) stay unfixed; the output is not safe on A0"
@@ -164,26 +178,32 @@ fn action(site: &SiteRecord, finding: &Finding, placed: &Placed) -> Action {
 }
 
 fn map_addresses(finding: &Finding, placed: &Placed, map: &mut Vec<MappedRange>) {
-    let range = |start: Address, size: u32| -> Range<u64> { start.0..(start + size).0 };
+    let known = map.len();
+    let mut add = |old: Address, old_size, new: Address, new_size, is_replaced| {
+        map.push(MappedRange { old: old.0, new: new.0, old_size, new_size, is_replaced })
+    };
     for (edit, start, _) in
         placed.replacements(finding).filter(|(edit, start, _)| edit.at != *start)
     {
-        map.push(MappedRange {
-            old: range(edit.at, edit.old_size),
-            new: range(start, edit.size()),
-            is_replaced: true,
-        });
+        add(edit.at, edit.old_size, start, edit.size, true);
     }
-    let Some(moved) = placed.moved() else { return };
-    for chunk in moved
-        .chunks
-        .iter()
-        .filter(|chunk| matches!(chunk.kind, ChunkKind::Copy | ChunkKind::Widened(_)))
-    {
-        let (old, new) =
-            (range(chunk.old, chunk.old_size), range(moved.base + chunk.offset, chunk.size));
-        map.push(MappedRange { old, new, is_replaced: chunk.size != chunk.old_size });
+    if let Some(moved) = placed.moved() {
+        for chunk in moved
+            .chunks
+            .iter()
+            .filter(|chunk| matches!(chunk.kind, ChunkKind::Copy | ChunkKind::Widened(_)))
+        {
+            add(
+                chunk.old,
+                chunk.old_size,
+                moved.base + chunk.offset,
+                chunk.size,
+                chunk.size != chunk.old_size,
+            );
+        }
     }
+    // Sorting here, while they are in the cache, leaves the final sort almost nothing to do.
+    map[known..].sort_by_key(|range| range.old);
 }
 
 fn add_growth(object: &CodeObject, survey: &Survey, layout: &Layout, report: &mut Report) {

@@ -3,8 +3,10 @@
 
 use super::Job;
 use super::dispatch::Verdict;
-use super::examine::{Examiner, Finding};
+use super::examine::Examiner;
+use super::finding::Finding;
 use super::kernels::Kernels;
+use super::owners::Owners;
 use crate::address::Address;
 use crate::elf::{CodeObject, metadata};
 use crate::error::{Error, Result};
@@ -18,8 +20,7 @@ const MAX_ROUNDS: usize = 32;
 pub struct Survey<'a> {
     /// By the address of the unit.
     pub findings: Vec<Finding>,
-    /// Every piece's start and the index of its finding, by address.
-    owners: Vec<(Address, usize)>,
+    pub owners: Owners,
     pub kernels: Kernels<'a>,
 }
 
@@ -31,7 +32,7 @@ impl<'a> Survey<'a> {
         links: impl Iterator<Item = (Address, Address)>,
     ) -> Result<Self> {
         let mut survey =
-            Survey { findings: Vec::new(), owners: Vec::new(), kernels: Kernels::default() };
+            Survey { findings: Vec::new(), owners: Owners::default(), kernels: Kernels::default() };
         if !job.dispatcher.has_rules() {
             survey.kernels = Kernels::new(object, metadata::records(object)?);
             return Ok(survey);
@@ -80,13 +81,7 @@ impl<'a> Survey<'a> {
                 (calls_in_mode_zero, survey.findings) = (false, Vec::new());
                 continue;
             }
-            let pieces = survey
-                .findings
-                .iter()
-                .enumerate()
-                .flat_map(|(index, f)| f.unit.pieces.iter().map(move |p| (p.start, index)));
-            survey.owners = pieces.collect();
-            survey.owners.sort_unstable();
+            survey.owners = Owners::new(&survey.findings);
             if !survey.findings.iter().any(|finding| finding.wants_budget) {
                 return Ok(survey);
             }
@@ -99,19 +94,7 @@ impl<'a> Survey<'a> {
 
     /// The index of the finding whose unit holds `address`.
     pub fn owner(&self, address: Address) -> Option<usize> {
-        let &(_, index) =
-            self.owners[..self.owners.partition_point(|&(start, _)| start <= address)].last()?;
-        self.findings[index].unit.piece_at(address).map(|_| index)
-    }
-
-    /// The findings that have a piece in `range`.
-    pub fn owners_within(&self, range: std::ops::Range<Address>) -> impl Iterator<Item = usize> {
-        let first =
-            self.owners.partition_point(|&(start, _)| start <= range.start).saturating_sub(1);
-        self.owners[first..]
-            .iter()
-            .take_while(move |&&(start, _)| start < range.end)
-            .map(|&(_, index)| index)
+        self.owners.of(address)
     }
 
     /// Whether a rule that was turned off would have changed something.

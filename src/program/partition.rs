@@ -5,12 +5,12 @@ use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, LE};
 use crate::inst::{Inst, Op};
 use object::elf;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How a piece can be entered, from the weakest claim to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Entry {
-    /// A section that begins with data.
+    /// A label or a section that begins with data.
     Never,
     /// A local symbol whose address nobody is known to take: perhaps only a label.
     Local,
@@ -63,6 +63,8 @@ pub struct Partition {
     /// By address.
     pieces: Vec<Piece>,
     facts: BTreeSet<Fact>,
+    /// The end of each object symbol in code, by its start.
+    objects: BTreeMap<Address, Address>,
 }
 
 impl Partition {
@@ -77,19 +79,24 @@ impl Partition {
             holds_data: false,
         };
         let mut facts = BTreeSet::new();
-        let mut pieces = Vec::new();
+        let (mut pieces, mut objects) = (Vec::new(), BTreeMap::new());
         for (symbol, _) in object.code_symbols() {
             let start = Address(symbol.st_value.get(LE));
             let entry =
                 if symbol.st_bind() == elf::STB_LOCAL { Entry::Local } else { Entry::Function };
             match symbol.st_type() {
-                elf::STT_OBJECT => _ = facts.insert(Fact::Data(start)),
-                elf::STT_FUNC if start.0 % 4 == 0 => {
+                elf::STT_OBJECT => {
+                    facts.insert(Fact::Data(start));
+                    objects.insert(start, Address(start.0.saturating_add(symbol.st_size.get(LE))));
+                }
+                elf::STT_FUNC if start.is_dword_aligned() => {
                     let size = symbol.st_size.get(LE).try_into().unwrap_or(0);
                     pieces.push(Piece { symbol_size: Some(size), ..piece(start, entry) });
                 }
                 // Hand-written functions often lack a type.
-                elf::STT_NOTYPE if start.0 % 4 == 0 => pieces.push(piece(start, Entry::Local)),
+                elf::STT_NOTYPE if start.is_dword_aligned() => {
+                    pieces.push(piece(start, Entry::Local))
+                }
                 _ => {}
             }
         }
@@ -100,15 +107,12 @@ impl Partition {
                 pieces.push(Piece { is_launch_point: true, ..piece(second, Entry::Kernel) });
             }
         }
-        for section in &object.code {
-            let is_data = facts.contains(&Fact::Data(section.address));
-            pieces.push(piece(section.address, if is_data { Entry::Never } else { Entry::Local }));
-        }
+        pieces.extend(object.code.iter().map(|section| piece(section.address, Entry::Local)));
         let pointers = object.relocations.iter().filter_map(|relocation| relocation.target);
         facts.extend(
             pointers.filter(|&target| object.code_section_at(target).is_some()).map(Fact::Entry),
         );
-        let mut partition = Partition { pieces, facts };
+        let mut partition = Partition { pieces, facts, objects };
         partition.tidy();
         // Joining is always safe, and doing it now spares both pieces a wasted examination.
         let open_ended =
@@ -136,9 +140,19 @@ impl Partition {
             let (Fact::Entry(address) | Fact::Data(address)) = fact else { continue };
             let Some(index) = self.index_at(address) else { continue };
             let piece = &mut self.pieces[index];
-            let is_data = address.0 % 4 != 0 || self.facts.contains(&Fact::Data(address));
-            if is_data {
+            let is_in_object =
+                self.objects.range(..=address).next_back().is_some_and(|(_, &end)| address < end);
+            if !address.is_dword_aligned()
+                || is_in_object
+                || self.facts.contains(&Fact::Data(address))
+            {
                 piece.holds_data = true;
+                if piece.start == address
+                    && piece.entry == Entry::Local
+                    && piece.symbol_size.is_none()
+                {
+                    piece.entry = Entry::Never;
+                }
             } else {
                 let (start, entry) = (address, Entry::Function);
                 cuts.push(Piece {

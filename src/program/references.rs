@@ -90,7 +90,7 @@ impl References {
 
 /// Where a branch, a direct call or a constant `s_add_pc_i64` leads.
 #[inline]
-pub fn branch_target(inst: &Inst, address: Address) -> Option<Address> {
+fn branch_target(inst: &Inst, address: Address) -> Option<Address> {
     let distance = match inst.info().flow {
         Flow::Branch | Flow::BranchIf | Flow::Call => 4 * i64::from(inst.simm16() as i16),
         Flow::JumpBy => match inst.operand(Field::Src0) {
@@ -112,15 +112,17 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn direct(&mut self, listing: &Listing, id: InstId) {
-        let inst = &listing.stream.inst(id);
-        let (at, flow) = (listing.address(id), inst.info().flow);
-        let Some(target) = branch_target(inst, at) else {
+        let (at, flow) = (listing.address(id), listing.stream.flow(id));
+        let Some(target) = branch_target(&listing.stream.inst(id), at) else {
             self.found.has_computed_jump |= flow == Flow::JumpBy;
             return;
         };
         let kind = if flow == Flow::JumpBy { ReferenceKind::AddPc } else { ReferenceKind::Branch };
         self.found.list.push(Reference { at, target, kind });
-        if flow == Flow::Call && target.0 % 4 == 0 && self.partition.piece_at(target).is_some() {
+        if flow == Flow::Call
+            && target.is_dword_aligned()
+            && self.partition.piece_at(target).is_some()
+        {
             self.found.facts.extend([Fact::Link(at, target), Fact::Entry(target)]);
         } else {
             self.edge(listing, id, target);

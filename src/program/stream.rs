@@ -59,32 +59,41 @@ impl Stream {
     /// returns their size. Every byte of an object passes through this loop.
     pub fn append(&mut self, code: &[u8], stop: usize, table: &MarkTable) -> usize {
         let (base, mut offset) = (self.code.len(), 0);
-        let mut slots = [(0, Shape::UNKNOWN); 64];
+        let (mut slots, mut marked) = ([(0, Shape::UNKNOWN); 64], [0_u8; 64]);
         while offset < stop {
-            let (group, first) = ((base + offset) / GROUP_SIZE, self.end());
-            let group_stop = stop.min((group + 1) * GROUP_SIZE - base);
-            // Findings gather in registers. A store whose address depends on the instruction would hold
-            // up the next one's load wherever speculative store bypass is off, as in many virtual machines.
-            let (mut count, mut starts, mut marked) = (0, 0_u64, 0_u64);
-            while offset < group_stop {
-                let shape = match code.get(offset..offset + 16).and_then(<[u8]>::first_chunk) {
-                    Some(bytes) => Shape::of(bytes),
-                    None => shape_near_end(&code[offset..]),
-                };
-                slots[count % 64] = ((base + offset) as u32, shape);
-                starts |= 1 << ((base + offset) / 4 % 64);
-                marked |= u64::from(table.get(shape) != Marks::default()) << count;
-                (offset, count) = (offset + shape.size(), count + 1);
+            let (start, first) = (base + offset, self.end());
+            let (rest, room) =
+                (&code[offset..], (stop - offset).min(GROUP_SIZE - start % GROUP_SIZE));
+            let mut padded;
+            let bytes: &[u8; GROUP_SIZE + 16] = match rest.first_chunk() {
+                Some(bytes) => bytes,
+                None => {
+                    padded = [0; GROUP_SIZE + 16];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            let (mut size, mut count, mut marked_count, mut starts) = (0, 0, 0, 0_u64);
+            while size < room
+                && let Some(window) = bytes[size..].first_chunk()
+            {
+                let shape = Shape::of(window, rest.len() - size);
+                slots[count % 64] = ((start + size) as u32, shape);
+                starts |= 1 << (size / 4);
+                // No branch: about one instruction in ten is marked, and which is unpredictable.
+                marked[marked_count % 64] = count as u8;
+                marked_count += usize::from(table.get(shape) != Marks::default());
+                (size, count) = (size + shape.size(), count + 1);
             }
             self.slots.extend_from_slice(&slots[..count]);
-            self.starts.resize(group + 1, (0, first));
-            self.starts[group].0 |= starts;
-            while marked != 0 {
-                let index = marked.trailing_zeros();
-                let marks = table.get(slots[index as usize].1);
-                self.marked.push((InstId(first.0 + index), marks));
-                (self.all_marks, marked) = (self.all_marks | marks, marked & (marked - 1));
-            }
+            self.starts.resize(start / GROUP_SIZE + 1, (0, first));
+            self.starts[start / GROUP_SIZE].0 |= starts << (start / 4 % 64);
+            self.marked.extend(marked[..marked_count].iter().map(|&index| {
+                let marks = table.get(slots[usize::from(index % 64)].1);
+                self.all_marks = self.all_marks | marks;
+                (InstId(first.0 + u32::from(index)), marks)
+            }));
+            offset += size;
         }
         self.code.extend_from_slice(&code[..offset]);
         offset
@@ -132,7 +141,7 @@ impl Stream {
     pub fn starting_at(&self, offset: u32) -> Option<InstId> {
         let &(starts, first) = self.starts.get(offset as usize / GROUP_SIZE)?;
         let bit = 1 << (offset / 4 % 64);
-        (offset % 4 == 0 && starts & bit != 0)
+        (offset.is_multiple_of(4) && starts & bit != 0)
             .then(|| InstId(first.0 + (starts & (bit - 1)).count_ones()))
     }
 
@@ -212,12 +221,4 @@ impl Stream {
             before.skip_while(|&before| self.op(before) == Op::S_NOP && !self.is_label(before));
         real.next().map_or(id.0 != 0, |last| self.fall_through(last).is_some())
     }
-}
-
-/// An instruction that the end of `code` cuts off does not decode.
-#[cold]
-fn shape_near_end(code: &[u8]) -> Shape {
-    Some(Shape::of(&window(code)))
-        .filter(|shape| shape.size() <= code.len())
-        .unwrap_or(Shape::UNKNOWN)
 }

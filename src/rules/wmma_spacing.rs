@@ -20,9 +20,6 @@ pub static RULE: Rule = Rule {
     modes: &[("on", apply)],
 };
 
-/// The trap with which a wave stops for good.
-const FATAL_TRAP: u16 = 2;
-
 fn apply(site: &Site) -> Outcome {
     let Some(before_valu) = slots_before_valu(&site.inst) else { return Outcome::NoMatch };
     let before_wmma = before_valu + 1;
@@ -33,7 +30,7 @@ fn apply(site: &Site) -> Outcome {
         let class = step.as_ref().map(|step| step.inst.info().class);
         let needed = match &step {
             None => before_wmma,
-            Some(step) if step.inst.op() == Op::S_TRAP && step.inst.simm16() == FATAL_TRAP => {
+            Some(step) if *step.inst == Inst::fatal_trap() => {
                 return Break(());
             }
             Some(step) if !conflicts(step, &operands) => 0,

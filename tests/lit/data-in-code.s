@@ -4,7 +4,8 @@
 // RUN: llvm-objdump -s -j .text %t.a0 | FileCheck %s --check-prefix=DATA
 // RUN: FileCheck %s < %t.log
 // DATA:  010085bf ffffffff
-// DATA:  020085bf
+// DATA:  030085bf
+// DATA:  020085bf 040085bf
 // CHECK:      clause-nop: 1 in place
 // CHECK-NEXT: ds-2addr-split: 1 by trampoline
 
@@ -32,9 +33,26 @@ KERNEL out_of_step
   s_endpgm
 END_KERNEL out_of_step
 
+// A label with no type is taken for code, unless it is loaded from.
+KERNEL reads_a_label
+  s_get_pc_i64 s[0:1]
+  s_add_nc_u64 s[0:1], s[0:1], untyped@rel64+4
+  s_load_b32 s2, s[0:1]
+  s_endpgm
+END_KERNEL reads_a_label
+  .p2align 4
+untyped:
+  .long 0xbf850003
+
 KERNEL before_an_object
   s_endpgm
 END_KERNEL before_an_object
+  .p2align 4
   .type table,@object
 table:
-  .long 0xbf850002
+  .long 0xbf850002, 0xbf850004
+  .size table, 8
+
+// A pointer into an object is no function pointer.
+.data
+  .quad table + 4

@@ -46,7 +46,8 @@ fn dual_samples() -> Vec<Inst> {
     for (x_family, y_family) in [(Family::VopdX, Family::VopdY), (Family::Vopd3X, Family::Vopd3Y)] {
         let of = |family| Op::all().map(Op::info).filter(move |info| info.family == family);
         for (x, y) in of(x_family).flat_map(|x| of(y_family).map(move |y| (x, y))) {
-            let mut bits = x.template | y.template | 0x1234 << (32 * x_family.format().dwords);
+            let mut bits =
+                x.template | y.template | 0x1234 << (32 * x_family.format().lookup.dwords);
             for (half, first) in [(x, 16), (y, 83)] {
                 for (operand, index) in half.operands.iter().zip(0..) {
                     let number = first + 16 * index;

@@ -4,7 +4,7 @@ use super::space::Space;
 use super::{BRANCH_SIZE, FORWARDER_SIZE, Homeless, NO_ROOM, has_forwarder, reaches};
 use crate::address::Address;
 use crate::options::{Options, Placement};
-use crate::pipeline::examine::Finding;
+use crate::pipeline::finding::Finding;
 use crate::pipeline::survey::Survey;
 use crate::program::{Piece, Reference, ReferenceKind};
 
@@ -36,7 +36,10 @@ pub fn all(
         let is_far = |r: &&Reference| {
             r.kind == ReferenceKind::Branch && !reaches(options.branch_reach, r.at, r.target)
         };
-        survey.findings[index].references.iter().filter(is_far)
+        let finding = &survey.findings[index];
+        // A shrunk reach makes old branches too long as well.
+        let may_be_far = finding.has_new_branch || options.branch_reach < Options::FULL_REACH;
+        finding.references.iter().take_while(move |_| may_be_far).filter(is_far)
     };
     for &index in &movable {
         let finding = &survey.findings[index];
@@ -85,7 +88,7 @@ impl<'a> Chooser<'a> {
                 finding.is_pinned
                     || finding.unit.pieces.iter().any(|piece| after_forwarder(piece) > piece.end),
             );
-            for reference in &finding.references {
+            for reference in finding.pc_references() {
                 if matches!(&reference.kind, ReferenceKind::Idiom(idiom) if !idiom.reaches_far_ahead)
                 {
                     tethers.extend(survey.owner(reference.target).map(|target| (target, source)));
@@ -132,7 +135,7 @@ impl<'a> Chooser<'a> {
     /// Each site that grows, with the size of its trampoline.
     fn needs(&self, index: usize) -> impl Iterator<Item = (Address, u32)> + use<'a> {
         let growing = self.survey.findings[index].edits.iter().filter(|edit| edit.grows());
-        growing.map(|edit| (edit.at, edit.size() + BRANCH_SIZE))
+        growing.map(|edit| (edit.at, edit.size + BRANCH_SIZE))
     }
 
     fn place_or_move(&mut self, index: usize) {
@@ -174,7 +177,7 @@ impl<'a> Chooser<'a> {
         let can_move = |&index: &usize| {
             !self.is_pinned[index] && matches!(self.choices[index], Choice::Stay(_))
         };
-        let neighbour = self.survey.owners_within(self.space.window(site)).find(can_move);
+        let neighbour = self.survey.owners.within(self.space.window(site)).find(can_move);
         neighbour.map(|index| self.move_unit(index)).is_some()
     }
 }

@@ -6,7 +6,7 @@ use super::{BRANCH_SIZE, reaches};
 use crate::address::Address;
 use crate::elf::CodeObject;
 use crate::inst::{Inst, Op, Shape};
-use crate::pipeline::examine::Finding;
+use crate::pipeline::finding::Finding;
 use crate::program::ReferenceKind;
 use std::collections::HashMap;
 
@@ -17,7 +17,7 @@ const MAX_ROUNDS: usize = 32;
 /// With each address comes whether execution could fall into the island.
 pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<(Address, bool)> {
     let spacing = reach / 4;
-    let idioms = finding.references.iter().filter_map(|reference| match &reference.kind {
+    let idioms = finding.pc_references().filter_map(|reference| match &reference.kind {
         ReferenceKind::Idiom(idiom) => Some(reference.at..idiom.last + 4),
         _ => None,
     });
@@ -35,7 +35,7 @@ pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<
             let old = old.unwrap_or(Inst::with_shape(&[0; 16], Shape::UNKNOWN));
             let edit = edits.next_if(|edit| edit.at <= address);
             let first = edit.map_or(old, |edit| edit.code[0]);
-            weight += edit.map_or(old.size(), |edit| edit.size() + 2 * BRANCH_SIZE);
+            weight += edit.map_or(old.size(), |edit| edit.size + 2 * BRANCH_SIZE);
             address = edit.map_or(address + old.size(), |edit| edit.old_end());
             while let Some(span) = spans.next_if(|span| span.start < address) {
                 joined_until = joined_until.max(span.end);

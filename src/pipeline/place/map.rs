@@ -3,7 +3,7 @@
 use super::{BRANCH_SIZE, Layout, Moved, Placed};
 use crate::address::Address;
 use crate::elf::{Descriptor, Kernel};
-use crate::pipeline::examine::{Edit, Finding};
+use crate::pipeline::finding::{Edit, Finding};
 use crate::pipeline::survey::Survey;
 
 /// A stub is shorter than this many prefetch lines.

@@ -28,6 +28,9 @@ const MIN_GUARD: u32 = 384;
 /// The most that one prefetch instruction asks for.
 pub const MAX_PREFETCH: u32 = 4096;
 
+/// The rule id under which a patch that has no room is reported.
+pub const PLACEMENT: &str = "placement";
+
 pub const NO_ROOM: Reason = Reason::recompile(
     "the function cannot move, because it holds data or computes with its own address, \
      and there is no room for a trampoline within a branch's reach",
@@ -130,8 +133,7 @@ pub fn all(job: &Job, object: &CodeObject, survey: &Survey) -> Result<Layout, Ve
         };
         end = moved.base + moved.size;
         if finding
-            .references
-            .iter()
+            .pc_references()
             .any(|reference| matches!(reference.kind, ReferenceKind::Prefetch { .. }))
         {
             guard = MAX_PREFETCH;

@@ -7,7 +7,7 @@ use crate::elf::{CodeObject, Descriptor};
 use crate::inst::Inst;
 use crate::options::{Options, Placement};
 use crate::pipeline::entry_prefix;
-use crate::pipeline::examine::Finding;
+use crate::pipeline::finding::Finding;
 use crate::program::ReferenceKind;
 
 pub struct Moved {
@@ -88,14 +88,14 @@ impl Island {
         self.trampolines.iter().scan(self.hop_offset(self.hops.len()), |offset, &edit| {
             Some((
                 edit,
-                std::mem::replace(offset, *offset + finding.edits[edit].size() + BRANCH_SIZE),
+                std::mem::replace(offset, *offset + finding.edits[edit].size + BRANCH_SIZE),
             ))
         })
     }
 
     fn size(&self, finding: &Finding) -> u32 {
         let trampolines =
-            self.trampolines.iter().map(|&edit| finding.edits[edit].size() + BRANCH_SIZE);
+            self.trampolines.iter().map(|&edit| finding.edits[edit].size + BRANCH_SIZE);
         self.hop_offset(self.hops.len()) - self.offset + trampolines.sum::<u32>()
     }
 }
@@ -156,6 +156,7 @@ impl Moved {
     }
 
     fn cut(&mut self, finding: &Finding, splices: Vec<Chunk>) {
+        self.chunks.reserve(2 * (splices.len() + finding.extents.len()));
         let (mut splices, mut waiting) = (splices.into_iter().peekable(), Vec::new());
         for (index, (piece, extent)) in finding.unit.pieces.iter().zip(&finding.extents).enumerate()
         {
@@ -264,9 +265,9 @@ fn replacements(options: &Options, object: &CodeObject, finding: &Finding) -> Ve
         Placement::Trampoline if edit.grows() => {
             Chunk::new(edit.at, edit.old_size, BRANCH_SIZE, ChunkKind::Trampoline(index))
         }
-        _ => Chunk::new(edit.at, edit.old_size, edit.size(), ChunkKind::Edit(index)),
+        _ => Chunk::new(edit.at, edit.old_size, edit.size, ChunkKind::Edit(index)),
     });
-    let widened = finding.references.iter().filter_map(|reference| {
+    let widened = finding.pc_references().filter_map(|reference| {
         let ReferenceKind::Idiom(idiom) = &reference.kind else { return None };
         let narrow = Inst::decode(object.code_at(idiom.low.0))?;
         let wide = idiom.widened(&narrow)?;

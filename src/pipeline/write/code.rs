@@ -4,7 +4,7 @@ use super::Plan;
 use crate::address::{Address, FileOffset};
 use crate::error::{Error, Result};
 use crate::inst::{Field, Inst, Op, Operand, Sgpr, Unencodable};
-use crate::pipeline::examine::{Edit, Finding};
+use crate::pipeline::finding::{Edit, Finding};
 use crate::pipeline::place::{
     BRANCH_SIZE, ChunkKind, Island, MAX_PREFETCH, Moved, Placed, Stub, has_forwarder, reaches,
 };
@@ -187,10 +187,11 @@ impl Image<'_> {
             let back = finding.unit.piece_at(edit.old_end()).map(|_| edit.old_end());
             self.trampoline(trampoline, edit, back)?;
         }
-        let has_new_branch = finding.edits.iter().any(|edit| edit.code[0].op() == Op::S_BRANCH);
-        for reference in &finding.references {
+        for reference in
+            finding.references.iter().take_while(|_| finding.has_new_branch || finding.reads_pc)
+        {
             match &reference.kind {
-                ReferenceKind::Branch if has_new_branch => {
+                ReferenceKind::Branch if finding.has_new_branch => {
                     self.aim(reference.at, reference.target)?
                 }
                 ReferenceKind::Idiom(idiom) => {

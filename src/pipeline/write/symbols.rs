@@ -80,7 +80,7 @@ impl NewSymbols {
                 Placed::Stays(trampolines) => {
                     let edits = finding.edits.iter().filter(|edit| edit.grows()).zip(trampolines);
                     let all: Vec<_> = edits
-                        .map(|(edit, &start)| (edit.at, start..start + edit.size() + BRANCH_SIZE))
+                        .map(|(edit, &start)| (edit.at, start..start + edit.size + BRANCH_SIZE))
                         .collect();
                     for run in all.chunk_by(|(_, a), (_, b)| a.end == b.start) {
                         let (site, start, end) =

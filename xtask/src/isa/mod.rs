@@ -1,6 +1,7 @@
 //! From LLVM to `isa/opcodes.txt`, and from `isa/` to Rust. `isa/README.md` describes the files.
 
 mod codegen;
+mod codegen_decoder;
 mod corrections;
 mod derive;
 mod family;
