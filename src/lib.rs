@@ -34,11 +34,13 @@ mod rules;
 #[cfg(test)]
 #[path = "../tests/support/llvm.rs"]
 mod test_llvm;
+mod verify;
 
 pub use error::{Error, FailedSite};
 pub use options::{OnFailure, Options, Placement};
 pub use report::{Action, KernelGrowth, MappedRange, Report, Site, Warning};
 pub use rules::Rule;
+pub use verify::{Finding, FindingKind, Verification, VerifyOptions, verify};
 
 use pipeline::Buffer;
 

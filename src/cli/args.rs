@@ -1,7 +1,7 @@
 //! The command line.
 
 use clap::{Parser, ValueEnum};
-use hotswap::{Error, OnFailure, Options, Placement};
+use hotswap::{Error, OnFailure, Options, Placement, VerifyOptions};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,10 @@ Examples:
   hotswap-rewrite kernel.co -o kernel.a0.co       rewrite for A0
   hotswap-rewrite kernel.co                       only tell what would be done
   hotswap-rewrite kernel.co -o out.co --rule all=off --rule wmma-k128=on
+  hotswap-rewrite kernel.co --verify kernel.a0.co check a rewrite by execution on a model
 
-Exit status: 0 done; 1 a site cannot be rewritten; 2 bad usage, bad input or an I/O error.";
+Exit status: 0 done; 1 a site cannot be rewritten, or --verify did not pass;
+2 bad usage, bad input or an I/O error.";
 
 /// Rewrites an AMD gfx1250 code object built for the B0 stepping so that it runs on A0.
 #[derive(Parser)]
@@ -29,6 +31,9 @@ pub struct Args {
     /// Write the result here, or to standard output for -; without this it is a dry run
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
+    /// Rewrite nothing; check that this object behaves on the target as the input does
+    #[arg(long, value_name = "REWRITTEN", conflicts_with_all = REWRITING_ONLY)]
+    pub verify: Option<PathBuf>,
     /// Set a rule, or `all`, to on, off or one of its modes; later ones win
     #[arg(long = "rule", value_name = "ID=MODE", value_parser = rule_setting)]
     rules: Vec<(String, String)>,
@@ -64,6 +69,18 @@ pub struct Args {
     #[arg(long, value_enum, value_name = "STATUS", help_heading = COMGR)]
     pub expect_status: Option<Status>,
 }
+
+const REWRITING_ONLY: [&str; 9] = [
+    "output",
+    "rules",
+    "list_rules",
+    "placement",
+    "on_failure",
+    "entry_trampolines",
+    "dump",
+    "check_idempotent",
+    "expect_status",
+];
 
 const COMGR: &str = "As in comgr's test driver";
 
@@ -125,6 +142,14 @@ impl Args {
             .iter()
             .chain(self.dump.iter().filter(|dump| Some(*dump) != self.output.as_ref()))
             .map(PathBuf::as_path)
+    }
+
+    pub fn verify_options(&self) -> Result<VerifyOptions, Error> {
+        let options = VerifyOptions::new().strict_mode(self.strict_mode);
+        match (&self.source_isa, &self.target_isa) {
+            (Some(source), Some(target)) => options.isa(source, target),
+            _ => Ok(options),
+        }
     }
 
     pub fn options(&self) -> Result<Options, Error> {

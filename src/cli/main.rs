@@ -3,6 +3,7 @@
 mod args;
 mod files;
 mod summary;
+mod verify;
 
 use anyhow::{Context, Result};
 use args::{Args, Status};
@@ -12,6 +13,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 const UNFIXABLE: u8 = 1;
+const UNVERIFIED: u8 = 1;
 const TROUBLE: u8 = 2;
 
 fn main() -> ExitCode {
@@ -49,6 +51,9 @@ fn complain(message: std::fmt::Arguments) {
 
 fn run(args: &Args, console: &mut Console) -> Result<u8> {
     let path = args.input.as_deref().context("no input file")?;
+    if let Some(rewritten) = &args.verify {
+        return Ok(if verify::run(args, path, rewritten)? { 0 } else { UNVERIFIED });
+    }
     let input = files::read(path, args.jobs != Some(1))?;
     let result =
         args.options().and_then(|options| Ok((hotswap::rewrite(&input, &options)?, options)));

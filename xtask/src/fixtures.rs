@@ -28,7 +28,8 @@ pub fn rebuild() -> Result<()> {
     run(python
         .command("python")
         .current_dir(fixtures.join("src"))
-        .env("TRITON_CACHE_DIR", cache.path()).env("TRITON_DEFAULT_FP_FUSION", "1")
+        .env("TRITON_CACHE_DIR", cache.path())
+        .env("TRITON_DEFAULT_FP_FUSION", "1")
         .args(["-c", RUN_WITH_RELATIVE_NAME])
         .arg(&fixtures))?;
 

@@ -132,7 +132,8 @@ fn read_kernels(file: &[u8]) -> Result<Vec<Kernel>> {
     {
         let metadata = rmpv::decode::read_value(&mut note?.desc())?;
         for record in metadata["amdhsa.kernels"].as_array().into_iter().flatten() {
-            let bytes_of = |key: &str| contents.get(record[key].as_str()?.as_bytes()).copied().flatten();
+            let bytes_of =
+                |key: &str| contents.get(record[key].as_str()?.as_bytes()).copied().flatten();
             if let (Some(code), Some(descriptor), Some(name)) =
                 (bytes_of(".name"), bytes_of(".symbol"), record[".name"].as_str())
                 && !reads_pc(code)

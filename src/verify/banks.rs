@@ -1,0 +1,86 @@
+//! Which VGPR banks each operand slot may select at an instruction.
+
+use crate::inst::{Field, HwReg, Inst, Op, Slot};
+
+/// Four bits for each slot, one for each bank that it may select. All zero means "never reached".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Banks(u16);
+
+impl Banks {
+    pub const ZERO: Banks = Banks(0x1111);
+    const ANY: Banks = Banks(0xffff);
+
+    /// From the immediate of `s_set_vgpr_msb`.
+    pub fn exactly(mode: u8) -> Banks {
+        Banks((0..4).map(|slot| 1 << (4 * slot + (mode >> (2 * slot) & 3))).sum())
+    }
+
+    pub fn is_reached(self) -> bool {
+        self.0 != 0
+    }
+
+    pub fn is_certain(self) -> bool {
+        self.0.count_ones() == 4
+    }
+
+    pub fn or(self, other: Banks) -> Banks {
+        Banks(self.0 | other.0)
+    }
+
+    pub fn choices(self, slot: Option<Slot>) -> impl Iterator<Item = u16> + Clone {
+        let set = slot.map_or(1, |slot| self.0 >> (4 * slot as u8));
+        (0..4).filter(move |bank| set >> bank & 1 == 1)
+    }
+
+    /// One of the possible modes.
+    pub fn pick(self, random: u64) -> u8 {
+        let field = |slot: Slot| {
+            let mut choices = self.choices(Some(slot));
+            let index = usize::from(random.to_le_bytes()[slot as usize]);
+            let bank = choices.nth(index % choices.clone().count().max(1));
+            (bank.unwrap_or(0) as u8) << (2 * slot as u8)
+        };
+        [Slot::Src0, Slot::Src1, Slot::Src2, Slot::Dst].into_iter().map(field).sum()
+    }
+
+    pub fn after(self, inst: &Inst) -> Banks {
+        match inst.op() {
+            Op::S_SET_VGPR_MSB => Banks::exactly(inst.simm16() as u8),
+            _ => written_mode_bits(inst).map_or(self, |bits| self.after_mode_write(inst, bits)),
+        }
+    }
+
+    /// Any write to MODE may take the banks from bits 19:12 of its source. At offset 0 it does.
+    fn after_mode_write(self, inst: &Inst, bits: HwReg) -> Banks {
+        let named = in_mode(mask_of(bits));
+        let Some(source) = inst.operand(Field::Literal).as_u32() else {
+            // Code in bank 0 that writes other bits relies on staying there.
+            return if named == 0 && self == Banks::ZERO { self } else { Banks::ANY };
+        };
+        let leaked = Banks::exactly(in_mode(source));
+        if bits.offset == 0 {
+            return leaked;
+        }
+        let written = in_mode(source << bits.offset) & named;
+        let possible = (0..=u8::MAX).filter(|&mode| self.or(Banks::exactly(mode)) == self);
+        possible.fold(leaked, |all, mode| all.or(Banks::exactly(mode & !named | written)))
+    }
+}
+
+/// The bits of MODE that an `s_setreg` names.
+pub fn written_mode_bits(inst: &Inst) -> Option<HwReg> {
+    inst.hwreg().filter(|bits| bits.id == HwReg::MODE && inst.op() != Op::S_GETREG_B32)
+}
+
+pub fn mask_of(bits: HwReg) -> u32 {
+    (((1_u64 << bits.size) - 1) << bits.offset) as u32
+}
+
+/// The banks in a value of MODE, in the order of `s_set_vgpr_msb`.
+pub fn in_mode(mode: u32) -> u8 {
+    ((mode >> 12) as u8).rotate_right(2)
+}
+
+pub fn into_mode(mode: u32, banks: u8) -> u32 {
+    mode & !(0xff << 12) | u32::from(banks.rotate_left(2)) << 12
+}

@@ -1,0 +1,195 @@
+//! Runs one original instruction and a growing replacement from the same states, and compares.
+
+use super::banks::{self, Banks};
+use super::finding::{FindingKind, Problem};
+use super::inputs;
+use super::model::{Chip, LANES, Shape, Stop, Wave};
+use super::readers::Holder;
+use super::registers::{Register, SCC, written_by};
+use super::waits::{Counter, Timeline};
+use crate::address::Address;
+use crate::inst::{Field, Inst, Sgpr};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub type Located = (Address, Inst);
+
+/// What must still be shown about the code around a replacement that computes the right results.
+#[derive(Clone, Default)]
+pub struct Leftovers {
+    /// Registers that end up different, each with an example.
+    pub clobbered: Vec<(Holder, String)>,
+    /// Registers that no earlier load may still be writing.
+    pub exposed: Vec<(Register, Counter)>,
+}
+
+struct Trial {
+    expected: Wave,
+    actual: Wave,
+    /// What the original writes. These must agree even if nothing reads them.
+    results: Vec<Register>,
+}
+
+pub struct Experiment {
+    original: Option<Inst>,
+    trials: Vec<Trial>,
+    /// The banks at the site in the first trial, which the timeline follows.
+    banks: Banks,
+    timeline: Timeline,
+}
+
+fn banks_of(wave: &Wave) -> Banks {
+    Banks::exactly(banks::in_mode(wave.mode))
+}
+
+fn execute(wave: &mut Wave, (at, inst): &Located) -> Result<(), Problem> {
+    wave.execute(*at, inst).map_err(|stop| match stop {
+        Stop::Fault(why) => (FindingKind::Fault, format!("`{inst}`: {why}")),
+        Stop::Unmodelled => (FindingKind::NotVerified, format!("the model lacks `{inst}`")),
+    })
+}
+
+impl Experiment {
+    /// With no `original`, the replacement is to do nothing. `prelude` runs first, on both sides.
+    pub fn new(
+        prelude: &[Located],
+        original: Option<&Located>,
+        banks: Banks,
+        chip: Chip,
+    ) -> Result<Experiment, Problem> {
+        let subject = original.map_or(Inst::unknown(0), |(_, inst)| *inst);
+        let mut trials = Vec::new();
+        for mut expected in inputs::states(&subject, banks) {
+            prelude.iter().try_for_each(|step| execute(&mut expected, step))?;
+            let mut actual = expected.clone();
+            actual.chip = chip;
+            let results =
+                original.map_or_else(Vec::new, |_| written_by(&subject, banks_of(&actual)));
+            if let Some(original) = original {
+                execute(&mut expected, original)
+                    .map_err(|(_, why)| (FindingKind::NotVerified, why))?;
+            }
+            trials.push(Trial { expected, actual, results });
+        }
+        let banks = trials.first().map_or(banks, |trial| banks_of(&trial.actual));
+        let original = original.map(|_| subject);
+        Ok(Experiment { original, trials, banks, timeline: Timeline::default() })
+    }
+
+    /// Adds an instruction to the replacement.
+    pub fn extend(&mut self, step: &Located) -> Result<(), Problem> {
+        let banks = self.trials.first().map_or(self.banks, |trial| banks_of(&trial.actual));
+        self.trials.iter_mut().try_for_each(|trial| execute(&mut trial.actual, step))?;
+        self.timeline.step(&step.1, banks).map_err(|why| (FindingKind::Fault, why))
+    }
+
+    /// Judges the replacement as it is so far.
+    pub fn compare(&self) -> Result<Leftovers, Problem> {
+        let mut clobbered = BTreeMap::new();
+        for trial in &self.trials {
+            trial.compare(&mut clobbered).map_err(|why| (FindingKind::Difference, why))?;
+        }
+        let exposed = self.timeline.compare(self.original.as_ref(), self.banks);
+        let exposed = exposed.map_err(|why| (FindingKind::Fault, why))?;
+        Ok(Leftovers { clobbered: clobbered.into_iter().collect(), exposed })
+    }
+}
+
+fn contrast(what: impl std::fmt::Display, actual: u32, expected: u32) -> String {
+    format!("{what} is {actual:#010x} where the original gives {expected:#010x}")
+}
+
+impl Trial {
+    fn compare(&self, clobbered: &mut BTreeMap<Holder, String>) -> Result<(), String> {
+        let Trial { expected, actual, results } = self;
+        self.compare_effects()?;
+        if actual.lds != expected.lds {
+            let written: BTreeSet<_> = expected.lds.keys().chain(actual.lds.keys()).collect();
+            for &address in written {
+                let (got, wanted) = (actual.lds_dword(address), expected.lds_dword(address));
+                if got != wanted {
+                    return Err(contrast(format_args!("LDS at byte {address:#x}"), got, wanted));
+                }
+            }
+        }
+        let vgprs: BTreeSet<_> =
+            expected.vgprs.keys().chain(actual.vgprs.keys()).copied().collect();
+        for number in vgprs {
+            let (got, wanted) = (actual.vgpr(number), expected.vgpr(number));
+            let lanes = || (0..LANES).filter(|&lane| got[lane] != wanted[lane]);
+            let Some(lane) = lanes().next() else { continue };
+            let text = || contrast(format_args!("v{number} lane {lane}"), got[lane], wanted[lane]);
+            if results.contains(&Register::Vector(number)) {
+                return Err(text());
+            }
+            let holder = match lanes().all(|lane| expected.exec() >> lane & 1 == 1) {
+                true => Holder::ActiveLanes(number),
+                false => Holder::AllLanes(number),
+            };
+            clobbered.entry(holder).or_insert_with(text);
+        }
+        for (number, (&got, &wanted)) in (0..).zip(actual.scalars.iter().zip(&expected.scalars)) {
+            let register = Register::Scalar(number);
+            let text = || contrast(register, got, wanted);
+            // EXEC and the trap handler's registers are read where no instruction shows it.
+            let is_ordinary = number <= Sgpr::VCC.next().0 || number == Sgpr::M0.0;
+            match () {
+                _ if got == wanted => {}
+                _ if number == SCC || (is_ordinary && !results.contains(&register)) => {
+                    clobbered.entry(Holder::Scalar(number)).or_insert_with(text);
+                }
+                _ => return Err(text()),
+            }
+        }
+        match actual.mode == expected.mode {
+            true => Ok(()),
+            false => {
+                Err(contrast("MODE, whose bits 19:12 are the banks,", actual.mode, expected.mode))
+            }
+        }
+    }
+
+    fn compare_effects(&self) -> Result<(), String> {
+        let (got, wanted) = (&self.actual.effects, &self.expected.effects);
+        let index = got.iter().zip(wanted).take_while(|(got, wanted)| got == wanted).count();
+        Err(match (got.get(index), wanted.get(index)) {
+            (None, None) => return Ok(()),
+            (None, Some(wanted)) => {
+                format!("the original makes {}, and this does not", wanted.name)
+            }
+            (Some(got), Some(wanted)) if got.name == wanted.name => {
+                let pairs = got.values.iter().zip(&wanted.values);
+                match pairs.enumerate().find(|(_, (got, wanted))| got != wanted) {
+                    Some((index, (actual, expected))) => format!(
+                        "word {index} of {} is {actual:#x} where the original gives {expected:#x}",
+                        got.name
+                    ),
+                    None => format!("{} has other lanes than in the original", got.name),
+                }
+            }
+            (Some(got), _) => format!("this makes {}, and the original does not", got.name),
+        })
+    }
+}
+
+/// For a product that A0 sums in another order: the largest change of an element on inexact
+/// inputs, as a fraction of the largest element.
+pub fn rounding_difference(
+    original: &Located,
+    replacement: &[Located],
+    banks: Banks,
+) -> Option<f64> {
+    let inst = &original.1;
+    let shape = Shape::of(inst).filter(Shape::is_reordered_on_a0)?;
+    let start = inputs::inexact_matrices(inst, banks, &shape);
+    let result = |code: &[Located]| {
+        let mut wave = start.clone();
+        code.iter().try_for_each(|step| execute(&mut wave, step)).ok()?;
+        let registers: Vec<_> = start.tuple(inst, Field::Vdst).map(|n| wave.vgpr(n)).collect();
+        Some(shape.elements(&registers))
+    };
+    let (expected, actual) = (result(&[*original])?, result(replacement)?);
+    let largest =
+        expected.iter().fold(f64::MIN_POSITIVE, |largest, value| value.abs().max(largest));
+    let changes = expected.iter().zip(actual).map(|(expected, actual)| (expected - actual).abs());
+    Some(changes.fold(0.0, f64::max) / largest)
+}

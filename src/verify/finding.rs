@@ -1,0 +1,131 @@
+//! What the verifier reports.
+
+use std::fmt;
+
+/// How much of a long replacement `Display` shows.
+const SHOWN_INSTRUCTIONS: usize = 80;
+
+pub(super) type Problem = (FindingKind, String);
+
+/// The result of [`verify`](super::verify).
+#[derive(Clone, Debug, Default)]
+pub struct Verification {
+    pub(super) findings: Vec<Finding>,
+    pub(super) unchanged_instructions: usize,
+    pub(super) executed_sites: usize,
+    pub(super) rounding_difference: Option<f64>,
+}
+
+impl Verification {
+    /// Whether everything was checked and the two objects behave alike.
+    pub fn passed(&self) -> bool {
+        self.findings.is_empty()
+    }
+
+    /// What differs or could not be checked, by address in the original. A finding can hide those
+    /// after it, and the search ends once there are very many.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// How many instructions of the original were found again, apart from distances and hints.
+    pub fn unchanged_instructions(&self) -> usize {
+        self.unchanged_instructions
+    }
+
+    /// At how many places execution showed that different code has the same effect.
+    pub fn executed_sites(&self) -> usize {
+        self.executed_sites
+    }
+
+    /// If a matrix product is summed in another order: the largest change that this made to an
+    /// element on random inputs, as a fraction of the largest element. It is a sample on the model,
+    /// not a bound, and does not affect [`passed`](Self::passed).
+    pub fn rounding_difference(&self) -> Option<f64> {
+        self.rounding_difference
+    }
+}
+
+/// Why a place did not pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// The rewritten code or data is not equivalent to the original.
+    Difference,
+    /// The rewritten code meets a fault or a hazard of the target.
+    Fault,
+    /// The verifier cannot tell, for example because its model lacks an instruction.
+    NotVerified,
+}
+
+/// One place that did not pass. `Display` gives all of it, on several lines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub(super) kind: FindingKind,
+    pub(super) symbol: String,
+    pub(super) original_address: u64,
+    pub(super) rewritten_address: u64,
+    pub(super) original_code: Vec<String>,
+    pub(super) rewritten_code: Vec<String>,
+    pub(super) detail: String,
+}
+
+impl Finding {
+    /// Why it did not pass.
+    pub fn kind(&self) -> FindingKind {
+        self.kind
+    }
+
+    /// The kernel or function, or for data the section, as the original spells it.
+    pub fn symbol(&self) -> &str {
+        &self.symbol
+    }
+
+    /// The address in the original.
+    pub fn original_address(&self) -> u64 {
+        self.original_address
+    }
+
+    /// The address in the rewritten object.
+    pub fn rewritten_address(&self) -> u64 {
+        self.rewritten_address
+    }
+
+    /// The original instructions as assembly text; none for data.
+    pub fn original_code(&self) -> impl Iterator<Item = &str> {
+        self.original_code.iter().map(String::as_str)
+    }
+
+    /// The instructions that run in their place.
+    pub fn rewritten_code(&self) -> impl Iterator<Item = &str> {
+        self.rewritten_code.iter().map(String::as_str)
+    }
+
+    /// The first register or byte that differs, or what else is wrong. The wording may change
+    /// between versions.
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kind = match self.kind {
+            FindingKind::Difference => "difference",
+            FindingKind::Fault => "fault",
+            FindingKind::NotVerified => "not verified",
+        };
+        write!(f, "{kind} in {}: {}", self.symbol.escape_debug(), self.detail)?;
+        for (name, address, code) in [
+            ("original", self.original_address, &self.original_code),
+            ("rewritten", self.rewritten_address, &self.rewritten_code),
+        ] {
+            write!(f, "\n  {name} at {address:#x}")?;
+            code.iter().take(SHOWN_INSTRUCTIONS).try_for_each(|line| write!(f, "\n    {line}"))?;
+            if code.len() > SHOWN_INSTRUCTIONS {
+                write!(f, "\n    ({} more)", code.len() - SHOWN_INSTRUCTIONS)?;
+            }
+        }
+        Ok(())
+    }
+}

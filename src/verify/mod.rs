@@ -1,0 +1,131 @@
+//! Shows by execution on a model that a rewritten code object behaves like its original.
+//!
+//! This shares the decoder and the ELF reader with the rewriter and nothing else, so that a mistake
+//! in a rule, an analysis or placement cannot vouch for itself.
+
+mod banks;
+mod counterpart;
+mod experiment;
+mod finding;
+mod graph;
+mod hazards;
+mod image;
+mod inputs;
+mod model;
+mod pc_sum;
+mod readers;
+mod registers;
+mod site;
+mod waits;
+mod walk;
+
+pub use finding::{Finding, FindingKind, Verification};
+
+use crate::elf::{self, CodeObject};
+use crate::error::Error;
+use crate::processor::{IsaName, Processor, Stepping};
+use graph::Graph;
+use model::Chip;
+use std::fmt;
+use std::sync::Arc;
+
+/// How to verify. The default takes the original for B0 code and the rewritten object for A0 code.
+#[derive(Clone, Default)]
+pub struct VerifyOptions {
+    source: Option<Stepping>,
+    target: Option<Stepping>,
+    strict_mode: bool,
+    progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
+}
+
+impl VerifyOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the steppings, as [`Options::isa`](crate::Options::isa) does. A0's faults are modelled
+    /// only for a rewrite from B0 to A0.
+    pub fn isa(self, source: &str, target: &str) -> Result<Self, Error> {
+        let (source, target) = (IsaName::parse(source)?, IsaName::parse(target)?);
+        if source.processor != target.processor {
+            return Err(Error::InvalidOption("source and target name different processors".into()));
+        }
+        Ok(VerifyOptions { source: source.stepping, target: target.stepping, ..self })
+    }
+
+    /// For a B0 target, demands that no tensor load multicasts outside a cluster.
+    pub fn strict_mode(self, strict_mode: bool) -> Self {
+        VerifyOptions { strict_mode, ..self }
+    }
+
+    /// Has `report` called now and then, on the calling thread, with the fraction that is done.
+    pub fn progress(self, report: impl Fn(f64) + Send + Sync + 'static) -> Self {
+        VerifyOptions { progress: Some(Arc::new(report)), ..self }
+    }
+
+    fn chip(&self, processor: Processor) -> Chip {
+        match (self.source.unwrap_or(Stepping::B0), self.target.unwrap_or(Stepping::A0)) {
+            _ if processor != Processor::Gfx1250 => Chip::B0,
+            (Stepping::B0, Stepping::A0) => Chip::A0,
+            (_, Stepping::B0) if self.strict_mode => Chip::StrictB0,
+            _ => Chip::B0,
+        }
+    }
+}
+
+impl fmt::Debug for VerifyOptions {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("VerifyOptions")
+            .field("source", &self.source)
+            .field("target", &self.target)
+            .field("strict_mode", &self.strict_mode)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Checks that `rewritten`, on a model of A0, behaves as `original` does on a model of B0.
+///
+/// It needs nothing but the two code objects. An error means that one of them cannot be read;
+/// differences are in the result. A pass is evidence from a model, not from silicon.
+///
+/// ```
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let original = std::fs::read("fixtures/gemm_fp8.co")?;
+/// let rewritten = hotswap::rewrite(&original, &hotswap::Options::new())?;
+/// let options = hotswap::VerifyOptions::new();
+/// assert!(hotswap::verify(&original, rewritten.bytes(), &options)?.passed());
+///
+/// // The original itself does not run on A0.
+/// let unfixed = hotswap::verify(&original, &original, &options)?;
+/// assert_eq!(unfixed.findings()[0].kind(), hotswap::FindingKind::Fault);
+/// println!("{}", unfixed.findings()[0]);
+/// # Ok(())
+/// # }
+/// ```
+pub fn verify(
+    original: &[u8],
+    rewritten: &[u8],
+    options: &VerifyOptions,
+) -> Result<Verification, Error> {
+    let (old, new) = (parse(original, "the original")?, parse(rewritten, "the rewritten object")?);
+    if old.header.e_flags != new.header.e_flags {
+        return Err(Error::WrongInput("the two objects are for different targets".into()));
+    }
+    let chip = options.chip(elf::identify(original)?.1);
+    let image::Comparison { entries, findings } = image::compare(&old, &new);
+    let old = Graph::new(&old, entries.iter().map(|&(entry, _)| entry));
+    let new = Graph::new(&new, entries.iter().map(|&(_, entry)| entry));
+    let progress = |done| options.progress.iter().for_each(|report| report(done));
+    Ok(walk::Walk::new(&old, &new, chip, findings).run(entries.into_iter().collect(), &progress))
+}
+
+/// Says in any error which of the two objects is meant.
+fn parse<'a>(bytes: &'a [u8], name: &str) -> Result<CodeObject<'a>, Error> {
+    CodeObject::parse(bytes).map_err(|error| match error {
+        Error::WrongInput(why) => Error::WrongInput(format!("{name}: {why}")),
+        Error::Malformed(why) => Error::Malformed(format!("{name}: {why}")),
+        Error::TooLarge(why) => Error::TooLarge(format!("{name}: {why}")),
+        other => other,
+    })
+}

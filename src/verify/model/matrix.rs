@@ -1,0 +1,194 @@
+//! Dense WMMAs on floats of eight bits or fewer: D = A * B + C.
+
+use super::floats::{self, FP16_OVERFLOW_BIT, Format};
+use super::{LANES, Lanes, Result, Stop, Wave};
+use crate::inst::{Family, Field, Inst, Modifier, Operand};
+
+const COLUMNS: usize = 16;
+/// The element of `neg_lo` and `neg_hi` that applies to C.
+const C_BIT: u32 = 0b100;
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    rows: usize,
+    depth: usize,
+    /// Of A and of B.
+    pub inputs: [Format; 2],
+    pub scales: [Format; 2],
+    pub result: Format,
+    /// How many values of K share a scale; `None` for the fp8 and bf8 opcodes, which have none.
+    pub block: Option<usize>,
+}
+
+impl Shape {
+    pub fn of(inst: &Inst) -> Option<Shape> {
+        use Format::*;
+        let name = inst.info().mnemonic.strip_prefix("v_wmma_")?;
+        let mut parts = name.split('_').skip_while(|part| part.starts_with("scale"));
+        let result = match parts.next()? {
+            "f32" => F32,
+            "f16" => F16,
+            _ => return None,
+        };
+        let (rows, depth) = match parts.next()? {
+            "16x16x64" => (16, 64),
+            "16x16x128" => (16, 128),
+            "32x16x128" => (32, 128),
+            _ => return None,
+        };
+        let selected = |id, formats: &[Format]| formats.get(inst.modifier(id) as usize).copied();
+        let input = |id| selected(id, &[Fp8, Bf8, Fp6, Bf6, Fp4]);
+        let scale = |id| selected(id, &[E8m0, E5m3, Fp8]);
+        let byte = |name| if name == "fp8" { Fp8 } else { Bf8 };
+        let block = Some(if inst.info().family == Family::Scale16 { 16 } else { 32 });
+        let (inputs, block) = match (parts.next()?, parts.next()) {
+            ("f4", None) => ([Fp4; 2], block),
+            ("f8f6f4", None) => {
+                ([input(Modifier::MatrixAFmt)?, input(Modifier::MatrixBFmt)?], block)
+            }
+            (a @ ("fp8" | "bf8"), Some(b)) => ([byte(a), byte(b)], None),
+            _ => return None,
+        };
+        let scales = [scale(Modifier::MatrixAScaleFmt)?, scale(Modifier::MatrixBScaleFmt)?];
+        Some(Shape { rows, depth, inputs, scales, result, block })
+    }
+
+    /// Whether A0 can get this product only by summing in another order.
+    pub fn is_reordered_on_a0(&self) -> bool {
+        self.block.is_none() && self.depth == 128
+    }
+
+    pub(super) fn is_b0_only(&self) -> bool {
+        self.rows == 32 || self.is_reordered_on_a0()
+    }
+
+    /// The rows of A or the columns of B, each with its `depth` values.
+    fn unpack(&self, registers: &[Lanes], format: Format, lines: usize) -> Result<Vec<f64>> {
+        let bits = format.bits();
+        // Two lanes share a line, and take turns with runs of this many values.
+        let run = match (self.block, bits) {
+            (None, _) => 8,
+            (_, 8) => 16,
+            _ => 32,
+        };
+        let per_16_lines = self.depth / 2 * bits / 32;
+        if registers.len() < per_16_lines * lines / 16 {
+            return Err(Stop::Unmodelled);
+        }
+        let table: Vec<_> = (0..1 << bits).map(|code| format.decode(code)).collect();
+        let mut values = vec![0.0; lines * self.depth];
+        for (line, values) in values.chunks_mut(self.depth).enumerate() {
+            let registers = &registers[line / 16 * per_16_lines..];
+            for (turn, values) in values.chunks_mut(run).enumerate() {
+                let lane = line % 16 + 16 * (turn % 2);
+                let word = |index: usize| registers.get(index).map_or(0, |r| u64::from(r[lane]));
+                for (slot, value) in (turn / 2 * run..).zip(values) {
+                    let (index, shift) = (slot * bits / 32, slot * bits % 32);
+                    let code = (word(index) | word(index + 1) << 32) >> shift;
+                    *value = table[code as usize & (table.len() - 1)];
+                }
+            }
+        }
+        Ok(values)
+    }
+
+    /// The register, the lane and the shift of an element of C or D.
+    fn place(&self, row: usize, column: usize) -> (usize, usize, usize) {
+        let bit = (row % 8 + row / 16 * 8) * self.result.bits();
+        (bit / 32, column + 16 * (row / 8 % 2), bit % 32)
+    }
+
+    /// The elements of C or D, row by row.
+    pub fn elements(&self, registers: &[Lanes]) -> Vec<f64> {
+        let element = |index: usize| {
+            let (register, lane, shift) = self.place(index / COLUMNS, index % COLUMNS);
+            let word = registers.get(register).map_or(0, |lanes| lanes[lane]);
+            self.result.decode(word >> shift & u32::MAX >> (32 - self.result.bits()))
+        };
+        (0..self.rows * COLUMNS).map(element).collect()
+    }
+}
+
+impl Wave {
+    pub(super) fn matrix(&mut self, inst: &Inst) -> Result {
+        let shape = Shape::of(inst).ok_or(Stop::Unmodelled)?;
+        let (negate, absolute) = (inst.modifier(Modifier::NegLo), inst.modifier(Modifier::NegHi));
+        let has_clamp = inst.words().iter().step_by(2).any(|word| word & 0x8000 != 0);
+        let is_vector = |field| !self.tuple(inst, field).is_empty();
+        let has_reserved_bits = has_clamp || (negate | absolute) & !C_BIT != 0;
+        if has_reserved_bits || !is_vector(Field::Src0) || !is_vector(Field::Src1) {
+            return Err(Stop::Unmodelled);
+        }
+        if self.exec() != u32::MAX {
+            return Err(Stop::Fault("a WMMA needs every lane enabled"));
+        }
+        let a = shape.unpack(&self.read(inst, Field::Src0)?, shape.inputs[0], shape.rows)?;
+        let b = shape.unpack(&self.read(inst, Field::Src1)?, shape.inputs[1], COLUMNS)?;
+        let (row_scales, column_scales) =
+            (self.scales(inst, &shape, 0)?, self.scales(inst, &shape, 1)?);
+        let block = shape.block.unwrap_or(shape.depth);
+        let limit =
+            if self.mode_bit(FP16_OVERFLOW_BIT) { floats::LARGEST_F16 } else { f64::INFINITY };
+
+        let mut d = vec![[0; LANES]; shape.rows / 2 * shape.result.bits() / 32];
+        for (index, c) in self.accumulator(inst, &shape)?.into_iter().enumerate() {
+            let (row, column) = (index / COLUMNS, index % COLUMNS);
+            let c = if absolute == C_BIT { c.abs() } else { c };
+            let mut sum = if negate == C_BIT { -c } else { c };
+            let a = a[row * shape.depth..][..shape.depth].chunks(block);
+            let b = b[column * shape.depth..][..shape.depth].chunks(block);
+            for (number, (a, b)) in a.zip(b).enumerate() {
+                let dot = a.iter().zip(b).fold(0.0, |dot, (a, b)| dot + a * b);
+                sum += dot * row_scales[row][number] * column_scales[column][number];
+                sum = f64::from(sum as f32);
+            }
+            let (register, lane, shift) = shape.place(row, column);
+            d[register][lane] |= match shape.result {
+                Format::F16 => floats::to_f16(sum.clamp(-limit, limit)) << shift,
+                _ => floats::to_f32(sum),
+            };
+        }
+        self.write(inst, Field::Vdst, &d, u32::MAX)
+    }
+
+    fn accumulator(&self, inst: &Inst, shape: &Shape) -> Result<Vec<f64>> {
+        let is_f16 = shape.result == Format::F16;
+        let code = match inst.operand(Field::Src2) {
+            Operand::Vector { .. } => return Ok(shape.elements(&self.read(inst, Field::Src2)?)),
+            Operand::Int(small) => i32::from(small) as u32 & if is_f16 { 0xffff } else { u32::MAX },
+            Operand::Special(code) => {
+                let value = floats::inline_constant(code).ok_or(Stop::Unmodelled)?;
+                if is_f16 { floats::to_f16(value) } else { floats::to_f32(value) }
+            }
+            _ => return Err(Stop::Unmodelled),
+        };
+        Ok(vec![shape.result.decode(code); shape.rows * COLUMNS])
+    }
+
+    /// The scale of each block, for each row of A (`side` 0) or column of B (`side` 1).
+    fn scales(&self, inst: &Inst, shape: &Shape, side: usize) -> Result<Vec<[f64; 8]>> {
+        const NEUTRAL: u32 = 0x7f;
+        let (field, upper_lanes, lines) = [
+            (Field::ScaleA, Modifier::MatrixAScale, shape.rows),
+            (Field::ScaleB, Modifier::MatrixBScale, COLUMNS),
+        ][side];
+        let (format, dwords) = (shape.scales[side], self.read(inst, field)?);
+        let uniform = match inst.operand(field) {
+            Operand::Absent => 1.0,
+            Operand::Int(0) => format.decode(NEUTRAL),
+            Operand::Scalar { .. } => format.decode(self.read_uniform(inst, field)? as u32 & 0xff),
+            Operand::Vector { .. } => {
+                let first =
+                    if lines == LANES { 0 } else { 16 * inst.modifier(upper_lanes) as usize };
+                let scale = |lane: usize, block: usize| {
+                    let dword = dwords.get(block / 4).map_or(0, |lanes| lanes[lane]);
+                    format.decode(dword >> (8 * (block % 4)) & 0xff)
+                };
+                let line = |lane| std::array::from_fn(|block| scale(lane, block));
+                return Ok((first..first + lines).map(line).collect());
+            }
+            _ => return Err(Stop::Unmodelled),
+        };
+        Ok(vec![[uniform; 8]; lines])
+    }
+}

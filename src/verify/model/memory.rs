@@ -1,0 +1,153 @@
+//! LDS operations, and the loads that can multicast.
+
+use super::wave::{Stream, in_lane};
+use super::{Chip, LANES, Result, Stop, Wave};
+use crate::inst::{Field, Inst, Modifier, Op};
+
+pub const LDS_SIZE: u32 = 320 << 10;
+/// The workgroups to which a load is multicast.
+const MULTICAST_MASK: u32 = 0xffff;
+const MULTICAST: Stop = Stop::Fault("the load's multicast mask can be nonzero");
+
+/// What an LDS load, store or exchange touches.
+pub struct LdsAccess {
+    /// The size of each element.
+    pub dwords: usize,
+    /// The distance of each element from the lane's address, in bytes.
+    pub offsets: Vec<u32>,
+    /// Whether a lane's address is M0 plus four times its number.
+    pub adds_lane: bool,
+}
+
+impl LdsAccess {
+    pub fn of(inst: &Inst) -> Option<LdsAccess> {
+        let name = inst.info().mnemonic;
+        let form = ["ds_load_", "ds_store_", "ds_storexchg_"]
+            .iter()
+            .find_map(|operation| name.strip_prefix(operation))?;
+        let (form, dwords) = match form.strip_suffix("b32") {
+            Some(form) => (form, 1),
+            None => (form.strip_suffix("b64")?, 2),
+        };
+        let pair = |unit: u32| {
+            [Modifier::Offset0, Modifier::Offset1].map(|id| inst.modifier(id) * unit).to_vec()
+        };
+        let offsets = match form.trim_end_matches("rtn_") {
+            "" | "addtid_" => vec![inst.modifier(Modifier::Offset)],
+            "2addr_" => pair(4 * dwords),
+            "2addr_stride64_" => pair(256 * dwords),
+            _ => return None,
+        };
+        Some(LdsAccess { dwords: dwords as usize, offsets, adds_lane: form == "addtid_" })
+    }
+
+    pub(super) fn is_affected_on_a0(&self) -> bool {
+        self.adds_lane || self.offsets.len() == 2
+    }
+}
+
+impl Wave {
+    /// All inputs are read first, then all old values, and the second element is stored last.
+    pub(super) fn lds_operation(&mut self, inst: &Inst) -> Result {
+        let access = LdsAccess::of(inst).ok_or(Stop::Unmodelled)?;
+        let base = match self.read(inst, Field::Vaddr)?.first() {
+            Some(&addresses) => addresses,
+            None => {
+                let m0 = self.m0() & if self.chip == Chip::A0 { 0xffff } else { 0xf_ffff };
+                std::array::from_fn(|lane| m0 + 4 * lane as u32)
+            }
+        };
+        let payload = 8 * access.dwords as u32;
+        let is_misaligned = self.active_lanes().any(|lane| base[lane] % payload != 0);
+        if self.chip == Chip::A0 && access.offsets.len() == 2 && is_misaligned {
+            return Err(Stop::Fault("A0 corrupts a two-address operation that is not aligned"));
+        }
+        let data = [self.read(inst, Field::Data0)?, self.read(inst, Field::Data1)?].concat();
+        let dwords = |&offset: &u32| (offset..).step_by(4).take(access.dwords);
+        let offsets: Vec<_> = access.offsets.iter().flat_map(dwords).collect();
+        let address = |offset: u32, lane: usize| {
+            base[lane].checked_add(offset).filter(|&address| address <= LDS_SIZE - 4)
+        };
+        let load = |&offset: &u32| {
+            std::array::from_fn(|lane| address(offset, lane).map_or(0, |at| self.lds_dword(at)))
+        };
+        let old: Vec<_> = offsets.iter().map(load).collect();
+        for (&offset, values) in offsets.iter().zip(&data) {
+            for lane in self.active_lanes() {
+                self.lds.extend(address(offset, lane).map(|address| (address, values[lane])));
+            }
+        }
+        self.write(inst, Field::Vdst, &old, self.exec())
+    }
+
+    /// Multicast changes who else is served, not what this wave gets.
+    pub(super) fn global_load(&mut self, inst: &Inst) -> Result {
+        if matches!(inst.op(), Op::GLOBAL_PREFETCH_B8 | Op::GLOBAL_WB) {
+            return Ok(());
+        }
+        let (space, name) = inst.info().mnemonic.split_once('_').ok_or(Stop::Unmodelled)?;
+        let (is_to_lds, size) = match name.strip_prefix("load_async_to_lds_") {
+            Some(size) => (true, size),
+            None => (false, name.trim_start_matches("load_")),
+        };
+        let bytes: u64 = match (space, size) {
+            ("cluster", _) if self.chip == Chip::A0 && self.m0() & MULTICAST_MASK != 0 => {
+                return Err(MULTICAST);
+            }
+            ("global" | "cluster", "b8") => 1,
+            ("global" | "cluster", "b32") => 4,
+            ("global" | "cluster", "b64") => 8,
+            ("global" | "cluster", "b128") => 16,
+            _ => return Err(Stop::Unmodelled),
+        };
+        let (base, vaddr) =
+            (self.read_uniform(inst, Field::Saddr)?, self.read(inst, Field::Vaddr)?);
+        let offset = i64::from((inst.modifier(Modifier::Offset) << 8) as i32 >> 8);
+        let scale = if inst.modifier(Modifier::ScaleOffset) == 1 { bytes } else { 1 };
+        let addresses: [u64; LANES] = std::array::from_fn(|lane| {
+            base.wrapping_add(in_lane(&vaddr, lane).wrapping_mul(scale)).wrapping_add_signed(offset)
+        });
+        let mut values: Vec<_> = self.active_lanes().map(|lane| addresses[lane]).collect();
+        values.extend([bytes, cache_policy(inst)]);
+        if is_to_lds {
+            let targets = self.read(inst, Field::Vdst)?;
+            let target = |lane| in_lane(&targets, lane).wrapping_add_signed(offset);
+            values.extend(self.active_lanes().map(target));
+            self.effect("a load to LDS", values);
+            return Ok(());
+        }
+        self.effect("a global load", values);
+        let dword =
+            |skip| addresses.map(|at| self.random(Stream::Global, at.wrapping_add(skip)) as u32);
+        let data: Vec<_> = (0..bytes).step_by(4).map(dword).collect();
+        self.write(inst, Field::Vdst, &data, self.exec())
+    }
+
+    /// Records the descriptor as it is at issue.
+    pub(super) fn tensor_load(&mut self, inst: &Inst) -> Result {
+        if inst.op() != Op::TENSOR_LOAD_TO_LDS {
+            return Err(Stop::Unmodelled);
+        }
+        let mut values = Vec::new();
+        for field in [Field::Group0, Field::Group1, Field::Group2, Field::Group3] {
+            let mut group: Vec<_> = self.read(inst, field)?.iter().map(|lanes| lanes[0]).collect();
+            if let (Field::Group1, Some(first)) = (field, group.first_mut()) {
+                let may_multicast =
+                    self.chip == Chip::B0 || (self.chip == Chip::StrictB0 && self.cluster_id != 0);
+                if *first & MULTICAST_MASK != 0 && !may_multicast {
+                    return Err(MULTICAST);
+                }
+                *first &= !MULTICAST_MASK;
+            }
+            values.extend(group.into_iter().map(u64::from));
+        }
+        values.push(cache_policy(inst));
+        self.effect("a tensor load", values);
+        Ok(())
+    }
+}
+
+fn cache_policy(inst: &Inst) -> u64 {
+    let fields = [Modifier::Th, Modifier::Scope, Modifier::Nv, Modifier::R128];
+    fields.iter().fold(0, |policy, &id| policy << 4 | u64::from(inst.modifier(id)))
+}

@@ -1,0 +1,58 @@
+//! One wave of gfx1250, for the instructions that rules match and emit. Each is written from its
+//! definition; anything else stops the model.
+
+mod dpp;
+mod e5m3;
+mod errata;
+pub mod floats;
+mod matrix;
+mod memory;
+mod opaque;
+mod scalar;
+mod vector;
+mod wave;
+
+pub use e5m3::boundary_values;
+pub use errata::Chip;
+pub use matrix::Shape;
+pub use memory::{LDS_SIZE, LdsAccess};
+pub use scalar::result as scalar_result;
+pub use wave::{LANES, Lanes, Wave, mix};
+
+use crate::address::Address;
+use crate::inst::{Class, Inst};
+
+/// Why an instruction gave no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The chip cannot run it.
+    Fault(&'static str),
+    Unmodelled,
+}
+
+type Result<T = ()> = std::result::Result<T, Stop>;
+
+impl Wave {
+    pub fn execute(&mut self, at: Address, inst: &Inst) -> Result {
+        if let Some(fault) = self.chip.certain_fault(inst) {
+            return Err(Stop::Fault(fault));
+        }
+        let result = match inst.info().class {
+            _ if self.opaque == Some(inst.op()) => self.opaque_alu(inst),
+            Class::Salu => self.scalar(at, inst),
+            Class::Valu => self.vector(inst),
+            Class::Wmma => self.matrix(inst),
+            Class::Lds => self.lds_operation(inst),
+            Class::Vmem => self.global_load(inst),
+            Class::Tensor => self.tensor_load(inst),
+            _ => Err(Stop::Unmodelled),
+        };
+        self.follows_mode_write = super::banks::written_mode_bits(inst).is_some();
+        result
+    }
+}
+
+/// The mnemonic without the suffix that tells the encoding.
+fn stem(inst: &Inst) -> &'static str {
+    inst.info().mnemonic.trim_end_matches("_e32").trim_end_matches("_e64")
+}
