@@ -33,6 +33,11 @@ const NO_DESCRIPTOR: Reason = Reason {
     advice: "correct the instruction in the kernel's source",
 };
 
+const SHARED_MASK: Reason = Reason {
+    problem: "the register with the multicast mask is also part of another descriptor group",
+    advice: "give each group its own registers in the kernel's source",
+};
+
 fn always(site: &Site) -> Outcome {
     match mask_register(site) {
         None => Outcome::Failed(NO_DESCRIPTOR),
@@ -100,6 +105,13 @@ fn around_load(
     mask: Sgpr,
     guard: impl Fn(&mut Sequence) -> Result<(), Reason>,
 ) -> Result<Patch, Reason> {
+    let holds_mask = |field| match site.inst.operand(field) {
+        Operand::Scalar { first, count } => (first.0..first.0 + count).contains(&mask.0),
+        _ => false,
+    };
+    if [Field::Group0, Field::Group2, Field::Group3].into_iter().any(holds_mask) {
+        return Err(SHARED_MASK);
+    }
     let mut code = site.sequence();
     let saved =
         site.is_live_after(ScalarSet::of(mask, 1)).then(|| code.borrow_sgprs(1)).transpose()?;

@@ -35,10 +35,16 @@ pub struct Experiment {
     /// The banks at the site in the first trial, which the timeline follows.
     banks: Banks,
     timeline: Timeline,
+    /// The rows times the depth of the replacement's matrix instructions so far.
+    products: usize,
 }
 
 fn banks_of(wave: &Wave) -> Banks {
     Banks::exactly(banks::in_mode(wave.mode))
+}
+
+fn products_of(inst: &Inst) -> usize {
+    Shape::of(inst).map_or(0, |shape| shape.rows * shape.depth)
 }
 
 fn execute(wave: &mut Wave, (at, inst): &Located) -> Result<(), Problem> {
@@ -56,7 +62,7 @@ impl Experiment {
         banks: Banks,
         chip: Chip,
     ) -> Result<Experiment, Problem> {
-        let subject = original.map_or(Inst::unknown(0), |(_, inst)| *inst);
+        let subject = original.map_or(Inst::v_nop(), |(_, inst)| *inst);
         let mut trials = Vec::new();
         for mut expected in inputs::states(&subject, banks) {
             prelude.iter().try_for_each(|step| execute(&mut expected, step))?;
@@ -72,13 +78,14 @@ impl Experiment {
         }
         let banks = trials.first().map_or(banks, |trial| banks_of(&trial.actual));
         let original = original.map(|_| subject);
-        Ok(Experiment { original, trials, banks, timeline: Timeline::default() })
+        Ok(Experiment { original, trials, banks, timeline: Timeline::default(), products: 0 })
     }
 
     /// Adds an instruction to the replacement.
     pub fn extend(&mut self, step: &Located) -> Result<(), Problem> {
         let banks = self.trials.first().map_or(self.banks, |trial| banks_of(&trial.actual));
         self.trials.iter_mut().try_for_each(|trial| execute(&mut trial.actual, step))?;
+        self.products += products_of(&step.1);
         self.timeline.step(&step.1, banks).map_err(|why| (FindingKind::Fault, why))
     }
 
@@ -87,6 +94,10 @@ impl Experiment {
         let mut clobbered = BTreeMap::new();
         for trial in &self.trials {
             trial.compare(&mut clobbered).map_err(|why| (FindingKind::Difference, why))?;
+        }
+        // With a NaN for C, half of a split already gives the right result.
+        if self.original.is_some_and(|original| self.products < products_of(&original)) {
+            return Err((FindingKind::Difference, "only part of the product is computed".into()));
         }
         let exposed = self.timeline.compare(self.original.as_ref(), self.banks);
         let exposed = exposed.map_err(|why| (FindingKind::Fault, why))?;

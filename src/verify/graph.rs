@@ -3,7 +3,7 @@
 use super::banks::Banks;
 use super::pc_sum::{self, PcSum, Usage, direct_target};
 use crate::address::Address;
-use crate::elf::{CodeObject, LE};
+use crate::elf::{CodeObject, Kernel, LE};
 use crate::inst::{Field, Flow, Inst, Op, Sgpr};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -160,14 +160,33 @@ impl<'a> Graph<'a> {
         (is_code && is_taken && self.taken.insert(value)).then_some(value)
     }
 
-    /// Every instruction of the function that holds `inside`.
+    /// Every instruction of the function that holds `inside`, without the filler after it.
     fn instructions_around(&self, inside: Address) -> Vec<Address> {
         let start = self.functions.range(..=inside).next_back().map_or(inside, |(&start, _)| start);
         let end = self.functions.range(inside + 1..).next().map(|(&end, _)| end);
         let next = |&at: &Address| Some(at + self.inst(at)?.size());
-        std::iter::successors(Some(start), next)
+        let mut all: Vec<_> = std::iter::successors(Some(start), next)
             .take_while(|&at| end.is_none_or(|end| at < end) && self.inst(at).is_some())
-            .collect()
+            .collect();
+        let is_filler = |inst: Inst| matches!(inst.op(), Op::S_NOP | Op::S_CODE_END);
+        while all.pop_if(|&mut at| self.inst(at).is_some_and(is_filler)).is_some() {}
+        all
+    }
+
+    /// The kernels that start at `entry`.
+    pub fn kernels_at(&self, entry: Address) -> impl Iterator<Item = &'a Kernel<'a>> + use<'a> {
+        let kernels = &self.object.kernels;
+        let first = kernels.partition_point(|kernel| kernel.entry < entry);
+        kernels[first..].iter().take_while(move |kernel| kernel.entry == entry)
+    }
+
+    /// How many VGPRs there are at `at`, if it lies in the body of a kernel.
+    pub fn own_allocation(&self, at: Address) -> Option<u16> {
+        let (&entry, _) = self.functions.range(..=at).next_back()?;
+        let size = |Kernel { descriptor, .. }: &Kernel| {
+            if descriptor.has_dynamic_vgprs() { u16::MAX } else { descriptor.vgprs() }
+        };
+        self.kernels_at(entry).map(size).max()
     }
 
     pub fn dword_count(&self) -> usize {

@@ -1,10 +1,11 @@
-//! The distances that A0 needs between instructions, checked on every path of the rewritten code.
+//! What A0 demands of neighbouring instructions, checked on every path of the rewritten code.
 
 use super::banks::written_mode_bits;
+use super::experiment::Located;
 use super::graph::{Graph, is_call};
 use super::registers::{Vectors, vectors};
 use crate::address::Address;
-use crate::inst::{Class, Field, Inst, LDS_DMA, Modifier, Op};
+use crate::inst::{Class, Field, Flow, Inst, LDS_DMA, Modifier, Op};
 use std::collections::HashSet;
 
 /// The trap after which a wave does not go on.
@@ -81,7 +82,7 @@ fn early_dependent(graph: &Graph, start: Address, matrix: &Inst) -> Option<Hazar
             return Some((text, Some(at)));
         }
         let slots = slots + u8::from(class.is_vector_alu());
-        if inst.info().flow == crate::inst::Flow::Next {
+        if inst.info().flow == Flow::Next {
             let aborts = inst.op() == Op::S_TRAP && inst.simm16() == ABORT;
             work.extend((!aborts).then_some((at + inst.size(), slots)));
             continue;
@@ -93,6 +94,32 @@ fn early_dependent(graph: &Graph, start: Address, matrix: &Inst) -> Option<Hazar
             next.extend(graph.successors(at, &inst));
         }
         work.extend(next.into_iter().map(|at| (at, slots)).filter(|&step| seen.insert(step)));
+    }
+    None
+}
+
+/// A reuse hint promises that the matrix instruction beside it is of the same kind. Returns one that
+/// is in or next to `code`, if that has another opcode than `original`.
+pub fn stale_reuse_hint(graph: &Graph, original: &Inst, code: &[Located]) -> Option<Located> {
+    let is_matrix = |inst: &Inst| inst.info().class.is_matrix();
+    let converted = code.iter().filter(|(_, inst)| is_matrix(inst) && inst.op() != original.op());
+    for &(start, _) in converted {
+        for is_forward in [true, false] {
+            let (mut work, mut seen) = (vec![start], HashSet::from([start]));
+            while let Some(at) = work.pop() {
+                let Some(inst) = graph.inst(at) else { continue };
+                if (inst.modifier(Modifier::MatrixAReuse) | inst.modifier(Modifier::MatrixBReuse))
+                    != 0
+                {
+                    return Some((at, inst));
+                }
+                match is_forward {
+                    _ if at != start && is_matrix(&inst) => {}
+                    true => work.extend(graph.successors(at, &inst).filter(|&at| seen.insert(at))),
+                    false => work.extend(graph.predecessors(at).filter(|&at| seen.insert(at))),
+                }
+            }
+        }
     }
     None
 }

@@ -4,6 +4,7 @@ use super::finding::{Finding, FindingKind};
 use super::graph::function_symbols;
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, Kernel, LE, Relocation};
+use crate::inst::{Inst, Op};
 use object::elf;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
@@ -80,7 +81,15 @@ impl Comparison {
         function_symbols(new).for_each(|(at, name)| others.entry(name).or_default().push_back(at));
         for (at, name) in function_symbols(old) {
             match others.get_mut(name).and_then(VecDeque::pop_front) {
-                Some(other) => _ = self.entries.insert((at, other)),
+                Some(other) => {
+                    self.entries.insert((at, other));
+                    // A moved function may leave a far jump behind, for pointers that were not changed.
+                    let first = Inst::decode(new.code_at(at)).map(|inst| inst.op());
+                    let is_kernel = old.kernels.binary_search_by_key(&at, |k| k.entry).is_ok();
+                    if first == Some(Op::S_GET_PC_I64) && !is_kernel {
+                        self.entries.insert((at, at));
+                    }
+                }
                 None => self.differ(name, at, "the function's symbol is gone"),
             }
         }

@@ -89,6 +89,9 @@ impl<'a> Readers<'a> {
         let context = graph.context(at);
         let copy = copy_of_pc(&inst, context.banks, search.holder);
         work.extend(copy.map(|holder| (at + inst.size(), Search { holder, ..search })));
+        if is_indexed_read(graph, at, &inst, search.holder) {
+            return true;
+        }
         let search = match fate(&inst, context.banks, search.holder) {
             Fate::Read if copy.is_none() => return true,
             Fate::Read => search,
@@ -118,6 +121,17 @@ impl<'a> Readers<'a> {
     }
 }
 
+/// An index in M0 can reach any VGPR that the original has.
+fn is_indexed_read(graph: &Graph, at: Address, inst: &Inst, holder: Holder) -> bool {
+    let (Holder::ActiveLanes(number) | Holder::AllLanes(number) | Holder::PcInLane(number, _)) =
+        holder
+    else {
+        return false;
+    };
+    inst.info().flags & INDEXES_VGPRS != 0
+        && graph.own_allocation(at).is_none_or(|count| number < count)
+}
+
 fn fate(inst: &Inst, banks: Banks, holder: Holder) -> Fate {
     let scalars = registers::scalars(inst);
     let number = match holder {
@@ -137,7 +151,7 @@ fn fate(inst: &Inst, banks: Banks, holder: Holder) -> Fate {
         Holder::ActiveLanes(number) | Holder::AllLanes(number) => number,
     };
     let uses = || registers::vectors(inst, banks).filter(|tuple| tuple.numbers.contains(&number));
-    if inst.info().flags & INDEXES_VGPRS != 0 || uses().any(|tuple| tuple.info.access.reads()) {
+    if uses().any(|tuple| tuple.info.access.reads()) {
         return Fate::Read;
     }
     let is_written = !inst.has_dpp()

@@ -14,7 +14,7 @@ use super::readers::{Holder, Readers};
 use super::registers::{Register, read_by, written_by};
 use super::waits::EarlierLoads;
 use crate::address::Address;
-use crate::inst::{Class, Flow, Inst, Op, Sgpr};
+use crate::inst::{Class, Field, Flow, HwReg, Inst, Op, Sgpr};
 use std::collections::HashMap;
 
 /// A replacement that did not pass.
@@ -173,8 +173,7 @@ impl<'a> Sites<'a> {
             return Vec::new();
         }
         let is_plain = |(_, inst): &Located| {
-            let reads_cluster_id =
-                inst.hwreg().is_some_and(|bits| bits.id == crate::inst::HwReg::IB_STS2);
+            let reads_cluster_id = inst.hwreg().is_some_and(|bits| bits.id == HwReg::IB_STS2);
             is_padding(inst) || reads_cluster_id || scalar_result(inst.op(), 0, 0, false).is_some()
         };
         let earlier = std::iter::successors(self.old.sole_previous(*at), |(at, _)| {
@@ -215,7 +214,7 @@ impl<'a> Sites<'a> {
             None => vec![at],
         };
         for (holder, example) in &leftovers.clobbered {
-            if self.is_unset_at_entry(at, *holder) {
+            if self.is_free_for_entry_code(at, *holder, code) {
                 continue;
             }
             if let Some(reader) = after.iter().find_map(|&next| self.readers.find(next, *holder)) {
@@ -235,19 +234,28 @@ impl<'a> Sites<'a> {
         self.check_allocation(at, original, code)
     }
 
-    /// A launch sets only the first SGPRs, and the calling convention passes nothing in VCC.
-    fn is_unset_at_entry(&self, at: Address, holder: Holder) -> bool {
+    /// An entry prefix or a far jump to an entry may use a pair that holds nothing there: a launch
+    /// sets only the first SGPRs, and the calling convention passes nothing in VCC.
+    fn is_free_for_entry_code(&self, at: Address, holder: Holder, code: &[Located]) -> bool {
         /// The workgroup's ids and information, and the scratch offset.
         const SYSTEM_SGPRS: u8 = 5;
         let (Holder::Scalar(number), true) = (holder, self.old.functions.contains_key(&at)) else {
             return false;
         };
-        let kernels = &self.old.object.kernels;
-        let first = kernels.partition_point(|kernel| kernel.entry < at);
-        let launches = kernels[first..].iter().take_while(|kernel| kernel.entry == at);
-        let user_sgprs = launches.map(|kernel| kernel.descriptor.0[52] >> 1 & 63).max();
+        // The count is in bits 6:1 of RSRC2.
+        let user_sgprs =
+            self.old.kernels_at(at).map(|kernel| kernel.descriptor.0[52] >> 1 & 63).max();
         let first_unset = user_sgprs.map_or(Sgpr::VCC.0, |count| count + SYSTEM_SGPRS);
-        self.old.arrivals(at).is_empty() && (first_unset..=Sgpr::VCC.next().0).contains(&number)
+        let is_its_pair = code.iter().any(|(_, inst)| {
+            let pair = match inst.op() {
+                Op::S_GET_PC_I64 => inst.operand(Field::Sdst).sgpr(),
+                Op::GLOBAL_PREFETCH_B8 => inst.operand(Field::Saddr).sgpr(),
+                _ => None,
+            };
+            pair == Some(Sgpr(number & !1))
+        });
+        let is_unset = (first_unset..=Sgpr::VCC.next().0).contains(&number);
+        is_its_pair && is_unset && self.old.arrivals(at).is_empty()
     }
 
     fn check_allocation(

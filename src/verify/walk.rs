@@ -215,6 +215,10 @@ impl<'a> Walk<'a> {
             Ok(code) => {
                 self.executed.insert(at);
                 code.iter().for_each(|step| self.check_hazards(at, step));
+                if let Some(hinted) = hazards::stale_reuse_hint(self.new, &original.1, &code) {
+                    let text = "a reuse hint is next to a matrix instruction that has changed";
+                    self.report((at, hinted.0), &[hinted], (FindingKind::Fault, text.into()));
+                }
                 match next.zip(code.last().and_then(|last| following(self.new, last))) {
                     Some(pair) => self.work.push(pair),
                     None => self.land_in_place(at),
@@ -294,7 +298,8 @@ impl<'a> Walk<'a> {
                 let text = "other code jumps into the computation of this address";
                 return Err((FindingKind::NotVerified, text.into()));
             }
-            for &(number, _) in old.scratch.iter().chain(&new.scratch) {
+            let is_shared = |entry| old.scratch.contains(entry) && new.scratch.contains(entry);
+            for &(number, _) in old.scratch.iter().chain(&new.scratch).filter(|e| !is_shared(e)) {
                 self.require_unread(old, Holder::Scalar(number), number)?;
             }
         }

@@ -111,6 +111,7 @@ fn clobbered_vgpr_that_some_path_or_lane_still_reads() {
             format!("s_mov_b32 exec_lo, 1 / v_mov_b32 v30, 0 / s_mov_b32 exec_lo, -1 / {read}"),
             true,
         ),
+        ("", "v_movrels_b32 v0, v1".to_owned(), true),
         ("", format!("v_mov_b16 v30.l, 0 / {read}"), true),
         ("", format!("s_set_vgpr_msb 0x40 / v_mov_b32 v30, 0 / {read}"), true),
         (
@@ -405,7 +406,7 @@ fn wrong_branch_target_or_condition() {
         code,
         &format!("{} / s_endpgm / 3: s_branch 2b", code.replacen("2f", "3f", 1)),
         &[
-            ("s_branch 2b", "s_branch 1b", Difference, "s0 is"),
+            ("s_branch 2b", "s_branch 1b", Difference, "s1 is"),
             ("scc1", "scc0", Difference, "lacks `s_cbranch_scc1"),
         ],
     );
@@ -436,4 +437,24 @@ fn what_the_model_lacks_never_passes() {
     assert_finds(&undecodable, &undecodable, NotVerified, "does not decode");
     let inserted = kernel("v_rcp_f32 v9, v9 / v_fma_f32 v0, v1, v2, v3");
     assert!(!verify(&original, &inserted).passed());
+}
+
+#[test]
+fn reuse_hint_left_beside_a_split() {
+    let op = "v_wmma_f32_16x16x64_fp8_fp8";
+    let [before, after] =
+        ["v[48:55]", "v[56:63]"].map(|d| format!("{op} {d}, v[0:7], v[16:23], 0"));
+    let [hinted_before, hinted_after] =
+        [&before, &after].map(|code| format!("{code} matrix_a_reuse"));
+    let whole = "v_wmma_f32_16x16x128_fp8_fp8 v[40:47], v[0:15], v[16:31], 0";
+    let split =
+        format!("{op} v[40:47], v[0:7], v[16:23], 0 / {op} v[40:47], v[8:15], v[24:31], v[40:47]");
+    check(
+        &format!("{hinted_before} / {whole} / s_cbranch_scc0 1f / 1: {hinted_after}"),
+        &format!("{before} / {split} / s_cbranch_scc0 1f / 1: {after}"),
+        &[
+            (&before, &hinted_before, Fault, "reuse hint"),
+            (&after, &hinted_after, Fault, "reuse hint"),
+        ],
+    );
 }

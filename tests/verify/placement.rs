@@ -109,7 +109,7 @@ fn program_with_calls() -> String {
         function("f", "s_mov_b32 s0, 1 / SITE"),
         function("g", "s_mov_b32 s0, 2 / SITE"),
         function("h", "s_mov_b32 s0, 3 / SITE"),
-        ".rodata / constants: .long 0x11, 0x22 / .section .data.rel.ro / .p2align 3 / pointers: .quad g".into(),
+        ".rodata / constants: .long 0x11, 0x22 / .section .data.rel.ro / .p2align 3 / pointers: .quad g\n".into(),
     ]
     .concat()
 }
@@ -137,6 +137,47 @@ fn wrong_callee_pointer_address_or_data() {
             ("vgprs=64", "vgprs=32", Difference, "byte 48 of the kernel's descriptor"),
         ],
     );
+}
+
+/// Any instruction of the kernel may be the target, so the one after `s_endpgm` is a site too.
+#[test]
+fn a_jump_by_a_register() {
+    for distance in ["s[0:1]", "s[10:11]", "vcc"] {
+        let body = format!("s_add_pc_i64 {distance} / s_endpgm / {SITE}");
+        let source =
+            [kernel_source("k", &body, 64), kernel_source("next", SITE, 64), metadata(64, 12)];
+        assert_eq!(assert_passes_however_placed(&object(&source.concat())), 3);
+    }
+}
+
+/// The caller needs every register that it has, so the callee's patches make the kernel grow.
+#[test]
+fn registers_borrowed_in_a_function() {
+    let sites = "ds_store_addtid_b32 v7 / v_cvt_pk_fp8_f32 v1.h, v2, s3 clamp \
+                 / tensor_load_to_lds s[0:3], s[4:11] / ds_storexchg_2addr_rtn_b32 v[4:5], v1, v5, v4 offset1:2";
+    for (vgprs, sgprs) in [(16, 32), (256, 32), (32, 106)] {
+        let body = format!(
+            "{} / s_swap_pc_i64 s[30:31], s[4:5] / READ_SGPRS 0, {sgprs} - 1 / READ_VGPRS 0, {vgprs} - 1",
+            address_of("f")
+        );
+        let source =
+            [kernel_source("k", &body, vgprs), function("f", sites), metadata(vgprs, sgprs)];
+        assert!(assert_passes_however_placed(&object(&source.concat())) >= 4);
+    }
+}
+
+#[test]
+fn sites_whose_banks_depend_on_the_path() {
+    let with = |modes: &str, site: &str| {
+        kernel(&format!("s_cbranch_scc0 1f / s_set_vgpr_msb {modes} / 1: {site}"))
+    };
+    let product = "v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], v[0:7]";
+    assert_eq!(assert_passes_however_placed(&with("0x45", product)), 1);
+    assert_eq!(assert_passes_however_placed(&with("0x41", SITE)), 1);
+    // This split is right only on the path that stays in bank 0.
+    let store = with("0x10", "ds_store_2addr_b32 v1, v2, v3 offset1:1");
+    let split = with("0x10", "ds_store_b32 v1, v2 / ds_store_b32 v1, v3 offset:4");
+    assert_finds(&store, &split, Difference, "LDS at byte");
 }
 
 #[test]
@@ -175,7 +216,12 @@ fn no_flipped_bit_of_a_split_store_goes_unnoticed() {
 
 #[test]
 fn damaged_objects_give_a_verdict_or_an_error() {
-    let source = program_with_calls().replace("SITE", SITE);
+    let sites = format!(
+        "{SITE} / v_cvt_f32_fp8_e64 v1, v2 clamp / tensor_load_to_lds s[0:3], s[4:11] / cluster_load_b64 v[4:5], v[0:1], off \
+         / v_wmma_scale_f32_32x16x128_f4 v[8:23], v[0:15], v[32:39], 2.0, v50, v51"
+    );
+    let source =
+        program_with_calls().replacen("SITE", &sites, 1).replace("SITE", SITE) + &metadata(64, 32);
     let original = object(&source);
     let rewritten = rewrite(&original, &Options::new());
     let (mut state, mut outcomes) = (1250_u64, [0; 3]);
@@ -183,12 +229,21 @@ fn damaged_objects_give_a_verdict_or_an_error() {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % limit
     };
-    for round in 0..3000 {
+    let rounds =
+        std::env::var("PROPTEST_CASES").map_or(1500, |cases| 250 * cases.parse::<usize>().unwrap());
+    // Most of a file is filler, so half of the damage goes to the instructions around the tensor load.
+    let sites = [&original, &rewritten]
+        .map(|bytes| bytes.windows(4).position(|word| word == [1, 0, 0x71, 0xd0]).unwrap());
+    for round in 0..rounds {
         let mut pair = [original.clone(), rewritten.clone()];
         let bytes = &mut pair[round % 2];
         for _ in 0..4 {
-            let at = random(bytes.len());
-            bytes[at] = random(256) as u8;
+            let at = if round % 4 < 2 {
+                random(bytes.len())
+            } else {
+                sites[round % 2] - 120 + random(200)
+            };
+            bytes[at] ^= 1 << random(8);
         }
         let result = hotswap::verify(&pair[0], &pair[1], &VerifyOptions::new());
         outcomes[result.map_or(2, |verification| usize::from(verification.passed()))] += 1;

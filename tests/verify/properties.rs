@@ -148,11 +148,26 @@ fn ds_addtid() {
 }
 
 fn tensor_load() -> impl Strategy<Value = String> {
-    let more = prop_oneof![
-        Just(String::new()),
-        (sgprs(4), sgprs(4)).prop_map(|(c, d)| format!(", {c}, {d}"))
-    ];
-    (sgprs(4), sgprs(8), more).prop_map(|(a, b, more)| format!("tensor_load_to_lds {a}, {b}{more}"))
+    let groups = (sgprs(4), sgprs(8), proptest::option::of((sgprs(4), sgprs(4))));
+    groups.prop_filter_map("the rule refuses a shared mask register", |(a, b, more)| {
+        let more = more.map_or(String::new(), |(c, d)| format!(", {c}, {d}"));
+        let (text, mask) = (format!("tensor_load_to_lds {a}, {b}{more}"), &b[..=b.find(':')?]);
+        (text.matches(mask).count() == 1).then_some(text)
+    })
+}
+
+/// Clearing the mask would change the other group as well.
+#[test]
+fn tensor_load_mask_in_two_groups_is_refused() {
+    for groups in [
+        "s[8:11], s[8:15]",
+        "s[0:3], s[8:15], s[8:11], s[20:23]",
+        "s[0:3], s[8:15], s[20:23], s[8:11]",
+    ] {
+        let original = kernel(&format!("tensor_load_to_lds {groups}"));
+        let result = hotswap::rewrite(&original, &Options::new());
+        assert!(matches!(result, Err(hotswap::Error::Unfixable(_))), "{groups}: {result:?}");
+    }
 }
 
 #[test]
@@ -422,18 +437,6 @@ fn add_pc() {
         )
     });
     holds("add-pc", "on", skipped);
-}
-
-#[test]
-fn add_pc_by_a_register() {
-    for distance in ["s[0:1]", "s[40:41]", "vcc"] {
-        let original =
-            kernel(&format!("s_add_pc_i64 {distance} / s_endpgm / ds_load_2addr_b32 v[2:3], v0"));
-        for placement in PLACEMENTS {
-            let rewritten = rewrite(&original, &Options::new().placement(placement));
-            assert_eq!(assert_passes(&original, &rewritten).executed_sites(), 2);
-        }
-    }
 }
 
 /// These rules keep their instruction, so the code around it must come through as well.

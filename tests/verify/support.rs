@@ -78,3 +78,13 @@ pub fn check_with(
 pub fn check(original: &str, correct: &str, mutations: &[Mutation]) {
     check_with(kernel, original, correct, mutations);
 }
+
+/// The metadata of a kernel `k`, from which the rewriter learns what registers it can add.
+pub fn metadata(vgprs: u32, sgprs: u32) -> String {
+    format!(
+        ".amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.kernels:\n  - {{.name: k, .symbol: k.kd, \
+         .vgpr_count: {vgprs}, .sgpr_count: {sgprs}, .max_flat_workgroup_size: 128, .wavefront_size: 32, \
+         .kernarg_segment_size: 0, .kernarg_segment_align: 4, .group_segment_fixed_size: 0, \
+         .private_segment_fixed_size: 0}}\n.end_amdgpu_metadata\n"
+    )
+}

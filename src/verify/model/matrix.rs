@@ -10,8 +10,8 @@ const C_BIT: u32 = 0b100;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
-    rows: usize,
-    depth: usize,
+    pub rows: usize,
+    pub depth: usize,
     /// Of A and of B.
     pub inputs: [Format; 2],
     pub scales: [Format; 2],
@@ -190,5 +190,50 @@ impl Wave {
             _ => return Err(Stop::Unmodelled),
         };
         Ok(vec![[uniform; 8]; lines])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::address::Address;
+    use crate::inst::{Op, Sgpr};
+
+    /// Runs `op v0, v32, v48, 1.0, v64, v65` with only the given (VGPR, lane, dword) nonzero, and
+    /// returns the places of the result that are not 1.0.
+    fn product(op: Op, inputs: &[(u16, usize, u32)]) -> Vec<(u16, usize, f32)> {
+        let vgpr = |number| Operand::Vector { number, count: 1 };
+        let operands = [vgpr(0), vgpr(32), vgpr(48), Operand::Special(242), vgpr(64), vgpr(65)];
+        let inst = Inst::new(op, &operands[..op.info().operands.len()]).unwrap();
+        let mut wave = Wave::new(0, 0);
+        wave.scalars[usize::from(Sgpr::EXEC.0)] = u32::MAX;
+        wave.vgprs.extend((32..66).map(|number| (number, [0; LANES])));
+        for &(number, lane, dword) in inputs {
+            wave.vgprs.get_mut(&number).unwrap()[lane] = dword;
+        }
+        wave.execute(Address(0), &inst).unwrap();
+        let places =
+            wave.tuple(&inst, Field::Vdst).flat_map(|n| (0..LANES).map(move |lane| (n, lane)));
+        let all = places.map(|(n, lane)| (n, lane, f32::from_bits(wave.vgpr(n)[lane])));
+        all.filter(|&(_, _, value)| value != 1.0).collect()
+    }
+
+    /// A[11][77] = 3 and B[77][5] = 4. That K is slot 37 of the upper lanes.
+    #[test]
+    fn one_product_lands_in_its_row_and_column() {
+        let inputs = [(32 + 9, 16 + 11, 0x44 << 8), (48 + 9, 16 + 5, 0x44 << 8)];
+        assert_eq!(product(Op::V_WMMA_F32_16X16X128_FP8_BF8, &inputs), [(3, 16 + 5, 13.0)]);
+    }
+
+    /// A[18][70] = 6 and B[70][5] = -0.5. That K is slot 38 of the lower lanes, and in block 2.
+    #[test]
+    fn scales_come_from_the_row_the_column_and_the_block() {
+        let inputs = [
+            (32 + 8 + 4, 2, 0x7 << 24),
+            (48 + 4, 5, 0x9 << 24),
+            (64, 18, 0x81 << 16),
+            (65, 5, 0x80 << 16),
+        ];
+        assert_eq!(product(Op::V_WMMA_SCALE_F32_32X16X128_F4, &inputs), [(8 + 2, 5, -23.0)]);
     }
 }
