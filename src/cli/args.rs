@@ -10,7 +10,7 @@ Examples:
   hotswap-rewrite kernel.co -o kernel.a0.co       rewrite for A0
   hotswap-rewrite kernel.co                       only tell what would be done
   hotswap-rewrite kernel.co -o out.co --rule all=off --rule wmma-k128=on
-  hotswap-rewrite kernel.co --verify kernel.a0.co check a rewrite by execution on a model
+  hotswap-rewrite kernel.co --verify out.co       check a rewrite by execution on a model
 
 Exit status: 0 done; 1 a site cannot be rewritten, or --verify did not pass;
 2 bad usage, bad input or an I/O error.";

@@ -219,8 +219,9 @@ impl Trial<'_> {
         let [a, b, c] =
             [Field::Src0, Field::Src1, Field::Src2].map(|f| self.wave.tuple(self.inst, f));
         // With no products to add, an f16 result shows how extreme values pass through.
-        let shows_extremes =
-            shape.result == Format::F16 && self.number % TRIALS >= 4 && !c.is_empty();
+        let shows_extremes = shape.result == Format::F16
+            && self.number % TRIALS >= 4
+            && !has_inexact_constant(self.inst);
         for number in c {
             if a.contains(&number) || b.contains(&number) {
                 // These mean 0, 2 and -2 as a sum and as an input.
