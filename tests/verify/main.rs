@@ -8,4 +8,5 @@ mod llvm;
 mod mutations;
 mod placement;
 mod properties;
+mod random;
 mod support;

@@ -74,6 +74,13 @@ fn every_way_to_compute_an_address() {
         let body = format!("1: {SITE} / s_cbranch_scc0 3f / {jump} / 3: {SITE} / 2: {SITE} / .set .Lback, 1b");
         assert!(assert_passes_however_placed(&kernel(&body)) >= 3);
     }
+    // The target moves from before the jump to after it, so the two sides take different tails.
+    let jumps_back = format!("{} / {either}", tensile(".Lback"));
+    let source = [
+        kernel_source("target", &format!("1: {SITE} / s_cbranch_scc0 1b"), 64),
+        kernel_source("k", &format!("{jumps_back} / .set .Lback, 1b"), 64),
+    ];
+    assert_eq!(assert_passes_however_placed(&object(&source.concat())), 1);
 }
 
 #[test]

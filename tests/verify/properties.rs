@@ -1,115 +1,10 @@
 //! Each rule on random operands, overlaps, banks and live registers, judged by the verifier.
 
-use crate::llvm::code_object;
+use crate::random::*;
 use crate::support::*;
 use hotswap::{Options, VerifyOptions};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
-
-/// Starting the assembler costs more than a site does, so each case has many kernels.
-const KERNELS: usize = 16;
-const CASES: u32 = 6;
-
-/// Registers are drawn from two narrow windows, so that they often overlap, and cross into the next
-/// bank. Tuples are even-aligned.
-fn vgprs(count: u32) -> impl Strategy<Value = String> + Clone {
-    let window = 2 * count + 2;
-    prop_oneof![3 => 0..window, 1 => 256 - count.max(2)..256].prop_map(move |first| match count {
-        1 => format!("v{first}"),
-        _ => format!("v[{}:{}]", first & !1, (first & !1) + count - 1),
-    })
-}
-
-fn sgprs(count: u32) -> impl Strategy<Value = String> + Clone {
-    (0..96 / count.min(4)).prop_map(move |index| match (count, index * count.min(4)) {
-        (1, first) => format!("s{first}"),
-        (_, first) => format!("s[{first}:{}]", first + count - 1),
-    })
-}
-
-fn one_of(choices: &'static [&'static str]) -> impl Strategy<Value = String> + Clone {
-    select(choices).prop_map(str::to_owned)
-}
-
-/// A bank mode. Bank 3 is left out of the draw for the slots, since a tuple cannot run past it.
-fn banks() -> impl Strategy<Value = u32> {
-    let each = [0..3_u32, 0..3, 0..3, 0..3].prop_map(|[a, b, c, d]| a | b << 2 | c << 4 | d << 6);
-    prop_oneof![Just(0), select(&[0x55, 0xaa][..]), each]
-}
-
-/// The body of a kernel in which `site` runs with work under way before it and readers after it.
-fn surrounded(site: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
-    let before = one_of(&[
-        "",
-        "global_load_b128 v[4:7], v[0:1], off",
-        "ds_load_b64 v[2:3], v9 / s_load_b128 s[0:3], s[4:5], 0",
-        "v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], 0",
-    ]);
-    let live_sgprs = prop_oneof![Just((0, 105)), (0..50_u32, 50..106_u32), Just((7, 7))];
-    let live_vgprs = (0..8_u32, 8..48_u32);
-    (before, banks(), site, any::<[bool; 3]>(), live_sgprs, live_vgprs).prop_map(
-        |(before, banks, site, [loops, twice, reads_flags], (s0, s1), (v0, v1))| {
-            let again = if twice { &site } else { "" };
-            let flags = if reads_flags { "s_cselect_b32 vcc_hi, vcc_lo, m0" } else { "" };
-            let back = if loops { "s_cbranch_execnz 1b" } else { "" };
-            format!(
-                "{before} / s_set_vgpr_msb {banks} / 1: {site} / {again} / {flags} / {back} \
-                 / s_set_vgpr_msb 0 / READ_SGPRS {s0}, {s1} / READ_VGPRS {v0}, {v1}"
-            )
-        },
-    )
-}
-
-fn holds_with(
-    rule: &str,
-    options: Options,
-    judge: VerifyOptions,
-    site: impl Strategy<Value = String>,
-) {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
-    let config = Config {
-        cases: number("PROPTEST_CASES").unwrap_or(CASES),
-        rng_seed: RngSeed::Fixed(number("PROPTEST_RNG_SEED").unwrap_or(1250).into()),
-        failure_persistence: None,
-        // A finding names its kernel, which is already a small case.
-        max_shrink_iters: 0,
-        ..Config::default()
-    };
-    let matches = std::cell::Cell::new(0);
-    let source = proptest::collection::vec(surrounded(site), KERNELS);
-    let result = TestRunner::new(config).run(&source, |bodies| {
-        let kernels =
-            bodies.iter().enumerate().map(|(n, body)| kernel_source(&format!("k{n}"), body, 1024));
-        let original = code_object(&kernels.collect::<String>());
-        for placement in PLACEMENTS {
-            let rewritten = hotswap::rewrite(&original, &options.clone().placement(placement));
-            let rewritten = rewritten.map_err(|error| TestCaseError::fail(format!("{error:?}")))?;
-            matches.set(
-                matches.get()
-                    + rewritten.report().sites().iter().filter(|site| site.rule() == rule).count(),
-            );
-            let verification = hotswap::verify(&original, rewritten.bytes(), &judge).unwrap();
-            if let Some(finding) = verification.findings().first() {
-                let body = &bodies[finding.symbol()[1..].parse::<usize>().unwrap()];
-                return Err(TestCaseError::fail(format!("{placement:?}: {body}\n{finding}")));
-            }
-        }
-        Ok(())
-    });
-    if let Err(
-        proptest::test_runner::TestError::Fail(why, _)
-        | proptest::test_runner::TestError::Abort(why),
-    ) = result
-    {
-        panic!("{why}");
-    }
-    assert!(matches.get() >= KERNELS, "{rule} matched only {} sites", matches.get());
-}
-
-fn holds(rule: &str, mode: &str, site: impl Strategy<Value = String>) {
-    holds_with(rule, Options::new().rule(rule, mode).unwrap(), VerifyOptions::new(), site);
-}
 
 fn two_address() -> impl Strategy<Value = String> {
     (1..3_u32).prop_flat_map(|size| {
@@ -355,8 +250,7 @@ fn wmma_completion_wait() {
     holds("wmma-completion-wait", "on", dependent_code());
 }
 
-#[test]
-fn cvt_e5m3() {
+fn conversion() -> impl Strategy<Value = String> {
     let source =
         || prop_oneof![4 => vgprs(1), 1 => sgprs(1), 1 => one_of(&["1.0", "0x3f880001", "3"])];
     let signed = || (one_of(&["", "-"]), vgprs(1)).prop_map(|(sign, v)| format!("{sign}{v}"));
@@ -370,7 +264,7 @@ fn cvt_e5m3() {
     let plain =
         (Just(String::new()), prop_oneof![source(), signed()], source(), Just(String::new()));
     let dpp = (Just("_e64_dpp".to_owned()), vgprs(1), vgprs(1), lanes);
-    let site = (0..3, vgprs(1), prop_oneof![3 => plain, 1 => dpp], 0..4_usize).prop_map(
+    (0..3, vgprs(1), prop_oneof![3 => plain, 1 => dpp], 0..4_usize).prop_map(
         |(kind, d, (suffix, a, b, lanes), byte)| match kind {
             0 => format!(
                 "v_cvt_pk_fp8_f32{suffix} {d}.{}, {a}, {b} clamp {lanes}",
@@ -379,8 +273,12 @@ fn cvt_e5m3() {
             1 => format!("v_cvt_sr_fp8_f32{suffix} {d}, {a}, {b} byte_sel:{byte} clamp {lanes}"),
             _ => format!("v_cvt_f32_fp8{suffix} {d}, {b} byte_sel:{byte} clamp {lanes}"),
         },
-    );
-    holds("cvt-e5m3", "on", site);
+    )
+}
+
+#[test]
+fn cvt_e5m3() {
+    holds("cvt-e5m3", "on", conversion());
 }
 
 #[test]
@@ -470,4 +368,36 @@ fn cvt_scale_block16() {
     assert_eq!(refused.len(), 8 + 12 + 12);
     let faults = verification.findings().iter().map(|finding| finding.original_address());
     assert!(faults.eq(refused.iter().map(|site| site.address())));
+}
+
+/// Replacements next to each other borrow each other's registers, and make each other's hazards.
+#[test]
+fn neighbouring_sites_of_different_rules() {
+    let step = || {
+        let other = one_of(&[
+            "ds_store_addtid_b32 v1",
+            "ds_load_addtid_b32 v2",
+            "cluster_load_b32 v3, v4, s[2:3]",
+            "v_add_nc_u64 v[2:3], src_flat_scratch_base_lo, v[4:5]",
+            "v_wmma_f32_32x16x128_f4 v[8:23], v[0:15], v[16:23], 0",
+            "s_mov_b32 exec_lo, s1 / v_mov_b32 v0, 0 / s_mov_b32 exec_lo, -1",
+            "s_wait_dscnt 0",
+            "s_wait_xcnt 0",
+            "s_wait_alu 0xf9f",
+            "s_load_b64 s[0:1], s[2:3], 0",
+            "global_load_b64 v[0:1], v[2:3], off",
+            "v_nop",
+            "s_cbranch_scc0 2f",
+        ]);
+        let switch =
+            banks().prop_map(|mode| format!("s_cbranch_vccz 2f / 2: s_set_vgpr_msb {mode}"));
+        prop_oneof![6 => other, 1 => switch, 2 => two_address(), 1 => tensor_load(), 1 => k128(), 1 => conversion()]
+    };
+    for (k128, cluster) in [("split", "global"), ("scaled", "mask")] {
+        let options =
+            Options::new().rule("wmma-k128", k128).unwrap().rule("cluster-load", cluster).unwrap();
+        let steps = proptest::collection::vec(step(), 2..7);
+        let site = steps.prop_map(|steps| format!("s_set_vgpr_msb 0 / {} / 2:", steps.join(" / ")));
+        holds_with("ds-2addr-split", options.entry_trampolines(true), VerifyOptions::new(), site);
+    }
 }
