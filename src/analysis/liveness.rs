@@ -24,7 +24,8 @@ pub struct Scalars {
 }
 
 impl Scalars {
-    pub fn new(analysis: &Analysis) -> Scalars {
+    /// `outside` is what code beyond the unit is taken to read.
+    pub fn new(analysis: &Analysis, outside: ScalarSet) -> Scalars {
         let cfg = analysis.cfg();
         let effects =
             analysis.stream.ids().map(|id| ScalarEffect::of(&analysis.stream.inst(id))).collect();
@@ -32,7 +33,7 @@ impl Scalars {
         liveness.at_block_ends = solve(
             cfg,
             Direction::Backward,
-            at_exits(analysis, ScalarSet::ALL),
+            at_exits(analysis, outside),
             |block, live| *live = liveness.across(*live, cfg.insts(block).rev()),
             |&a, &b| a | b,
         );

@@ -15,8 +15,9 @@ pub use liveness::LiveVgprs;
 pub use usage::Usage;
 pub use vgprs::{VgprSet, Vgprs};
 
+use crate::inst::Sgpr;
 use crate::program::{InstId, Marks, ScalarSet, Stream};
-use std::cell::OnceCell;
+use std::cell::{LazyCell, OnceCell};
 
 pub struct Analysis<'a> {
     pub stream: &'a Stream,
@@ -85,7 +86,17 @@ impl<'a> Analysis<'a> {
 
     /// The scalar registers, and SCC, whose value after the instruction may be read.
     pub fn live_scalars_after(&self, id: InstId) -> ScalarSet {
-        self.scalar_liveness.get_or_init(|| liveness::Scalars::new(self)).after(self, id)
+        self.scalar_liveness
+            .get_or_init(|| liveness::Scalars::new(self, ScalarSet::ALL))
+            .after(self, id)
+    }
+
+    /// Whether the unit itself may read any of these registers after the instruction given with it.
+    pub fn reads_any_later(&self, registers: &[(InstId, Sgpr)]) -> bool {
+        let liveness = LazyCell::new(|| liveness::Scalars::new(self, ScalarSet::EMPTY));
+        registers
+            .iter()
+            .any(|&(id, register)| liveness.after(self, id).meets(ScalarSet::of(register, 1)))
     }
 
     pub fn live_vgprs_after(&self, id: InstId) -> LiveVgprs {

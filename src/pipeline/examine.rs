@@ -93,6 +93,9 @@ impl Examiner<'_> {
             || finding.is_opaque
             || finding.unit.pieces.iter().any(|p| is_relocated(p.start..p.end));
         finding.references = references.list;
+        if analysis.reads_any_later(&references.leftovers) {
+            finding.freeze_distances();
+        }
         finding.take_in(dispatched, listing, &analysis);
         finding.keep_jumps_to_aim(&references.astray, listing);
         finding

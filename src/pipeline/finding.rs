@@ -115,6 +115,16 @@ impl Finding {
         self.grows_in_loop = analysis.any_in_loop(&growing);
     }
 
+    /// Pins the unit, and with it whatever its idioms point at.
+    pub fn freeze_distances(&mut self) {
+        self.is_pinned = true;
+        for reference in &mut self.references {
+            if let ReferenceKind::Idiom(idiom) = &mut reference.kind {
+                idiom.reaches_far_ahead = false;
+            }
+        }
+    }
+
     /// Keeps only the jumps that placement has to aim.
     pub fn keep_jumps_to_aim(&mut self, astray: &[(InstId, Address)], listing: &Listing) {
         if astray.is_empty()

@@ -31,7 +31,7 @@ enum Form {
     Carry,
     /// Tensile's `s_add_co_i32 t, X, bias`; then `t` is added, or its magnitude subtracted, or its
     /// sign chooses between the two.
-    Tensile { bias: i32, backward_only: bool },
+    Tensile { bias: i32, backward_only: bool, temporary: Sgpr },
 }
 
 /// What is first done with a finished address.
@@ -52,6 +52,8 @@ pub struct PcUses {
     /// The `s_set_pc_i64` instructions that jump to that address.
     pub jumps: Vec<InstId>,
     pub prefetches: Vec<InstId>,
+    /// The last instruction of the sum on each path, with a register that still holds the distance.
+    pub leftovers: Vec<(InstId, Sgpr)>,
     /// Whether the PC lives on with no constant added, so that this short look did not settle it.
     pub is_bare: bool,
 }
@@ -102,6 +104,9 @@ pub fn follow(listing: &Listing, get_pc: InstId) -> PcUses {
     let Some(Found { mut idiom, distance, ends }) = found else { return uses };
 
     idiom.last = ends.iter().map(|end| listing.address(end.at)).max().unwrap_or_default();
+    if let Form::Tensile { temporary, .. } = idiom.form {
+        uses.leftovers.extend(ends.iter().map(|end| (end.at, temporary)));
+    }
     let usages: Vec<_> = ends.into_iter().map(|end| usage(end, pair)).collect();
     idiom.usage = usages
         .iter()
@@ -200,7 +205,7 @@ fn tensile<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Option<
     };
     let found = |backward_only, high, ends| {
         let idiom = Idiom {
-            form: Form::Tensile { bias, backward_only },
+            form: Form::Tensile { bias, backward_only, temporary },
             low,
             high,
             last: Address(0),
@@ -284,7 +289,7 @@ impl Idiom {
                 Operand::Literal(i32::try_from(distance).ok()? as u32)
             }
             (Form::Carry, Operand::Literal(_)) => Operand::Literal(distance as u32),
-            (Form::Tensile { bias, backward_only }, Operand::Literal(_))
+            (Form::Tensile { bias, backward_only, .. }, Operand::Literal(_))
                 if !backward_only || distance <= 0 =>
             {
                 Operand::Literal(i32::try_from(distance).ok()?.wrapping_sub(bias) as u32)

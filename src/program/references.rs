@@ -3,7 +3,7 @@
 use super::idiom::{self, Idiom, Usage};
 use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, Unit};
 use crate::address::Address;
-use crate::inst::{Field, Flow, Inst, Op, Operand};
+use crate::inst::{Field, Flow, Inst, Op, Operand, Sgpr};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -46,6 +46,8 @@ pub struct References {
     pub astray: Vec<(InstId, Address)>,
     /// Each `s_get_pc_i64` whose result is not seen to become an address.
     pub bare_pcs: Vec<InstId>,
+    /// Registers that hold an idiom's distance after an instruction. Aiming the idiom changes them.
+    pub leftovers: Vec<(InstId, Sgpr)>,
     /// Whether code adds a variable to a code address, which we cannot repair.
     pub has_unknown_pc_use: bool,
     /// Whether it jumps to a sum that we could not follow.
@@ -158,6 +160,7 @@ impl Finder<'_> {
                 .iter()
                 .filter_map(|&prefetch| Reference::prefetch(listing, prefetch, id)),
         );
+        self.found.leftovers.extend(uses.leftovers);
         let Some((idiom, target)) = uses.address else { return Vec::new() };
         self.found.list.push(Reference {
             at: listing.address(id),

@@ -190,6 +190,18 @@ fn short_and_one_way_idioms_follow_their_targets() {
 }
 
 #[test]
+fn an_idiom_whose_distance_is_read_keeps_it() {
+    let (_, report) = same_way(&format!(
+        "{}FUNCTION f\ns_mov_b32 s90, 1\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f",
+        kernel(&format!(
+            "s_get_pc_i64 s[4:5]\ns_add_co_i32 s6, f@rel32@lo, 4\ns_add_co_u32 s4, s4, s6\n\
+        s_add_co_ci_u32 s5, s5, 0\ns_swap_pc_i64 s[30:31], s[4:5]\n{SITE}\ns_mov_b32 s90, s6"
+        ))
+    ));
+    assert_eq!(actions(&report), [Action::Trampoline; 2]);
+}
+
+#[test]
 fn a_pointer_that_we_cannot_see_finds_a_forwarder() {
     let (output, report) = same_way(&format!(
         "{}FUNCTION f\ns_mov_b32 s90, 1\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f",

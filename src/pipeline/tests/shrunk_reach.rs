@@ -132,6 +132,14 @@ fn source(functions: &[Function]) -> String {
             0 => "s_endpgm\nEND_KERNEL f0\n".into(),
             _ => format!("s_set_pc_i64 {}\nEND_FUNCTION f{number}\n", link(number)),
         };
+        if function.is_pinned {
+            // The new segment is out of reach, so this neighbour may have to make room.
+            writeln!(
+                text,
+                "FUNCTION n{number}\n.fill 40, 4, 0x7e060280\ns_endpgm\nEND_FUNCTION n{number}"
+            )
+            .unwrap();
+        }
         writeln!(table, ".quad f{number}").unwrap();
     }
     format!(

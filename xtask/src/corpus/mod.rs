@@ -1,4 +1,4 @@
-//! Rewrites code that nobody here wrote, and has LLVM judge the decoder and the results.
+//! Rewrites code that nobody here wrote. LLVM judges the decoder, and LLVM and the verifier the results.
 
 mod download;
 
@@ -107,6 +107,9 @@ impl Checker<'_> {
             "a function could not be moved"
         );
         self.count(&summary, placement);
+        let verified =
+            Command::new(self.rewriter).arg(object).arg("--verify").arg(output).output()?;
+        ensure!(verified.status.success(), "{}", String::from_utf8_lossy(&verified.stderr));
 
         // Disassembling is by far the slowest step, so LLVM reads only what users get by default.
         if placement == PLACEMENTS[0] {
