@@ -4,14 +4,14 @@
 use super::dispatch::Verdict;
 use super::finding::Finding;
 use super::place::{BRANCH_SIZE, Layout, Placed};
-use super::survey::Survey;
+use super::survey::{Purpose, Survey};
 use super::{Job, entry_prefix};
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, LE, Section};
 use crate::inst::{Field, Inst, Op, Operand};
 use crate::program::ReferenceKind;
 use object::elf;
-use std::collections::BTreeSet;
+use std::ops::Range;
 
 type Check = Result<(), String>;
 
@@ -56,7 +56,8 @@ pub fn output(
             == Some((start, old_survey.owner(edit.at)));
         (!continues_run).then_some((edit.at, start))
     });
-    let new_survey = Survey::take(job, &new, &BTreeSet::new(), links).map_err(unreadable)?;
+    let new_survey =
+        Survey::take(job, &new, Purpose::Check { links: links.collect() }).map_err(unreadable)?;
     let comparison = Comparison { old, old_survey, layout, new: &new, new_survey: &new_survey };
     comparison.nothing_is_left()?;
     let units = old_survey.findings.iter().zip(&layout.units).collect();
@@ -76,11 +77,11 @@ impl Comparison<'_> {
     /// This also shows that every branch that can run lands on an instruction, and that a second
     /// rewrite would change nothing.
     fn nothing_is_left(&self) -> Check {
-        let is_left = |verdict| {
+        let is_left = |verdict: &Verdict| {
             matches!(verdict, Verdict::Patched | Verdict::Failed(_) | Verdict::Trapped(_))
         };
         let mut sites = self.new_survey.findings.iter().flat_map(|finding| &finding.sites);
-        match sites.find(|site| is_left(site.verdict)) {
+        match sites.find(|site| is_left(&site.verdict)) {
             Some(site) => Err(format!(
                 "{} still matches `{}` at {:?} of the output",
                 site.rule, site.inst, site.address
@@ -90,21 +91,16 @@ impl Comparison<'_> {
     }
 
     fn unit(&self, finding: &Finding, placed: &Placed) -> Check {
+        for branch in &finding.branches {
+            let (at, goal) = (placed.new_address(branch.at), placed.new_address(branch.target));
+            ensure!(
+                self.chain_ends_at(at, goal, false),
+                "the branch at {at:?} does not lead to {goal:?}"
+            );
+        }
         for reference in &finding.references {
             let at = placed.new_address(reference.at);
-            let found = match reference.kind {
-                // One that is kept pins its unit.
-                ReferenceKind::AddPc => continue,
-                ReferenceKind::Branch => {
-                    let goal = placed.new_address(reference.target);
-                    ensure!(
-                        self.chain_ends_at(at, goal, false),
-                        "the branch at {at:?} does not lead to {goal:?}"
-                    );
-                    continue;
-                }
-                _ => self.new_target(at),
-            };
+            let found = self.new_target(at);
             if let ReferenceKind::Idiom(_) = reference.kind {
                 let goal = self.layout.new_address(self.old_survey, reference.target);
                 ensure!(
@@ -119,19 +115,15 @@ impl Comparison<'_> {
             }
         }
         for (edit, start, back) in placed.replacements(finding) {
-            let mut address = start;
-            for inst in &edit.code {
-                // Placement fills in the distances of these two.
-                let is_aimed = matches!(inst.op(), Op::S_BRANCH | Op::S_ADD_NC_U64);
-                let found = Inst::decode(self.new.code_at(address));
-                ensure!(
-                    found.is_some_and(
-                        |found| found == *inst || (is_aimed && found.op() == inst.op())
-                    ),
-                    "the replacement at {start:?} is not the planned one"
-                );
-                address = address + inst.size();
-            }
+            let (planned, found) = (finding.code(edit), self.new.code_at(start));
+            let open = finding
+                .open_distance(edit)
+                .map_or(0..0, |(offset, inst)| offset as usize..(offset + inst.size()) as usize);
+            let is_same = |part: Range<usize>| found.get(part.clone()) == Some(&planned[part]);
+            ensure!(
+                is_same(0..open.start) && is_same(open.end..planned.len()),
+                "the replacement at {start:?} is not the planned one"
+            );
             if let Some(back) = back {
                 let site = placed.new_address(edit.at);
                 ensure!(
@@ -139,7 +131,8 @@ impl Comparison<'_> {
                     "the site at {site:?} does not lead to its trampoline"
                 );
                 ensure!(
-                    finding.unit.piece_at(edit.old_end()).is_none() || self.leads_to(address, back),
+                    finding.unit.piece_at(edit.old_end()).is_none()
+                        || self.leads_to(start + edit.size, back),
                     "the trampoline at {start:?} does not lead back"
                 );
             }

@@ -28,13 +28,13 @@ pub struct Dispatcher {
     pub marks: MarkTable,
 }
 
-#[derive(Clone, Copy)]
+/// Reasons are boxed because there are many verdicts and few failures.
 pub enum Verdict {
     Patched,
     Warned,
     Skipped,
-    Failed(Reason),
-    Trapped(Reason),
+    Failed(Box<Reason>),
+    Trapped(Box<Reason>),
 }
 
 pub struct Match {
@@ -201,7 +201,7 @@ impl Dispatcher {
             Outcome::Failed(reason) => self.fail(result, id, rule, reason),
             Outcome::Patched(patch) => match (setting.is_locked)(id) {
                 // Even a trap would be overwritten.
-                Some(reason) => note(Verdict::Failed(reason), None),
+                Some(reason) => note(Verdict::Failed(reason.into()), None),
                 None => {
                     note(Verdict::Patched, patch.warning);
                     result.claims = result.claims.max(patch.claims);
@@ -213,8 +213,11 @@ impl Dispatcher {
     }
 
     fn fail(&self, result: &mut Dispatched, id: InstId, rule: &'static str, reason: Reason) {
-        let verdict =
-            if self.traps_failures { Verdict::Trapped(reason) } else { Verdict::Failed(reason) };
+        let verdict = if self.traps_failures {
+            Verdict::Trapped(reason.into())
+        } else {
+            Verdict::Failed(reason.into())
+        };
         result.matches.push(Match { id, rule, verdict, warning: None });
         if self.traps_failures {
             result.edits.set(Replacement { first: id, site: id, code: vec![Inst::fatal_trap()] });

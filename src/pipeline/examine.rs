@@ -39,6 +39,8 @@ pub struct Examiner<'a> {
     pub partition: &'a Partition,
     pub dispatcher: &'a Dispatcher,
     pub calls_in_mode_zero: bool,
+    /// They are most of a finding's size, and only placement needs them.
+    pub keeps_branches: bool,
     /// The bytes of code that the loader overwrites, sorted.
     pub relocated: &'a [Range<Address>],
     /// Sites for which an earlier attempt found no room.
@@ -92,12 +94,15 @@ impl Examiner<'_> {
         finding.is_pinned = holds_data
             || finding.is_opaque
             || finding.unit.pieces.iter().any(|p| is_relocated(p.start..p.end));
-        finding.references = references.list;
-        if analysis.reads_any_later(&references.leftovers) {
+        finding.take_in(dispatched, listing, &analysis);
+        let reads_distance = analysis.reads_any_later(&references.leftovers);
+        if !self.keeps_branches {
+            references.branches = Vec::new();
+        }
+        finding.take_references(references, listing);
+        if reads_distance {
             finding.freeze_distances();
         }
-        finding.take_in(dispatched, listing, &analysis);
-        finding.keep_jumps_to_aim(&references.astray, listing);
         finding
     }
 

@@ -6,7 +6,7 @@ use crate::address::Address;
 use crate::analysis::Analysis;
 use crate::inst::{Inst, Op};
 use crate::patch::{Claims, Warning};
-use crate::program::{Extent, Fact, InstId, Listing, Marks, Reference, ReferenceKind, Unit};
+use crate::program::{Branch, Extent, Fact, Listing, Reference, ReferenceKind, References, Unit};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -14,9 +14,10 @@ use std::ops::Range;
 pub struct Edit {
     pub at: Address,
     pub old_size: u32,
-    /// The size of `code`, which is at least `old_size`.
+    /// At least `old_size`.
     pub size: u32,
-    pub code: Vec<Inst>,
+    /// Where its bytes begin among those of the unit's edits.
+    offset: u32,
 }
 
 impl Edit {
@@ -41,11 +42,12 @@ pub struct SiteRecord {
 pub struct Finding {
     pub unit: Unit,
     pub extents: Vec<Extent>,
+    /// Those that placement has to aim.
+    pub branches: Vec<Branch>,
     pub references: Vec<Reference>,
-    /// Whether any reference is more than a branch inside the unit. Few units have one.
-    pub reads_pc: bool,
     pub sites: Vec<SiteRecord>,
     pub edits: Vec<Edit>,
+    new_code: Vec<u8>,
     /// Runs of instructions that nothing may be put between.
     pub inseparable: Vec<Range<Address>>,
     pub claims: Claims,
@@ -68,7 +70,8 @@ impl Finding {
         Finding {
             extents: listing.extents.clone(),
             references: Vec::new(),
-            reads_pc: listing.stream.has(Marks::READS_PC),
+            branches: Vec::new(),
+            new_code: Vec::new(),
             sites: Vec::new(),
             edits: Vec::new(),
             inseparable: Vec::new(),
@@ -101,15 +104,20 @@ impl Finding {
         let mut growing = Vec::new();
         let replacements = dispatched.edits.into_sorted();
         self.edits.reserve_exact(replacements.len());
+        self.new_code.reserve(replacements.iter().map(|edit| size_of(&edit.code) as usize).sum());
+        let nop = Inst::sopp(Op::S_NOP, 0);
         for replacement in replacements {
             let last = replacement.site;
             let old = span(replacement.first, last);
-            let (old_size, mut code) = ((old.end - old.start) as u32, replacement.code);
-            let size = size_of(&code);
-            code.extend((size..old_size).step_by(4).map(|_| Inst::sopp(Op::S_NOP, 0)));
-            let edit = Edit { at: old.start, old_size, size: size.max(old_size), code };
+            let (old_size, offset) = ((old.end - old.start) as u32, self.new_code.len() as u32);
+            let size = size_of(&replacement.code);
+            let filler = (size..old_size).step_by(4).map(|_| &nop);
+            for word in replacement.code.iter().chain(filler).flat_map(Inst::words) {
+                self.new_code.extend_from_slice(&word.to_le_bytes());
+            }
+            let edit = Edit { at: old.start, old_size, size: size.max(old_size), offset };
             growing.extend(edit.grows().then_some(last));
-            self.has_new_branch |= edit.code[0].op() == Op::S_BRANCH;
+            self.has_new_branch |= replacement.code[0].op() == Op::S_BRANCH;
             self.edits.push(edit);
         }
         self.grows_in_loop = analysis.any_in_loop(&growing);
@@ -125,35 +133,46 @@ impl Finding {
         }
     }
 
-    /// Keeps only the jumps that placement has to aim.
-    pub fn keep_jumps_to_aim(&mut self, astray: &[(InstId, Address)], listing: &Listing) {
-        if astray.is_empty()
-            && self.references.iter().all(|reference| reference.kind != ReferenceKind::AddPc)
-        {
-            return;
+    /// Call after `take_in`. A branch to nowhere cannot run or has failed, and is left as it is.
+    pub fn take_references(&mut self, references: References, listing: &Listing) {
+        let mut unaimed: BTreeSet<_> =
+            references.astray.iter().map(|&(id, _)| listing.address(id)).collect();
+        for at in references.add_pcs {
+            let edit = self.edits.binary_search_by_key(&at, |edit| edit.at).ok();
+            let replacement = edit.and_then(|index| Inst::decode(self.code(&self.edits[index])));
+            // With its rule off it stays, and so must the distance that it spans.
+            self.is_pinned |= replacement.is_none();
+            unaimed.extend(replacement.is_none_or(|inst| inst.op() != Op::S_BRANCH).then_some(at));
         }
-        let astray: BTreeSet<_> = astray.iter().map(|&(id, _)| listing.address(id)).collect();
-        let (edits, mut is_pinned) = (&self.edits, self.is_pinned);
-        self.references.retain_mut(|reference| {
-            if reference.kind == ReferenceKind::AddPc {
-                let edit = edits.binary_search_by_key(&reference.at, |edit| edit.at).ok();
-                match edit.map(|index| edits[index].code[0].op()) {
-                    Some(Op::S_BRANCH) => reference.kind = ReferenceKind::Branch,
-                    Some(_) => return false,
-                    None => is_pinned = true,
-                }
-            }
-            !astray.contains(&reference.at)
-        });
-        self.is_pinned = is_pinned;
+        (self.branches, self.references) = (references.branches, references.list);
+        if !unaimed.is_empty() {
+            self.branches.retain(|branch| !unaimed.contains(&branch.at));
+        }
     }
 
-    /// The references that are made from the PC: address idioms and prefetches.
-    pub fn pc_references(&self) -> impl Iterator<Item = &Reference> {
-        let candidates = if self.reads_pc { &self.references[..] } else { &[] };
-        candidates.iter().filter(|reference| {
-            !matches!(reference.kind, ReferenceKind::Branch | ReferenceKind::AddPc)
-        })
+    /// The bytes of one of this unit's edits.
+    pub fn code(&self, edit: &Edit) -> &[u8] {
+        &self.new_code[edit.offset as usize..][..edit.size as usize]
+    }
+
+    /// Where an edit holds a distance that placement fills in: that of a branch, or of the addition
+    /// after an `s_get_pc_i64`.
+    pub fn open_distance(&self, edit: &Edit) -> Option<(u32, Inst)> {
+        // Only a jump is replaced by such code, and a computed one makes its unit opaque.
+        if !self.has_new_branch && !self.is_opaque {
+            return None;
+        }
+        let (code, mut offset) = (self.code(edit), 0);
+        while let Some(inst) = Inst::decode(&code[offset..]) {
+            match inst.op() {
+                Op::S_BRANCH => return Some((offset as u32, inst)),
+                Op::S_GET_PC_I64 => {
+                    return Some((offset as u32 + 4, Inst::decode(&code[offset + 4..])?));
+                }
+                _ => offset += inst.size() as usize,
+            }
+        }
+        None
     }
 
     pub fn grows(&self) -> bool {

@@ -134,7 +134,7 @@ fn calls(object: &CodeObject, survey: &Survey) -> Vec<(usize, usize)> {
     let mut edges: Vec<_> = stored.map(|callee| (pointer, callee)).collect();
     for (caller, finding) in survey.findings.iter().enumerate() {
         edges.extend(finding.calls_pointers.then_some((caller, pointer)));
-        for reference in finding.pc_references() {
+        for reference in &finding.references {
             if let (ReferenceKind::Idiom(idiom), Some(callee)) =
                 (&reference.kind, survey.owner(reference.target))
             {

@@ -28,7 +28,7 @@ use crate::report::Report;
 use dispatch::Dispatcher;
 use place::Layout;
 use std::collections::BTreeSet;
-use survey::Survey;
+use survey::{Purpose, Survey};
 use workers::Workers;
 
 /// What every phase may read.
@@ -61,7 +61,7 @@ pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, Report)> 
 fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> {
     let mut unplaceable = BTreeSet::new();
     loop {
-        let survey = Survey::take(job, object, &unplaceable, std::iter::empty())?;
+        let survey = Survey::take(job, object, Purpose::Rewrite { unplaceable: &unplaceable })?;
         let placed = place::all(job, object, &survey);
         let homeless = placed.as_ref().err().map_or(&[][..], Vec::as_slice);
         let known = unplaceable.len();

@@ -76,8 +76,8 @@ impl<'a> Names<'a> {
 /// The sites that a rule could not fix, and those that found no place.
 pub fn failures(object: &CodeObject, survey: &Survey, homeless: &[Homeless]) -> Vec<FailedSite> {
     let failed = survey.findings.iter().flat_map(|finding| &finding.sites).filter_map(|site| {
-        match site.verdict {
-            Verdict::Failed(reason) => Some((site.address, site.rule, Some(site.inst), reason)),
+        match &site.verdict {
+            Verdict::Failed(reason) => Some((site.address, site.rule, Some(site.inst), **reason)),
             _ => None,
         }
     });
@@ -106,7 +106,7 @@ pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
         let mut said = Vec::new();
         for site in &finding.sites {
             let (function, action) = (names.at(site.address), action(site, finding, placed));
-            let message = match (site.verdict, site.warning) {
+            let message = match (&site.verdict, site.warning) {
                 (Verdict::Trapped(reason), _) => {
                     Some(format!("`{}` became a trap: {}", site.inst, reason.problem).into())
                 }

@@ -17,6 +17,13 @@ use std::collections::BTreeSet;
 /// Real objects need at most four.
 const MAX_ROUNDS: usize = 32;
 
+pub enum Purpose<'a> {
+    /// With the sites for which an earlier attempt found no room.
+    Rewrite { unplaceable: &'a BTreeSet<Address> },
+    /// With pairs of addresses that are known to belong to one unit.
+    Check { links: Vec<(Address, Address)> },
+}
+
 pub struct Survey<'a> {
     /// By the address of the unit.
     pub findings: Vec<Finding>,
@@ -25,19 +32,19 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(
-        job: &Job,
-        object: &CodeObject<'a>,
-        unplaceable: &BTreeSet<Address>,
-        links: impl Iterator<Item = (Address, Address)>,
-    ) -> Result<Self> {
+    pub fn take(job: &Job, object: &CodeObject<'a>, purpose: Purpose) -> Result<Self> {
         let mut survey =
             Survey { findings: Vec::new(), owners: Owners::default(), kernels: Kernels::default() };
         if !job.dispatcher.has_rules() {
             survey.kernels = Kernels::new(object, metadata::records(object)?);
             return Ok(survey);
         }
-        let mut partition = Partition::new(object, links);
+        let none = BTreeSet::new();
+        let (unplaceable, links, keeps_branches) = match purpose {
+            Purpose::Rewrite { unplaceable } => (unplaceable, Vec::new(), true),
+            Purpose::Check { links } => (&none, links, false),
+        };
+        let mut partition = Partition::new(object, links.into_iter());
         let places = object
             .relocations
             .iter()
@@ -54,22 +61,20 @@ impl<'a> Survey<'a> {
                 partition: &partition,
                 dispatcher,
                 calls_in_mode_zero,
+                keeps_branches,
                 relocated: &relocated,
                 unplaceable,
             };
             let earlier = std::mem::take(&mut survey.findings);
-            let (findings, kernels) = job.workers.join(
+            let (findings, records) = job.workers.join(
                 || examine_changed(job, &examiner, earlier, budgets.as_deref()),
-                || {
-                    (round == 0).then(|| {
-                        metadata::records(object).map(|records| Kernels::new(object, records))
-                    })
-                },
+                || (round == 0).then(|| metadata::records(object)),
             );
             survey.findings = findings;
-            if let Some(kernels) = kernels {
-                survey.kernels = kernels?;
+            if let Some(records) = records {
+                survey.kernels = Kernels::new(object, records?);
             }
+
             if partition
                 .learn(survey.findings.iter().flat_map(|finding| finding.facts.iter().copied()))
             {

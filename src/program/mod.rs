@@ -12,6 +12,6 @@ pub use idiom::{Idiom, Usage};
 pub use listing::{Extent, Listing};
 pub use marks::{MarkTable, Marks};
 pub use partition::{Entry, Fact, Partition, Piece, Unit};
-pub use references::{Reference, ReferenceKind, References};
+pub use references::{Branch, Reference, ReferenceKind, References};
 pub use scalars::{ScalarEffect, ScalarSet};
 pub use stream::{InstId, Stream};

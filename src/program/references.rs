@@ -5,9 +5,17 @@ use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, Unit};
 use crate::address::Address;
 use crate::inst::{Field, Flow, Inst, Op, Operand, Sgpr};
 
+/// A branch, a direct call, or an `s_add_pc_i64` with a constant.
+#[derive(Clone, Copy)]
+pub struct Branch {
+    pub at: Address,
+    pub target: Address,
+}
+
+/// An address that is made from the PC.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    /// The branch, the prefetch, or the idiom's `s_get_pc_i64`.
+    /// The prefetch, or the idiom's `s_get_pc_i64`.
     pub at: Address,
     pub target: Address,
     pub kind: ReferenceKind,
@@ -15,10 +23,6 @@ pub struct Reference {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReferenceKind {
-    /// The 16-bit distance of a branch or `s_call_i64`.
-    Branch,
-    /// `s_add_pc_i64` with a constant.
-    AddPc,
     Idiom(Box<Idiom>),
     /// A prefetch whose offset counts from the end of the instruction at `origin`.
     Prefetch {
@@ -39,6 +43,10 @@ impl Reference {
 
 #[derive(Default)]
 pub struct References {
+    /// By address.
+    pub branches: Vec<Branch>,
+    /// The addresses of those that are `s_add_pc_i64`.
+    pub add_pcs: Vec<Address>,
     /// By address.
     pub list: Vec<Reference>,
     pub facts: Vec<Fact>,
@@ -61,7 +69,7 @@ impl References {
             Finder { unit, partition, found: References::default(), edges: Vec::new() };
         finder.edges = std::mem::take(&mut listing.stream.edges);
 
-        finder.found.list.reserve_exact(listing.stream.marked(Marks::FLOW).count());
+        finder.found.branches.reserve_exact(listing.stream.marked(Marks::FLOW).count());
         listing.stream.marked(Marks::FLOW).for_each(|id| finder.direct(listing, id));
         for (extent, piece) in listing.extents.iter().zip(&unit.pieces) {
             if extent.falls_through
@@ -119,8 +127,8 @@ impl Finder<'_> {
             self.found.has_computed_jump |= flow == Flow::JumpBy;
             return;
         };
-        let kind = if flow == Flow::JumpBy { ReferenceKind::AddPc } else { ReferenceKind::Branch };
-        self.found.list.push(Reference { at, target, kind });
+        self.found.branches.push(Branch { at, target });
+        self.found.add_pcs.extend((flow == Flow::JumpBy).then_some(at));
         if flow == Flow::Call
             && target.is_dword_aligned()
             && self.partition.piece_at(target).is_some()

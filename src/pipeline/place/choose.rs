@@ -6,7 +6,7 @@ use crate::address::Address;
 use crate::options::{Options, Placement};
 use crate::pipeline::finding::Finding;
 use crate::pipeline::survey::Survey;
-use crate::program::{Piece, Reference, ReferenceKind};
+use crate::program::{Branch, Piece, ReferenceKind};
 
 pub enum Choice {
     Stay(Vec<Address>),
@@ -33,13 +33,11 @@ pub fn all(
     let (pinned, movable): (Vec<_>, Vec<_>) =
         (0..survey.findings.len()).partition(|&index| chooser.is_pinned[index]);
     let far_branches = |index: usize| {
-        let is_far = |r: &&Reference| {
-            r.kind == ReferenceKind::Branch && !reaches(options.branch_reach, r.at, r.target)
-        };
+        let is_far = |branch: &&Branch| !reaches(options.branch_reach, branch.at, branch.target);
         let finding = &survey.findings[index];
         // A shrunk reach makes old branches too long as well.
         let may_be_far = finding.has_new_branch || options.branch_reach < Options::FULL_REACH;
-        finding.references.iter().take_while(move |_| may_be_far).filter(is_far)
+        finding.branches.iter().take_while(move |_| may_be_far).filter(is_far)
     };
     for &index in &movable {
         let finding = &survey.findings[index];
@@ -88,7 +86,7 @@ impl<'a> Chooser<'a> {
                 finding.is_pinned
                     || finding.unit.pieces.iter().any(|piece| after_forwarder(piece) > piece.end),
             );
-            for reference in finding.pc_references() {
+            for reference in &finding.references {
                 if matches!(&reference.kind, ReferenceKind::Idiom(idiom) if !idiom.reaches_far_ahead)
                 {
                     tethers.extend(survey.owner(reference.target).map(|target| (target, source)));

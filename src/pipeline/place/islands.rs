@@ -17,7 +17,7 @@ const MAX_ROUNDS: usize = 32;
 /// With each address comes whether execution could fall into the island.
 pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<(Address, bool)> {
     let spacing = reach / 4;
-    let idioms = finding.pc_references().filter_map(|reference| match &reference.kind {
+    let idioms = finding.references.iter().filter_map(|reference| match &reference.kind {
         ReferenceKind::Idiom(idiom) => Some(reference.at..idiom.last + 4),
         _ => None,
     });
@@ -34,7 +34,7 @@ pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<
                 .filter(|inst| address + inst.size() <= extent.end);
             let old = old.unwrap_or(Inst::with_shape(&[0; 16], Shape::UNKNOWN));
             let edit = edits.next_if(|edit| edit.at <= address);
-            let first = edit.map_or(old, |edit| edit.code[0]);
+            let first = edit.and_then(|edit| Inst::decode(finding.code(edit))).unwrap_or(old);
             weight += edit.map_or(old.size(), |edit| edit.size + 2 * BRANCH_SIZE);
             address = edit.map_or(address + old.size(), |edit| edit.old_end());
             while let Some(span) = spans.next_if(|span| span.start < address) {
@@ -72,11 +72,7 @@ pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<
 
 /// Sends each branch that is out of reach through hops. Fails with the address of one that cannot be.
 pub fn route(reach: u32, finding: &Finding, moved: &mut Moved) -> Result<(), Address> {
-    let branches: Vec<_> = finding
-        .references
-        .iter()
-        .filter(|reference| reference.kind == ReferenceKind::Branch)
-        .collect();
+    let branches = &finding.branches;
     let mut router = Router { reach, moved, known: HashMap::new() };
     let (mut detours, mut unsettled) = (vec![None; branches.len()], None);
     for _ in 0..MAX_ROUNDS {

@@ -133,7 +133,8 @@ pub fn all(job: &Job, object: &CodeObject, survey: &Survey) -> Result<Layout, Ve
         };
         end = moved.base + moved.size;
         if finding
-            .pc_references()
+            .references
+            .iter()
             .any(|reference| matches!(reference.kind, ReferenceKind::Prefetch { .. }))
         {
             guard = MAX_PREFETCH;

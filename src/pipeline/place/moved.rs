@@ -16,6 +16,8 @@ pub struct Moved {
     pub chunks: Vec<Chunk>,
     /// Whether the edits that grow are in islands, not inline.
     pub has_trampolines: bool,
+    /// Instructions with a literal that holds any distance, in place of a shorter one.
+    pub widened: Vec<Inst>,
     pub islands: Vec<Island>,
     /// Each branch that cannot reach its target, by address, and where it goes instead.
     pub detours: Vec<(Address, HopId)>,
@@ -38,8 +40,8 @@ pub enum ChunkKind {
     Edit(usize),
     /// A branch to the edit with this index, which is in the next island.
     Trampoline(usize),
-    /// Part of an address idiom, with a literal that holds any distance.
-    Widened(Inst),
+    /// Part of an address idiom, as the entry of `Moved::widened` with this index.
+    Widened(usize),
     Island(usize),
     Prefix,
     /// `s_nop`, up to a launch point.
@@ -114,7 +116,7 @@ impl Moved {
         finding: &Finding,
         takes_prefix: bool,
     ) -> Result<Moved, Address> {
-        let mut splices = replacements(options, object, finding);
+        let (mut splices, widened) = replacements(options, object, finding);
         let has_trampolines =
             splices.iter().any(|chunk| matches!(chunk.kind, ChunkKind::Trampoline(_)));
         let mut moved = Moved {
@@ -122,6 +124,7 @@ impl Moved {
             size: 0,
             chunks: Vec::new(),
             has_trampolines,
+            widened,
             islands: Vec::new(),
             detours: Vec::new(),
         };
@@ -260,18 +263,29 @@ impl Moved {
     }
 }
 
-fn replacements(options: &Options, object: &CodeObject, finding: &Finding) -> Vec<Chunk> {
+fn replacements(
+    options: &Options,
+    object: &CodeObject,
+    finding: &Finding,
+) -> (Vec<Chunk>, Vec<Inst>) {
     let edits = finding.edits.iter().enumerate().map(|(index, edit)| match options.placement {
         Placement::Trampoline if edit.grows() => {
             Chunk::new(edit.at, edit.old_size, BRANCH_SIZE, ChunkKind::Trampoline(index))
         }
         _ => Chunk::new(edit.at, edit.old_size, edit.size, ChunkKind::Edit(index)),
     });
-    let widened = finding.pc_references().filter_map(|reference| {
+    let mut widened = Vec::new();
+    let idioms = finding.references.iter().filter_map(|reference| {
         let ReferenceKind::Idiom(idiom) = &reference.kind else { return None };
         let narrow = Inst::decode(object.code_at(idiom.low.0))?;
         let wide = idiom.widened(&narrow)?;
-        Some(Chunk::new(idiom.low.0, narrow.size(), wide.size(), ChunkKind::Widened(wide)))
+        widened.push(wide);
+        Some(Chunk::new(
+            idiom.low.0,
+            narrow.size(),
+            wide.size(),
+            ChunkKind::Widened(widened.len() - 1),
+        ))
     });
-    edits.chain(widened).collect()
+    (edits.chain(idioms).collect(), widened)
 }

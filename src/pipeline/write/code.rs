@@ -150,20 +150,24 @@ impl Image<'_> {
         .map(drop)
     }
 
+    fn copy(&mut self, address: Address, code: &[u8]) -> Result<()> {
+        self.bytes(address, code.len() as u32).map(|bytes| bytes.copy_from_slice(code))
+    }
+
     fn trampoline(
         &mut self,
-        mut address: Address,
+        start: Address,
+        finding: &Finding,
         edit: &Edit,
         back: Option<Address>,
     ) -> Result<()> {
-        let mut reads_pc = false;
-        for inst in &edit.code {
+        self.copy(start, finding.code(edit))?;
+        if let Some((offset, add)) = finding.open_distance(edit) {
             // A replacement that reads the PC means the one that the original would have seen.
-            let to_original = Operand::Literal64((edit.old_end() - address) as u64);
-            let inst = if reads_pc { inst.with_operand(Field::Src1, to_original)? } else { *inst };
-            reads_pc = inst.op() == Op::S_GET_PC_I64;
-            address = self.put(address, &[inst])?;
+            let to_original = Operand::Literal64((edit.old_end() - (start + offset)) as u64);
+            self.put(start + offset, &[add.with_operand(Field::Src1, to_original)?])?;
         }
+        let address = start + edit.size;
         match back {
             Some(back) => self.branch(address, back),
             // The old code ran off the end of its section here.
@@ -178,32 +182,27 @@ impl Image<'_> {
         trampolines: &[Address],
     ) -> Result<()> {
         for edit in finding.edits.iter().filter(|edit| !edit.grows()) {
-            self.put(edit.at, &edit.code)?;
+            self.copy(edit.at, finding.code(edit))?;
         }
         for (edit, &trampoline) in finding.edits.iter().filter(|edit| edit.grows()).zip(trampolines)
         {
             fill(self.bytes(edit.at, edit.old_size)?, Op::S_NOP);
             self.branch(edit.at, trampoline)?;
             let back = finding.unit.piece_at(edit.old_end()).map(|_| edit.old_end());
-            self.trampoline(trampoline, edit, back)?;
+            self.trampoline(trampoline, finding, edit, back)?;
         }
-        for reference in
-            finding.references.iter().take_while(|_| finding.has_new_branch || finding.reads_pc)
-        {
-            match &reference.kind {
-                ReferenceKind::Branch if finding.has_new_branch => {
-                    self.aim(reference.at, reference.target)?
-                }
-                ReferenceKind::Idiom(idiom) => {
-                    if let Some(moved) = plan.layout.moved_at(plan.survey, reference.target) {
-                        self.idiom(
-                            idiom,
-                            moved.new_address(reference.target) - (reference.at + 4),
-                            |address| address,
-                        )?;
-                    }
-                }
-                _ => {}
+        if finding.has_new_branch {
+            finding.branches.iter().try_for_each(|branch| self.aim(branch.at, branch.target))?;
+        }
+        for reference in &finding.references {
+            if let (ReferenceKind::Idiom(idiom), Some(moved)) =
+                (&reference.kind, plan.layout.moved_at(plan.survey, reference.target))
+            {
+                self.idiom(
+                    idiom,
+                    moved.new_address(reference.target) - (reference.at + 4),
+                    |address| address,
+                )?;
             }
         }
         Ok(())
@@ -238,11 +237,12 @@ impl Image<'_> {
             let address = moved.base + chunk.offset;
             match chunk.kind {
                 ChunkKind::Copy => {
-                    let old = &plan.object.code_at(chunk.old)[..chunk.size as usize];
-                    self.bytes(address, chunk.size)?.copy_from_slice(old);
+                    self.copy(address, &plan.object.code_at(chunk.old)[..chunk.size as usize])?
                 }
-                ChunkKind::Edit(index) => _ = self.put(address, &finding.edits[index].code)?,
-                ChunkKind::Widened(inst) => _ = self.put(address, &[inst])?,
+                ChunkKind::Edit(index) => {
+                    self.copy(address, finding.code(&finding.edits[index]))?
+                }
+                ChunkKind::Widened(index) => _ = self.put(address, &[moved.widened[index]])?,
                 ChunkKind::Prefix => _ = self.put(address, &entry_prefix::code()?)?,
                 ChunkKind::Alignment => fill(self.bytes(address, chunk.size)?, Op::S_NOP),
                 ChunkKind::Stop => fill(self.bytes(address, chunk.size)?, Op::S_CODE_END),
@@ -253,12 +253,15 @@ impl Image<'_> {
                 ChunkKind::Trampoline(_) => {}
             }
         }
+        for branch in &finding.branches {
+            self.aim(
+                moved.new_address(branch.at),
+                moved.branch_destination(branch.at, branch.target),
+            )?;
+        }
         for reference in &finding.references {
             let at = moved.new_address(reference.at);
             match &reference.kind {
-                ReferenceKind::Branch | ReferenceKind::AddPc => {
-                    self.aim(at, moved.branch_destination(reference.at, reference.target))?
-                }
                 ReferenceKind::Idiom(idiom) => {
                     let target = plan.layout.new_address(plan.survey, reference.target);
                     self.idiom(idiom, target - (at + 4), |address| moved.new_address(address))?;
@@ -310,7 +313,7 @@ impl Image<'_> {
         for (index, offset) in island.trampoline_offsets(finding) {
             let (edit, site) = (&finding.edits[index], moved.new_address(finding.edits[index].at));
             self.branch(site, moved.base + offset)?;
-            self.trampoline(moved.base + offset, edit, Some(site + BRANCH_SIZE))?;
+            self.trampoline(moved.base + offset, finding, edit, Some(site + BRANCH_SIZE))?;
         }
         Ok(())
     }
