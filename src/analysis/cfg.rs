@@ -1,5 +1,6 @@
 //! The control-flow graph. A call is no edge: its target is an entry.
 
+use crate::inst::Op;
 use crate::program::{Entry, InstId, Marks, Stream};
 
 /// Longer blocks are cut, so that a question about one instruction walks only this far.
@@ -26,7 +27,8 @@ impl Cfg {
         let count = stream.end().0;
         // Bit 0 of each word cuts blocks to `MAX_BLOCK`.
         let mut start_bits = vec![(1_u64, 0); count as usize / MAX_BLOCK + 1];
-        let ends = stream.marked(Marks::FLOW).map(InstId::next).chain([stream.end()]);
+        let ends =
+            stream.marked(Marks::FLOW | Marks::UNDECODED).map(InstId::next).chain([stream.end()]);
         let targets = stream
             .edges
             .iter()
@@ -52,7 +54,7 @@ impl Cfg {
             successors: Vec::with_capacity(blocks),
             incoming: Vec::new(),
             first_incoming: vec![0; blocks + 1],
-            reached: vec![stream.is_opaque; blocks],
+            reached: vec![false; blocks],
             roots: Vec::new(),
         };
         let mut edges = stream.edges.iter().peekable();
@@ -63,6 +65,13 @@ impl Cfg {
             cfg.successors.push([stream.fall_through(last).map(|_| block as u32 + 1), taken]);
         }
         cfg.find_roots(stream);
+        if stream.is_opaque {
+            // A computed jump may land on anything but the table that it came from.
+            let plausible = cfg.blocks_that_look_like_code(stream);
+            (0..blocks)
+                .filter(|&block| plausible[block] || !stream.holds_data)
+                .for_each(|block| cfg.reach_from(block));
+        }
 
         for (from, successors) in cfg.successors.iter_mut().enumerate() {
             for successor in successors {
@@ -102,13 +111,38 @@ impl Cfg {
             if entry > Entry::Local || !self.reached[root] {
                 self.roots.push((root, entry));
             }
-            let mut pending = vec![root];
-            while let Some(block) = pending.pop() {
-                if !std::mem::replace(&mut self.reached[block], true) {
-                    pending.extend(self.successors(block));
-                }
+            self.reach_from(root);
+        }
+    }
+
+    fn reach_from(&mut self, root: Block) {
+        let mut pending = vec![root];
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut self.reached[block], true) {
+                pending.extend(self.successors(block));
             }
         }
+    }
+
+    /// Whether each block leads, in a straight line, to a jump or the wave's end. Data seldom does:
+    /// it runs into a word that does not decode, into padding, or into the next function.
+    pub fn blocks_that_look_like_code(&self, stream: &Stream) -> Vec<bool> {
+        let mut plausible = vec![false; self.len() + 1];
+        for block in (0..self.len()).rev() {
+            let last = self.last(block);
+            let starts_function = stream
+                .entries
+                .binary_search_by_key(&last.next(), |entry| entry.0)
+                .is_ok_and(|index| stream.entries[index].1 > Entry::Local);
+            plausible[block] = match stream.op(last) {
+                Op::UNKNOWN | Op::V_ILLEGAL | Op::S_CODE_END => false,
+                _ if !stream.flow(last).continues() => true,
+                _ => {
+                    stream.fall_through(last).is_some() && !starts_function && plausible[block + 1]
+                }
+            };
+        }
+        plausible
     }
 
     pub fn len(&self) -> usize {

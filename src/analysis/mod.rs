@@ -15,9 +15,9 @@ pub use liveness::LiveVgprs;
 pub use usage::Usage;
 pub use vgprs::{VgprSet, Vgprs};
 
-use crate::inst::Sgpr;
+use crate::inst::Op;
 use crate::program::{InstId, Marks, ScalarSet, Stream};
-use std::cell::{LazyCell, OnceCell};
+use std::cell::OnceCell;
 
 pub struct Analysis<'a> {
     pub stream: &'a Stream,
@@ -28,6 +28,8 @@ pub struct Analysis<'a> {
     /// `None` if the mode is 0 throughout.
     banks: OnceCell<Option<Vec<Banks>>>,
     scalar_liveness: OnceCell<liveness::Scalars>,
+    own_scalar_liveness: OnceCell<liveness::Scalars>,
+    plausible: OnceCell<Vec<bool>>,
     vector_liveness: OnceCell<Vec<LiveVgprs>>,
     usage: OnceCell<Usage>,
 }
@@ -41,6 +43,8 @@ impl<'a> Analysis<'a> {
             loops: OnceCell::new(),
             banks: OnceCell::new(),
             scalar_liveness: OnceCell::new(),
+            own_scalar_liveness: OnceCell::new(),
+            plausible: OnceCell::new(),
             vector_liveness: OnceCell::new(),
             usage: OnceCell::new(),
         }
@@ -57,6 +61,19 @@ impl<'a> Analysis<'a> {
 
     pub fn can_run(&self, id: InstId) -> bool {
         self.cfg().is_reached(self.cfg().block_of(id))
+    }
+
+    pub fn looks_like_code(&self, id: InstId) -> bool {
+        self.plausible.get_or_init(|| self.cfg().blocks_that_look_like_code(self.stream))
+            [self.cfg().block_of(id)]
+    }
+
+    /// Whether there is code that no known way leads to, beyond filler and stray terminators.
+    pub fn has_orphaned_code(&self) -> bool {
+        let dead = (0..self.cfg().len()).filter(|&block| !self.cfg().is_reached(block));
+        let is_filler = |id| matches!(self.stream.op(id), Op::S_NOP | Op::S_BRANCH | Op::S_ENDPGM);
+        dead.flat_map(|block| self.cfg().insts(block))
+            .any(|id| !is_filler(id) && self.looks_like_code(id))
     }
 
     /// Whether any of `ids`, which are sorted, lies on a cycle.
@@ -91,12 +108,11 @@ impl<'a> Analysis<'a> {
             .after(self, id)
     }
 
-    /// Whether the unit itself may read any of these registers after the instruction given with it.
-    pub fn reads_any_later(&self, registers: &[(InstId, Sgpr)]) -> bool {
-        let liveness = LazyCell::new(|| liveness::Scalars::new(self, ScalarSet::EMPTY));
-        registers
-            .iter()
-            .any(|&(id, register)| liveness.after(self, id).meets(ScalarSet::of(register, 1)))
+    /// The same, counting only what this unit reads.
+    pub fn scalars_read_here_after(&self, id: InstId) -> ScalarSet {
+        self.own_scalar_liveness
+            .get_or_init(|| liveness::Scalars::new(self, ScalarSet::EMPTY))
+            .after(self, id)
     }
 
     pub fn live_vgprs_after(&self, id: InstId) -> LiveVgprs {

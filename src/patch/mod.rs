@@ -57,6 +57,15 @@ impl Patch {
     }
 }
 
+impl Outcome {
+    pub fn warn(self, warning: &'static Warning) -> Outcome {
+        match self {
+            Outcome::Patched(patch) => patch.warn(warning).into(),
+            other => other,
+        }
+    }
+}
+
 impl From<Change> for Patch {
     fn from(change: Change) -> Patch {
         Patch { change, claims: Claims::default(), warning: None }

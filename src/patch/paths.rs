@@ -7,6 +7,9 @@ use crate::program::InstId;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+/// Keeps the time linear. Whatever lies further counts as unseen.
+const MAX_STEPS: usize = 1024;
+
 /// One instruction on a path.
 pub struct Step<'a> {
     pub inst: &'a Inst,
@@ -24,7 +27,18 @@ impl Site<'_> {
     /// it ends that path. `None` stands for code that cannot be seen, as after a return.
     /// What other rules have appended is shown; unconditional branches are not.
     pub fn walk(&self, mut visit: impl FnMut(Option<Step>, u8) -> ControlFlow<(), u8>) {
-        let (mut pending, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut pending, mut seen, mut steps) = (Vec::new(), BTreeSet::new(), 0);
+        let mut visit = |step: Option<Step>, count| {
+            // Filler and waits do not count, so that adding them cannot change a later answer.
+            steps += usize::from(step.as_ref().is_some_and(|step| {
+                !matches!(step.inst.op(), Op::S_NOP | Op::V_NOP | Op::S_WAIT_ALU)
+            }));
+            if steps <= MAX_STEPS {
+                return visit(step, count);
+            }
+            _ = visit(None, count);
+            ControlFlow::Break(())
+        };
         _ = self.walk_line(self.id, None, &mut visit, &mut pending);
         while let Some((id, count)) = pending.pop() {
             if seen.insert((id, count)) {

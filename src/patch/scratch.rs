@@ -22,7 +22,7 @@ const NO_SGPR: Reason =
 /// What all the kernels that can reach a unit have in common.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
-    pub has_kernel: bool,
+    pub is_known: bool,
     /// No kernel, and nothing that it calls, uses a VGPR from here up.
     pub first_unused_vgpr: u16,
     /// The same for SGPRs.

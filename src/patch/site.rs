@@ -70,6 +70,11 @@ impl<'a> Site<'a> {
         self.analysis().live_scalars_after(self.id).meets(scalars)
     }
 
+    /// The same, leaving out what callers and callees might read.
+    pub fn is_read_here_after(&self, scalars: ScalarSet) -> bool {
+        self.analysis().scalars_read_here_after(self.id).meets(scalars) || self.may_be_jumped_to()
+    }
+
     /// Whether the unit names any of these registers, or shares its wave with code that may.
     pub fn may_be_used(&self, scalars: ScalarSet) -> bool {
         let usage = self.analysis().usage();
@@ -97,7 +102,7 @@ impl<'a> Site<'a> {
     /// What the kernels that can reach this site declare; `None` if no kernel is known to.
     pub fn budget(&self) -> Option<Budget> {
         self.context.wants_budget.update(|wanted| wanted || self.context.budget.is_none());
-        self.context.budget.filter(|budget| budget.has_kernel)
+        self.context.budget.filter(|budget| budget.is_known)
     }
 
     /// An empty replacement for this site.

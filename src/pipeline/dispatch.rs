@@ -16,6 +16,14 @@ pub const DECODE: &str = "decode";
 
 const CLAIMED_TWICE: Reason = Reason::recompile("two rules need to replace this instruction");
 
+static IN_DATA: Warning = Warning {
+    text: "these bytes would match, but nothing is seen to run them and they may be data; they were left alone",
+    once_per_function: true,
+};
+
+/// An instruction that is beyond fixing, with the id of the rule that says so.
+pub type Failure = (InstId, &'static str, Reason);
+
 /// One bit for each of a dispatcher's rules.
 type RuleSet = u64;
 
@@ -85,12 +93,30 @@ impl Dispatcher {
     }
 
     /// `failures`, which are sorted, are instructions already known to be beyond fixing.
-    pub fn run(
-        &self,
-        analysis: &Analysis,
-        setting: &Setting,
-        failures: &[(InstId, &'static str, Reason)],
-    ) -> Dispatched {
+    pub fn run(&self, analysis: &Analysis, setting: &Setting, failures: &[Failure]) -> Dispatched {
+        let mut result = self.run_once(analysis, setting, failures);
+        // A trap reads less than what it replaces, which can change what rules answer elsewhere. It is
+        // one instruction for one, so every id keeps its meaning.
+        let mut known = 0;
+        loop {
+            let trapped = result.matches.iter().filter_map(|found| match &found.verdict {
+                Verdict::Trapped(reason) => Some((found.id, found.rule, **reason)),
+                _ => None,
+            });
+            let trapped: Vec<_> = trapped.collect();
+            if trapped.len() <= known {
+                return result;
+            }
+            let mut traps = Dispatched::default();
+            trapped.iter().for_each(|&(id, rule, reason)| self.fail(&mut traps, id, rule, reason));
+            let (stream, _) = traps.edits.applied_to(analysis.stream, &self.marks);
+            let wants_budget = result.wants_budget;
+            result = self.run_once(&analysis.of_patched(&stream), setting, &trapped);
+            (known, result.wants_budget) = (trapped.len(), wants_budget | result.wants_budget);
+        }
+    }
+
+    fn run_once(&self, analysis: &Analysis, setting: &Setting, failures: &[Failure]) -> Dispatched {
         let mut result = Dispatched::default();
         let has_failed = |id| failures.binary_search_by_key(&id, |failure| failure.0).is_ok();
         let context = Context::new(analysis, setting.budget);
@@ -99,8 +125,7 @@ impl Dispatcher {
             let inst = &site.inst;
             let wanted = self.by_op[inst.op().index()]
                 | if inst.reads_scratch_base() { self.on_scratch_base } else { 0 };
-            for chosen in self.members(wanted).filter(|_| !has_failed(id) && !(setting.is_data)(id))
-            {
+            for chosen in self.members(wanted).filter(|_| !has_failed(id)) {
                 let outcome = (chosen.apply)(&site);
                 if let (looked_back @ 1.., Outcome::NoMatch) =
                     (context.looked_back.take(), &outcome)
@@ -193,6 +218,7 @@ impl Dispatcher {
         let mut note = |verdict, warning| result.matches.push(Match { id, rule, verdict, warning });
         match outcome {
             Outcome::NoMatch => {}
+            _ if (setting.is_data)(id) => note(Verdict::Warned, Some(&IN_DATA)),
             Outcome::Patched(patch) if matches!(patch.change, Change::Keep) && chosen.is_on => {
                 note(Verdict::Warned, patch.warning)
             }

@@ -110,7 +110,7 @@ impl Edits {
         patched.entries =
             stream.entries.iter().map(|&(id, entry)| (new_ids[id.index()], entry)).collect();
         patched.dead_ends = stream.dead_ends.iter().map(|&id| last_of(id)).collect();
-        patched.is_opaque = stream.is_opaque;
+        (patched.is_opaque, patched.holds_data) = (stream.is_opaque, stream.holds_data);
         patched.count_arrivals();
 
         (patched, origins)

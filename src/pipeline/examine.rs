@@ -1,7 +1,7 @@
 //! Decodes one unit and runs the rules on it. Only a small summary outlives this, so memory does
 //! not grow with the number of instructions in the object.
 
-use super::dispatch::{DECODE, Dispatcher, Setting};
+use super::dispatch::{DECODE, Dispatcher, Failure, Setting};
 use super::finding::Finding;
 use super::place::{NO_ROOM, PLACEMENT};
 use crate::address::Address;
@@ -11,13 +11,16 @@ use crate::error::Reason;
 use crate::inst::Flow;
 use crate::patch::Budget;
 use crate::program::{
-    Fact, InstId, Listing, Marks, Partition, Reference, ReferenceKind, References, Unit, Usage,
+    Fact, InstId, Listing, Marks, Partition, Piece, Reference, ReferenceKind, References,
+    ScalarSet, Unit,
 };
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Each round of decoding can uncover branches that were hidden by data.
-const MAX_DECODE_ROUNDS: usize = 16;
+const MIN_DECODE_ROUNDS: usize = 16;
+/// A small unit gets more rounds, until this many instructions have been decoded.
+const DECODE_EFFORT: usize = 1 << 20;
 
 /// Following each takes a pass over the unit. Real kernels have two or three.
 const MAX_BARE_PCS: usize = 64;
@@ -61,22 +64,11 @@ impl Examiner<'_> {
 
         let uses_pc_blindly =
             references.has_unknown_pc_use || !self.explain_bare_pcs(listing, &mut references);
-        let stream = &mut listing.stream;
-        let is_indirect = |&id: &InstId| stream.flow(id) != Flow::Call && stream.leaves(id);
-        let indirect = stream.marked(Marks::CALL_OR_JUMP).filter(is_indirect).count();
-        let is_direct = |reference: &&Reference| {
-            matches!(&reference.kind, ReferenceKind::Idiom(idiom) if matches!(idiom.usage, Usage::Call | Usage::Jump))
-                && finding.unit.piece_at(reference.target).is_none()
-        };
-        finding.calls_pointers =
-            indirect != 0 && indirect > references.list.iter().filter(is_direct).count();
-        stream.is_opaque = references.has_computed_jump || (uses_pc_blindly && indirect != 0);
-        finding.is_opaque = stream.is_opaque;
+        self.judge_unseen_ways(listing, &references, uses_pc_blindly, &mut finding);
 
         let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
         finding.leaves_in_other_bank_mode = analysis.leaves_in_other_mode();
-        let holds_data =
-            uses_pc_blindly || finding.unit.pieces.iter().any(|piece| piece.holds_data);
+        let holds_data = uses_pc_blindly || listing.stream.holds_data;
         let is_relocated = |range: Range<Address>| {
             let later =
                 &self.relocated[self.relocated.partition_point(|place| place.end <= range.start)..];
@@ -93,9 +85,15 @@ impl Examiner<'_> {
         let dispatched = self.dispatcher.run(&analysis, &setting, &failures);
         finding.is_pinned = holds_data
             || finding.is_opaque
-            || finding.unit.pieces.iter().any(|p| is_relocated(p.start..p.end));
+            || finding
+                .unit
+                .pieces
+                .iter()
+                .any(|p| !p.unsure.is_empty() || is_relocated(p.start..p.end));
         finding.take_in(dispatched, listing, &analysis);
-        let reads_distance = analysis.reads_any_later(&references.leftovers);
+        let reads_distance = references.leftovers.iter().any(|&(id, register)| {
+            analysis.scalars_read_here_after(id).meets(ScalarSet::of(register, 1))
+        });
         if !self.keeps_branches {
             references.branches = Vec::new();
         }
@@ -104,6 +102,54 @@ impl Examiner<'_> {
             finding.freeze_distances();
         }
         finding
+    }
+
+    /// Decides what addresses of doubtful purpose point at, and whether a jump may land anywhere.
+    fn judge_unseen_ways(
+        &self,
+        listing: &mut Listing,
+        references: &References,
+        uses_pc_blindly: bool,
+        finding: &mut Finding,
+    ) {
+        let (stream, unit) = (&listing.stream, &finding.unit);
+        let analysis = Analysis::new(stream, self.calls_in_mode_zero);
+        let mut holds_data = unit.pieces.iter().any(|piece| piece.holds_data);
+        for &address in unit.pieces.iter().flat_map(|piece| &piece.unsure) {
+            // Inside a function that has no way to jump there, it is no label.
+            let is_own = |piece: &Piece| {
+                piece.start < address && address < piece.start + piece.symbol_size.unwrap_or(0)
+            };
+            let may_be_entered = stream.has(Marks::CALL_OR_JUMP) || !unit.pieces.iter().any(is_own);
+            match listing.find(address).filter(|&id| {
+                analysis.can_run(id) || (may_be_entered && analysis.looks_like_code(id))
+            }) {
+                Some(_) => finding.facts.push(Fact::Entry(address)),
+                None => holds_data = true,
+            }
+        }
+
+        let is_indirect = |&id: &InstId| stream.flow(id) != Flow::Call && stream.leaves(id);
+        let indirect = || stream.marked(Marks::CALL_OR_JUMP).filter(is_indirect);
+        let is_direct = |reference: &&Reference| {
+            matches!(&reference.kind, ReferenceKind::Idiom(idiom) if idiom.is_used_at_once)
+                && unit.piece_at(reference.target).is_none()
+        };
+        finding.calls_pointers = indirect().filter(|&id| !stream.is_return(id)).count()
+            > references.list.iter().filter(is_direct).count();
+        // Whatever made the target, a jump that we cannot follow explains code that nothing else reaches.
+        let may_reach_orphans = || {
+            stream.has(Marks::READS_PC)
+                && indirect().any(|id| stream.flow(id) == Flow::Jump && !stream.is_return(id))
+                && analysis.has_orphaned_code()
+        };
+        finding.is_opaque = references.has_computed_jump
+            || (uses_pc_blindly && indirect().next().is_some())
+            || may_reach_orphans();
+        if finding.is_opaque {
+            finding.facts.extend(self.partition.links_to_later_labels(unit));
+        }
+        (listing.stream.is_opaque, listing.stream.holds_data) = (finding.is_opaque, holds_data);
     }
 
     /// Data among the code can put a linear decoder out of step. A branch that can run and lands
@@ -117,15 +163,20 @@ impl Examiner<'_> {
             let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
             let is_inside =
                 |target: Address| target.is_dword_aligned() && unit.piece_at(target).is_some();
-            let hidden = references
-                .astray
-                .iter()
-                .filter(|&&(id, target)| is_inside(target) && analysis.can_run(id));
+            // Padding hides no instruction, so even a branch that cannot run may ask for it to be decoded.
+            let is_padding = |target| {
+                unit.piece_at(target).is_some_and(|index| target >= listing.extents[index].end)
+            };
+            let hidden = references.astray.iter().filter(|&&(id, target)| {
+                is_inside(target) && (is_padding(target) || analysis.can_run(id))
+            });
             let known = boundaries.len();
             boundaries.extend(hidden.map(|&(_, target)| target));
             boundaries.sort_unstable();
             boundaries.dedup();
-            if boundaries.len() == known || round == MAX_DECODE_ROUNDS {
+            if boundaries.len() == known
+                || round >= MIN_DECODE_ROUNDS.max(DECODE_EFFORT / listing.stream.end().index())
+            {
                 return references;
             }
         }
@@ -156,7 +207,7 @@ impl Examiner<'_> {
         listing: &Listing,
         analysis: &Analysis,
         references: &References,
-    ) -> Vec<(InstId, &'static str, Reason)> {
+    ) -> Vec<Failure> {
         let undecoded = listing.stream.marked(Marks::UNDECODED).map(|id| (id, DECODE, UNDECODABLE));
         let astray = references.astray.iter().map(|&(id, _)| (id, DECODE, ASTRAY));
         let unplaceable =

@@ -58,7 +58,7 @@ pub struct Finding {
     pub grows_in_loop: bool,
     /// Whether an edit is a branch, which placement has to aim.
     pub has_new_branch: bool,
-    /// Whether it calls or jumps through a pointer that it did not make itself.
+    /// Whether it calls or jumps through a pointer, other than to return or to a function that it names.
     pub calls_pointers: bool,
     pub leaves_in_other_bank_mode: bool,
     pub wants_budget: bool,

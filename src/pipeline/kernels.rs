@@ -2,11 +2,13 @@
 //! in every kernel that reaches it, and all of those must then declare them.
 
 use super::survey::Survey;
-use crate::analysis::Vgprs;
+use crate::analysis::{Banks, Vgprs};
 use crate::elf::metadata::{Count, Record};
 use crate::elf::{CodeObject, Descriptor, Kernel};
+use crate::inst::{INDEXES_VGPRS, Inst, Op, Sgpr};
 use crate::patch::{Budget, Claims};
-use crate::program::{ReferenceKind, Usage};
+use crate::program::{ReferenceKind, ScalarEffect, ScalarSet};
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
@@ -15,6 +17,10 @@ const MAX_WAVES_PER_SIMD: u16 = 16;
 const LANES: u32 = 32;
 const MAX_WORKGROUP_SIZE: u32 = 1024;
 const ALL_SGPRS: u16 = 108;
+/// The VGPRs that the calling convention gives a function, beyond those of arguments and results.
+const CALLER_SAVED_VGPRS: std::ops::Range<u16> = 32..40;
+/// Those of the call graph that are no unit.
+const EXTRA_NODES: usize = 2;
 
 #[derive(Default)]
 pub struct Kernels<'a> {
@@ -54,9 +60,9 @@ impl<'a> Kernels<'a> {
 
     /// One for each finding.
     pub fn budgets(&self, object: &CodeObject, survey: &Survey) -> Vec<Budget> {
-        let merge = |a: Budget, b: Budget| match (a.has_kernel, b.has_kernel) {
+        let merge = |a: Budget, b: Budget| match (a.is_known, b.is_known) {
             (true, true) => Budget {
-                has_kernel: true,
+                is_known: true,
                 first_unused_vgpr: a.first_unused_vgpr.max(b.first_unused_vgpr),
                 first_unused_sgpr: a.first_unused_sgpr.max(b.first_unused_sgpr),
                 max_vgprs: a.max_vgprs.min(b.max_vgprs),
@@ -65,10 +71,27 @@ impl<'a> Kernels<'a> {
             (true, false) => a,
             (false, _) => b,
         };
-        let mut budgets = vec![Budget::default(); survey.findings.len() + 1];
+        let named = LazyCell::new(|| highest_named(object));
+        if object.kernels.is_empty() {
+            // Only another object can call in here, and that has to keep to the convention.
+            let (first_unused_vgpr, max_vgprs) =
+                (named.vgpr_end.max(CALLER_SAVED_VGPRS.start), CALLER_SAVED_VGPRS.end);
+            return vec![
+                Budget {
+                    is_known: true,
+                    first_unused_vgpr,
+                    first_unused_sgpr: ALL_SGPRS,
+                    max_vgprs,
+                    may_run_in_cluster: true
+                };
+                survey.findings.len()
+            ];
+        }
+        let mut budgets = vec![Budget::default(); survey.findings.len() + EXTRA_NODES];
         for (index, kernel) in object.kernels.iter().enumerate() {
             if let Some(owner) = survey.owner(kernel.entry) {
-                budgets[owner] = merge(budgets[owner], budget_of(kernel, self.record(index)));
+                budgets[owner] =
+                    merge(budgets[owner], budget_of(kernel, self.record(index), || named.sgpr_end));
             }
         }
         spread(&mut budgets, calls(object, survey), merge);
@@ -78,8 +101,12 @@ impl<'a> Kernels<'a> {
 
 /// For each kernel, the registers that patches borrow in any code that it can reach.
 pub fn claims_by_kernel(object: &CodeObject, survey: &Survey) -> Vec<Claims> {
-    let mut claims: Vec<_> =
-        survey.findings.iter().map(|finding| finding.claims).chain([Claims::default()]).collect();
+    let mut claims: Vec<_> = survey
+        .findings
+        .iter()
+        .map(|finding| finding.claims)
+        .chain([Claims::default(); EXTRA_NODES])
+        .collect();
     if claims.iter().any(|claims| *claims != Claims::default()) {
         let callers = calls(object, survey).into_iter().map(|(caller, callee)| (callee, caller));
         spread(&mut claims, callers.collect(), Claims::max);
@@ -99,7 +126,36 @@ pub fn raised_counts(record: &Record, claims: Claims) -> [Option<(Count, u16)>; 
         .map(|(count, needed)| Some((count?, needed)).filter(|(count, _)| count.value < needed))
 }
 
-fn budget_of(kernel: &Kernel, record: Option<&Record>) -> Budget {
+/// One past the highest registers that any code names; for where no count is declared.
+fn highest_named(object: &CodeObject) -> Claims {
+    let (mut scalars, mut vgpr_end) = (ScalarSet::EMPTY, 0);
+
+    for inst in object.code.iter().flat_map(|section| instructions(section.bytes)) {
+        let effect = ScalarEffect::of(&inst);
+        scalars |= effect.reads | effect.writes;
+        let reaches_further =
+            inst.op() == Op::S_SET_VGPR_MSB || inst.info().flags & INDEXES_VGPRS != 0;
+        let ends = Vgprs::all_of(&inst, Banks::ZERO).map(|(_, vgprs)| vgprs.end());
+        vgpr_end = ends.chain(reaches_further.then_some(Vgprs::LIMIT)).fold(vgpr_end, u16::max);
+    }
+    let highest = (0..Sgpr::VCC.0).rfind(|&number| scalars.meets(ScalarSet::of(Sgpr(number), 1)));
+    Claims { sgpr_end: highest.map_or(0, |number| u16::from(number) + 1), vgpr_end }
+}
+
+fn instructions(mut code: &[u8]) -> impl Iterator<Item = Inst> {
+    let next = move || {
+        let inst = Inst::decode(code);
+        code = code.get(inst.map_or(4, |inst| inst.size() as usize)..)?;
+        Some(inst)
+    };
+    std::iter::from_fn(next).flatten()
+}
+
+fn budget_of(
+    kernel: &Kernel,
+    record: Option<&Record>,
+    sgprs_named: impl FnOnce() -> u16,
+) -> Budget {
     let allocated = kernel.descriptor.vgprs();
     let workgroup =
         record.and_then(|record| record.max_workgroup_size).unwrap_or(MAX_WORKGROUP_SIZE);
@@ -113,11 +169,11 @@ fn budget_of(kernel: &Kernel, record: Option<&Record>) -> Budget {
     let declared = declared
         .filter(|&count| count <= allocated && allocated - count < Descriptor::VGPR_GRANULE);
     Budget {
-        has_kernel: true,
+        is_known: true,
         first_unused_vgpr: declared.unwrap_or(allocated),
         first_unused_sgpr: record
             .and_then(|record| record.sgpr_count)
-            .map_or(ALL_SGPRS, |count| count.value),
+            .map_or_else(sgprs_named, |count| count.value),
         max_vgprs: if kernel.descriptor.has_dynamic_vgprs() { allocated } else { most },
         may_run_in_cluster: record
             .and_then(|record| record.workgroups_per_cluster)
@@ -126,23 +182,32 @@ fn budget_of(kernel: &Kernel, record: Option<&Record>) -> Budget {
 }
 
 /// The call graph as (caller, callee), by finding. One more node stands for every function
-/// pointer: whoever calls through one reaches every function whose address is taken.
+/// pointer: whoever calls through one reaches every function whose address is taken. Another
+/// leads from every kernel to every function that none reaches.
 fn calls(object: &CodeObject, survey: &Survey) -> Vec<(usize, usize)> {
-    let pointer = survey.findings.len();
+    let (pointer, anyone) = (survey.findings.len(), survey.findings.len() + 1);
     let stored =
         object.relocations.iter().filter_map(|relocation| survey.owner(relocation.target?));
     let mut edges: Vec<_> = stored.map(|callee| (pointer, callee)).collect();
     for (caller, finding) in survey.findings.iter().enumerate() {
         edges.extend(finding.calls_pointers.then_some((caller, pointer)));
         for reference in &finding.references {
-            if let (ReferenceKind::Idiom(idiom), Some(callee)) =
+            if let (ReferenceKind::Idiom(_), Some(callee)) =
                 (&reference.kind, survey.owner(reference.target))
             {
-                edges.push((caller, callee));
-                edges.extend((idiom.usage == Usage::Other).then_some((pointer, callee)));
+                // An address that is called can be stored as well.
+                edges.extend([(caller, callee), (pointer, callee)]);
             }
         }
     }
+    // A function that nothing is seen to reach could be reached by anything.
+    let kernels: Vec<_> =
+        object.kernels.iter().filter_map(|kernel| survey.owner(kernel.entry)).collect();
+    let mut is_reached = vec![false; anyone + 1];
+    kernels.iter().for_each(|&kernel| is_reached[kernel] = true);
+    spread(&mut is_reached, edges.clone(), |a, b| a | b);
+    edges.extend(kernels.into_iter().map(|kernel| (kernel, anyone)));
+    edges.extend((0..pointer).filter(|&unit| !is_reached[unit]).map(|unit| (anyone, unit)));
     edges
 }
 

@@ -4,9 +4,12 @@
 use super::{InstId, Listing, ScalarEffect, ScalarSet, Stream};
 use crate::address::Address;
 use crate::inst::{Class, Field, Flow, Inst, Modifier, Op, Operand, Sgpr};
+use std::collections::{BTreeSet, VecDeque};
 
 /// How far we follow a value, which keeps the time linear. Real prefetch runs have about 50.
 const LOOK_AHEAD: usize = 256;
+/// The same for the search for a call. Failing to find it only pins the callee.
+const CALL_SEARCH: usize = 2048;
 
 /// An `s_get_pc_i64` and the constants that are added to its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,8 @@ pub struct Idiom {
     /// The last instruction of the sum.
     pub last: Address,
     pub usage: Usage,
+    /// Whether the next instruction to read the address calls it or jumps to it.
+    pub is_used_at_once: bool,
     /// Whether it can be aimed at a distant higher address without growing.
     pub reaches_far_ahead: bool,
 }
@@ -38,6 +43,7 @@ enum Form {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
     Jump,
+    /// Called, or jumped to in a later block.
     Call,
     Load,
     /// More is added, as for an array element or a jump table.
@@ -113,6 +119,8 @@ pub fn follow(listing: &Listing, get_pc: InstId) -> PcUses {
         .map(|&(usage, _)| usage)
         .find(|&usage| usage != Usage::Jump)
         .unwrap_or(Usage::Jump);
+    idiom.is_used_at_once =
+        usages.iter().all(|&(_, id)| matches!(stream.flow(id), Flow::Jump | Flow::CallIndirect));
     let low = listing.find(idiom.low.0).map(|id| stream.inst(id));
     idiom.reaches_far_ahead = low.and_then(|low| idiom.low_for(&low, i32::MAX.into())).is_some();
     uses.jumps.extend(usages.iter().filter(|_| idiom.usage == Usage::Jump).map(|&(_, id)| id));
@@ -162,6 +170,7 @@ fn constant_sum<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Op
         high,
         last: Address(0),
         usage: Usage::Other,
+        is_used_at_once: false,
         reaches_far_ahead: false,
     };
     if let Some((value, field)) = update_of(&first, Op::S_ADD_NC_U64, pair) {
@@ -210,6 +219,7 @@ fn tensile<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Option<
             high,
             last: Address(0),
             usage: Usage::Other,
+            is_used_at_once: false,
             reaches_far_ahead: false,
         };
         Some(Found { idiom, distance, ends })
@@ -244,6 +254,7 @@ fn tensile<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Option<
 }
 
 fn usage(mut cursor: Cursor, pair: Sgpr) -> (Usage, InstId) {
+    let sum = cursor.at;
     let address = ScalarSet::of(pair, 2);
     let user = cursor.advance(address).filter(|inst| ScalarEffect::of(inst).reads.meets(address));
     let usage = user.map_or(Usage::Other, |inst| match inst.info().flow {
@@ -253,7 +264,29 @@ fn usage(mut cursor: Cursor, pair: Sgpr) -> (Usage, InstId) {
         _ if is_addition(&inst) => Usage::Offset,
         _ => Usage::Other,
     });
+    if usage == Usage::Other && is_called_later(cursor.stream, sum, pair) {
+        return (Usage::Call, sum);
+    }
     (usage, cursor.at)
+}
+
+/// Compilers make a callee's address long before the call, as outside a loop.
+fn is_called_later(stream: &Stream, sum: InstId, pair: Sgpr) -> bool {
+    let (mut pending, mut seen) = (VecDeque::from_iter(stream.fall_through(sum)), BTreeSet::new());
+    for _ in 0..CALL_SEARCH {
+        let Some(id) = pending.pop_front() else { break };
+        let inst = stream.inst(id);
+        if matches!(inst.info().flow, Flow::Jump | Flow::CallIndirect)
+            && inst.operand(Field::Src0).sgpr() == Some(pair)
+        {
+            return true;
+        }
+        if !ScalarEffect::of(&inst).writes.meets(ScalarSet::of(pair, 2)) {
+            let next = stream.fall_through(id).into_iter().chain(stream.target(id));
+            pending.extend(next.filter(|&next| !stream.is_label(next) || seen.insert(next)));
+        }
+    }
+    false
 }
 
 fn is_load_from(inst: &Inst, pair: Sgpr) -> bool {

@@ -8,7 +8,7 @@ mod references;
 mod scalars;
 mod stream;
 
-pub use idiom::{Idiom, Usage};
+pub use idiom::Idiom;
 pub use listing::{Extent, Listing};
 pub use marks::{MarkTable, Marks};
 pub use partition::{Entry, Fact, Partition, Piece, Unit};

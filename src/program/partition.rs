@@ -31,6 +31,10 @@ pub struct Piece {
     pub is_launch_point: bool,
     /// Whether some of its bytes are read as data.
     pub holds_data: bool,
+    /// Addresses in it that code makes, but is not seen to run or load from. Each may be a function
+    /// pointer, a table, or the base of an array elsewhere with a constant folded in. All three stay
+    /// right if the piece stays where it is.
+    pub unsure: Vec<Address>,
 }
 
 /// Pieces, by address, that no direct branch leaves or enters.
@@ -57,6 +61,8 @@ pub enum Fact {
     Link(Address, Address),
     Entry(Address),
     Data(Address),
+    /// See `Piece::unsure`.
+    Unsure(Address),
 }
 
 pub struct Partition {
@@ -77,6 +83,7 @@ impl Partition {
             symbol_size: None,
             is_launch_point: false,
             holds_data: false,
+            unsure: Vec::new(),
         };
         let mut facts = BTreeSet::new();
         let (mut pieces, mut objects) = (Vec::new(), BTreeMap::new());
@@ -117,10 +124,39 @@ impl Partition {
         // Joining is always safe, and doing it now spares both pieces a wasted examination.
         let open_ended =
             partition.pieces.iter().filter(|piece| seems_to_fall_through(object, piece));
-        let links = open_ended.map(|piece| (piece.start, piece.end)).chain(links);
-        partition.facts.append(&mut links.map(|(from, to)| Fact::Link(from, to)).collect());
+        let links = open_ended
+            .map(|piece| (piece.start, piece.end))
+            .chain(links)
+            .chain(partition.labels_in_functions());
+        let mut links = links.map(|(from, to)| Fact::Link(from, to)).collect();
+        partition.facts.append(&mut links);
         partition.apply_facts();
         partition
+    }
+
+    /// Each function with each label that its symbol covers, which a computed jump may reach.
+    fn labels_in_functions(&self) -> impl Iterator<Item = (Address, Address)> {
+        self.pieces.iter().enumerate().flat_map(|(index, function)| {
+            let end = function.start + function.symbol_size.unwrap_or(0);
+            self.labels_after(index)
+                .take_while(move |&label| label < end)
+                .map(|label| (function.start, label))
+        })
+    }
+
+    fn labels_after(&self, index: usize) -> impl Iterator<Item = Address> {
+        let is_label = |piece: &&Piece| piece.symbol_size.is_none() && piece.entry != Entry::Kernel;
+        self.pieces[index + 1..].iter().take_while(is_label).map(|piece| piece.start)
+    }
+
+    /// Joins the unit with every label up to the next function.
+    pub fn links_to_later_labels(&self, unit: &Unit) -> impl Iterator<Item = Fact> {
+        let last = unit.pieces.iter().rfind(|piece| piece.symbol_size.is_none_or(|size| size == 0));
+        let labels = last
+            .and_then(|piece| self.index_at(piece.start))
+            .into_iter()
+            .flat_map(|index| self.labels_after(index));
+        labels.map(|label| Fact::Link(unit.start(), label))
     }
 
     /// Returns whether any of the facts is new.
@@ -160,12 +196,20 @@ impl Partition {
                     entry,
                     symbol_size: None,
                     is_launch_point: false,
-                    ..*piece
+                    ..piece.clone()
                 });
             }
         }
         self.pieces.extend(cuts);
         self.tidy();
+        self.pieces.iter_mut().for_each(|piece| piece.unsure.clear());
+        for &fact in self.facts.range(Fact::Unsure(Address(0))..) {
+            if let Fact::Unsure(address) = fact
+                && let Some(index) = self.index_at(address)
+            {
+                self.pieces[index].unsure.push(address);
+            }
+        }
     }
 
     /// Sorts the pieces, merges those with one start, and ends each where the next begins.
@@ -242,9 +286,9 @@ fn has_preload_header(object: &CodeObject, entry: Address) -> bool {
     else {
         return false;
     };
-    let ops = header.chunks(4).rev().map(|word| Inst::decode(word).map(|inst| inst.op()));
-    let mut after_padding = ops.enumerate().skip_while(|(_, op)| *op == Some(Op::S_NOP));
-    matches!(after_padding.next(), Some((1.., Some(Op::S_BRANCH))))
+    let words = header.as_chunks::<4>().0.iter().rev().map(|word| Inst::decode(word));
+    let last = words.zip(0..).find(|(inst, _)| inst.is_none_or(|inst| inst.op() != Op::S_NOP));
+    matches!(last, Some((Some(branch), nops @ 1..)) if branch == Inst::sopp(Op::S_BRANCH, nops))
 }
 
 /// Compilers leave a kernel that is never launched with a prologue and no `s_endpgm`, and real

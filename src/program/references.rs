@@ -1,9 +1,10 @@
 //! Finds every address that a unit's code holds, and from those the edges of its stream.
 
 use super::idiom::{self, Idiom, Usage};
-use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, Unit};
+use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, ScalarSet, Unit};
 use crate::address::Address;
 use crate::inst::{Field, Flow, Inst, Op, Operand, Sgpr};
+use std::collections::BTreeSet;
 
 /// A branch, a direct call, or an `s_add_pc_i64` with a constant.
 #[derive(Clone, Copy)]
@@ -65,8 +66,13 @@ pub struct References {
 impl References {
     /// Also fills in the stream's edges.
     pub fn find(listing: &mut Listing, unit: &Unit, partition: &Partition) -> References {
-        let mut finder =
-            Finder { unit, partition, found: References::default(), edges: Vec::new() };
+        let mut finder = Finder {
+            unit,
+            partition,
+            found: References::default(),
+            edges: Vec::new(),
+            resolved: BTreeSet::new(),
+        };
         finder.edges = std::mem::take(&mut listing.stream.edges);
 
         finder.found.branches.reserve_exact(listing.stream.marked(Marks::FLOW).count());
@@ -83,12 +89,11 @@ impl References {
         listing.stream.count_arrivals();
 
         if listing.stream.has(Marks::READS_PC) {
-            let resolved = listing
-                .stream
-                .marked(Marks::READS_PC)
-                .flat_map(|id| finder.pc_read(listing, id))
-                .collect();
-            finder.computed_jumps(listing, resolved);
+            for id in listing.stream.marked(Marks::READS_PC) {
+                let jumps = finder.pc_read(listing, id);
+                finder.resolved.extend(jumps);
+            }
+            finder.computed_jumps(listing);
             listing.stream.edges.append(&mut finder.edges);
             listing.stream.edges.sort_unstable();
             listing.stream.count_arrivals();
@@ -118,6 +123,8 @@ struct Finder<'a> {
     partition: &'a Partition,
     found: References,
     edges: Vec<(InstId, InstId)>,
+    /// The jumps whose target an idiom explains.
+    resolved: BTreeSet<InstId>,
 }
 
 impl Finder<'_> {
@@ -185,40 +192,43 @@ impl Finder<'_> {
                 uses.jumps.iter().for_each(|&jump| self.edge(listing, jump, target))
             }
             Usage::Load => self.found.facts.push(Fact::Data(target)),
-            // With no indirect jump in sight this indexes a table of data, not of code.
-            Usage::Offset if !listing.stream.marked(Marks::CALL_OR_JUMP).any(jumps_away) => {
-                self.found.facts.push(Fact::Data(target))
-            }
-            Usage::Offset => {
+            Usage::Jump | Usage::Call => self.found.facts.push(Fact::Entry(target)),
+            // With an indirect jump in sight, this may be the base of a jump table.
+            Usage::Offset if listing.stream.marked(Marks::CALL_OR_JUMP).any(jumps_away) => {
                 self.found.has_unknown_pc_use = true;
                 self.found.facts.push(Fact::Link(listing.address(id), target));
             }
-            _ => self.found.facts.push(Fact::Entry(target)),
+            Usage::Offset | Usage::Other => self.found.facts.push(Fact::Unsure(target)),
         }
         uses.jumps
     }
 
     /// Notices a jump to a fresh sum, such as a table's address plus an entry read from it.
-    fn computed_jumps(&mut self, listing: &Listing, mut resolved: Vec<InstId>) {
-        const LOOK_BACK: usize = 32;
-        resolved.sort_unstable();
+    fn computed_jumps(&mut self, listing: &Listing) {
+        const LOOK_BACK: usize = 64;
         let stream = &listing.stream;
-        for id in stream.marked(Marks::CALL_OR_JUMP).filter(|&id| stream.flow(id) == Flow::Jump) {
-            let pair = ScalarEffect::of(&stream.inst(id)).reads;
-            let mut earlier = (0..id.0).rev().take(LOOK_BACK).map(|id| stream.inst(InstId(id)));
-            let writer = earlier.find(|inst| {
-                !inst.info().flow.continues() || ScalarEffect::of(inst).writes.meets(pair)
-            });
-            let adds_register = |inst: &Inst| {
-                idiom::is_addition(inst)
-                    && [Field::Src0, Field::Src1].iter().all(|&f| inst.operand(f).sgpr().is_some())
-            };
-            let is_sum = writer.is_some_and(|last| {
-                adds_register(&last)
-                    || (last.op() == Op::S_ADD_CO_CI_U32
-                        && earlier.next().is_some_and(|low| adds_register(&low)))
-            });
-            self.found.has_computed_jump |= is_sum && resolved.binary_search(&id).is_err();
+        let idioms = self.found.list.iter().filter_map(|reference| match &reference.kind {
+            ReferenceKind::Idiom(idiom) => Some(idiom.last),
+            ReferenceKind::Prefetch { .. } => None,
+        });
+        let known_sums: BTreeSet<_> = idioms.collect();
+        let jumps = stream.marked(Marks::CALL_OR_JUMP).filter(|&id| stream.flow(id) == Flow::Jump);
+        for jump in jumps.filter(|id| !self.resolved.contains(id)) {
+            let mut sources = ScalarEffect::of(&stream.inst(jump)).reads;
+            let earlier = (0..jump.0).rev().take(LOOK_BACK).map(InstId);
+            for id in earlier.take_while(|&id| stream.flow(id).continues()) {
+                let (inst, effect) = (stream.inst(id), ScalarEffect::of(&stream.inst(id)));
+                if !effect.writes.meets(sources) {
+                    continue;
+                }
+                if idiom::is_addition(&inst) {
+                    self.found.has_computed_jump |= !known_sums.contains(&listing.address(id));
+                    break;
+                }
+                let is_copy = matches!(inst.op(), Op::S_MOV_B32 | Op::S_MOV_B64);
+                sources = sources & !effect.writes
+                    | if is_copy { effect.reads } else { ScalarSet::EMPTY };
+            }
         }
     }
 }

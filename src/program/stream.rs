@@ -2,7 +2,7 @@
 //! only this, so they work alike on the input and on patched code.
 
 use super::{Entry, MarkTable, Marks};
-use crate::inst::{Flow, Inst, Op, Shape, window};
+use crate::inst::{Field, Flow, Inst, Op, Sgpr, Shape, window};
 
 /// The bytes of 64 dwords.
 const GROUP_SIZE: usize = 256;
@@ -38,6 +38,8 @@ pub struct Stream {
     pub dead_ends: Vec<InstId>,
     /// Whether a computed jump may land anywhere in the unit.
     pub is_opaque: bool,
+    /// Whether some of its words are known to be read as data.
+    pub holds_data: bool,
     /// For each instruction, how many edges lead to it; an entry counts twice.
     arrivals: Vec<u8>,
 }
@@ -52,7 +54,7 @@ impl Stream {
         self.edges.clear();
         self.entries.clear();
         self.dead_ends.clear();
-        (self.all_marks, self.is_opaque) = (Marks::default(), false);
+        (self.all_marks, self.is_opaque, self.holds_data) = (Marks::default(), false, false);
     }
 
     /// Decodes and appends the instructions of `code` that start before the offset `stop`, and
@@ -180,6 +182,12 @@ impl Stream {
     pub fn fall_through(&self, id: InstId) -> Option<InstId> {
         let goes_on = self.flow(id).continues() && id.next().index() < self.slots.len();
         (goes_on && self.dead_ends.binary_search(&id).is_err()).then(|| id.next())
+    }
+
+    /// A jump through the pair in which the calling convention keeps the return address.
+    pub fn is_return(&self, id: InstId) -> bool {
+        self.op(id) == Op::S_SET_PC_I64
+            && self.inst(id).operand(Field::Src0).sgpr() == Some(Sgpr(30))
     }
 
     /// Whether execution can go from here to code that the stream does not show.

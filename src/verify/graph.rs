@@ -2,10 +2,11 @@
 
 use super::banks::Banks;
 use super::pc_sum::{self, PcSum, Usage, direct_target};
+use super::registers;
 use crate::address::Address;
 use crate::elf::{CodeObject, Kernel, LE};
 use crate::inst::{Field, Flow, Inst, Op, Sgpr};
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 /// Where the calling convention keeps the return address.
 const RETURN_ADDRESS: Sgpr = Sgpr(30);
@@ -152,12 +153,44 @@ impl<'a> Graph<'a> {
                 false
             }
             Usage::Data => false,
-            Usage::Kept => !sum.arithmetic.is_empty(),
+            Usage::Kept => {
+                !sum.arithmetic.is_empty() && is_code && self.starts_instruction(sum.value)
+            }
         };
         self.arithmetic.extend(sum.arithmetic.iter().copied());
         let value = sum.value;
         self.sums.insert(at, sum);
         (is_code && is_taken && self.taken.insert(value)).then_some(value)
+    }
+
+    /// An array's base with a constant folded in can point anywhere, even into an instruction.
+    fn starts_instruction(&self, at: Address) -> bool {
+        self.functions.contains_key(&at) || self.instructions_around(at).binary_search(&at).is_ok()
+    }
+
+    /// Whether `at` lies in an instruction that can run.
+    pub fn is_in_instruction(&self, at: Address) -> bool {
+        (0..16).map(|back| at.offset(-back)).any(|start| {
+            self.context(start).banks.is_reached()
+                && self.inst(start).is_some_and(|inst| at < start + inst.size())
+        })
+    }
+
+    /// Whether some path calls or jumps to the finished sum, which shows it to be a code address.
+    pub fn is_ever_entered(&self, sum: &PcSum) -> bool {
+        let (mut seen, mut work) = (HashSet::from([sum.finished]), VecDeque::from([sum.finished]));
+        while let Some(at) = work.pop_front() {
+            let Some(inst) = self.inst(at) else { continue };
+            if matches!(inst.info().flow, Flow::Jump | Flow::CallIndirect)
+                && inst.operand(Field::Src0).sgpr() == Some(sum.pair)
+            {
+                return true;
+            }
+            if registers::scalars(&inst).writes & registers::tuple(sum.pair, 2) == 0 {
+                work.extend(self.successors(at, &inst).filter(|&next| seen.insert(next)));
+            }
+        }
+        false
     }
 
     /// Every instruction of the function that holds `inside`, without the filler after it.

@@ -109,9 +109,13 @@ impl<'a> Readers<'a> {
         let entered = Search { is_in_callee: search.is_in_callee || is_call(&inst), ..search };
         work.extend(callees.into_iter().map(|callee| (callee, entered)));
         if graph.is_open_jump(at, &inst) && !search.is_in_callee {
-            // With no kernel above it, a function returns to a caller in another object.
-            if context.vgprs.is_none() {
-                return true;
+            // In an object with no kernel, a function returns to a caller in another. The calling
+            // convention gives it v32 to v39, which carry no argument and no result.
+            if graph.object.kernels.is_empty() {
+                return !matches!(
+                    search.holder,
+                    Holder::ActiveLanes(32..40) | Holder::AllLanes(32..40)
+                );
             }
             let points = self.return_points.entry(at).or_insert_with(|| graph.return_points(at));
             let in_kernels = points.iter().filter(|&&point| graph.context(point).vgprs.is_some());

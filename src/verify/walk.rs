@@ -310,7 +310,12 @@ impl<'a> Walk<'a> {
                 let mut halves = [old.pair.0, old.pair.0 + 1].into_iter();
                 halves.try_for_each(|half| self.require_unread(old, Holder::PcInScalar(half), half))
             }
-            Usage::Kept if is_in_code && !old.arithmetic.is_empty() => {
+            // An address in code that is never entered may be the base of an array elsewhere.
+            Usage::Kept
+                if !old.arithmetic.is_empty()
+                    && self.old.taken.contains(&old.value)
+                    && (old.value == new.value || self.old.is_ever_entered(old)) =>
+            {
                 self.work.push((old.value, new.value));
                 Ok(())
             }
@@ -320,7 +325,9 @@ impl<'a> Walk<'a> {
                     format!("the address is {actual:?} where the original gives {expected:?}");
                 Err((FindingKind::Difference, text))
             }
-            Usage::Data => self.compare_data_in_code(old.value),
+            Usage::Data | Usage::Kept if !self.old.is_in_instruction(old.value) => {
+                self.compare_data_in_code(old.value)
+            }
             _ => Ok(()),
         }
     }

@@ -48,12 +48,3 @@ KERNEL far
 // CHECK-NEXT: s_endpgm
   s_endpgm
 END_KERNEL far
-
-.amdgpu_metadata
-amdhsa.version: [1, 2]
-amdhsa.kernels:
-  - {.name: by_register, .symbol: by_register.kd,
-     .vgpr_count: 64, .sgpr_count: 12, .max_flat_workgroup_size: 256, .wavefront_size: 32,
-     .kernarg_segment_size: 0, .kernarg_segment_align: 4,
-     .group_segment_fixed_size: 0, .private_segment_fixed_size: 0}
-.end_amdgpu_metadata

@@ -1,4 +1,4 @@
-// The cluster barrier's answer is read: at once, round a loop, or perhaps by a caller.
+// The cluster barrier's answer is read: at once, round a loop, or after a call.
 // RUN: %build
 // RUN: %refuse()
 // RUN: FileCheck %s < %t.log
@@ -6,7 +6,7 @@
 // CHECK-NEXT:   barrier-isfirst: the code reads which wave
 // CHECK-NEXT:   help: {{.*}}mode `always`
 // CHECK-NEXT: error: round_a_loop at
-// CHECK:      error: by_a_caller at
+// CHECK:      error: after_a_call at
 // CHECK:      3 sites cannot be rewritten; nothing was written
 
 // RUN: %rewrite(--rule barrier-isfirst=always)
@@ -36,7 +36,9 @@ KERNEL round_a_loop
   s_endpgm
 END_KERNEL round_a_loop
 
-FUNCTION by_a_caller
+KERNEL after_a_call
   s_barrier_signal_isfirst -3
-  s_set_pc_i64 s[30:31]
-END_FUNCTION by_a_caller
+  s_swap_pc_i64 s[30:31], s[4:5]
+  s_cselect_b32 s2, 1, 0
+  s_endpgm
+END_KERNEL after_a_call

@@ -4,8 +4,10 @@
 // RUN: llvm-objdump -s -j .text %t.a0 | FileCheck %s --check-prefix=DATA
 // RUN: FileCheck %s < %t.log
 // DATA:  010085bf ffffffff
+// DATA:  050085bf 0000b0bf
 // DATA:  030085bf
 // DATA:  020085bf 040085bf
+// CHECK:      warning: reads_a_table at {{.*}}: clause-nop: {{.*}} may be data; they were left alone
 // CHECK:      clause-nop: 1 in place
 // CHECK-NEXT: ds-2addr-split: 1 by trampoline
 
@@ -32,6 +34,17 @@ KERNEL out_of_step
   s_load_b32 s0, s[0:1]
   s_endpgm
 END_KERNEL out_of_step
+
+// This table even ends like code, but the kernel has no way to jump to it.
+KERNEL passes_a_table_on
+  s_get_pc_i64 s[0:1]
+  s_add_nc_u64 s[0:1], s[0:1], .Ltable@rel64+4
+  v_mov_b64 v[0:1], s[0:1]
+  s_endpgm
+  .p2align 4
+.Ltable:
+  .long 0xbf850005, 0xbfb00000
+END_KERNEL passes_a_table_on
 
 // A label with no type is taken for code, unless it is loaded from.
 KERNEL reads_a_label

@@ -84,3 +84,11 @@ KERNEL indexed
 // CHECK: v_mbcnt_lo_u32_b32 v16,
   s_endpgm
 END_KERNEL indexed, 16
+
+// So may whatever an unknown jump leads to.
+// CHECK-LABEL: <unknown_jump>:
+KERNEL unknown_jump
+  ds_store_addtid_b32 v7
+  s_set_pc_i64 s[0:1]
+// CHECK: v_mbcnt_lo_u32_b32 v16,
+END_KERNEL unknown_jump, 16

@@ -22,7 +22,7 @@ KERNEL nowhere_to_park
   s_endpgm
 END_KERNEL nowhere_to_park, 128
 
-// No kernel is known to call this, which must not read as "no registers in use".
+// No kernel is seen to call this. That must not read as "no registers in use": any kernel might.
 // CHECK:      error: no_known_caller at
 // CHECK-NEXT: ds-addtid: the fix needs spare VGPRs
 FUNCTION no_known_caller

@@ -1,4 +1,4 @@
-// A word that can run and does not decode fails; everything after it counts as live.
+// A word that can run and does not decode fails.
 // RUN: %build
 // RUN: %refuse()
 // RUN: FileCheck %s < %t.log
@@ -12,7 +12,7 @@
 // RUN: %rewrite(--on-failure trap --placement inline)
 // RUN: %listing | FileCheck %s --check-prefix=TRAP
 // TRAP-LABEL: <unknown_word>:
-// TRAP:       v_mbcnt_lo_u32_b32 v16,
+// TRAP:       v_mbcnt_lo_u32_b32
 // TRAP:       s_trap 2
 // TRAP-NEXT:  s_endpgm
 

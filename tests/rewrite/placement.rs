@@ -231,6 +231,77 @@ fn a_jump_table_pins_its_function() {
 }
 
 #[test]
+fn jump_tables_of_other_shapes_pin_their_function_too() {
+    let table = "s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], .Ltable@rel64+4\ns_load_b64 s[6:7], s[4:5], 0";
+    let carry =
+        "s_add_co_u32 s4, s4, s6\ns_delay_alu instid0(SALU_CYCLE_1)\ns_add_co_ci_u32 s5, s5, s7";
+    let elsewhere = "s_add_nc_u64 s[4:5], s[4:5], s[6:7]\ns_cbranch_vccz 1f\n1:";
+    for (sum, label, section) in [
+        (carry, ".Lcase", ".rodata"),
+        (carry, "named", ".rodata"),
+        (elsewhere, ".Lcase", ".rodata"),
+        (carry, ".Lcase", ".text"),
+    ] {
+        let (_, report) = same_way(&format!(
+            "KERNEL k\n{table}\n{sum}\ns_set_pc_i64 s[4:5]\n{label}:\n{SITE}\ns_mov_b32 s90, 1\ns_endpgm\n\
+             {section}\n.Ltable: .quad {label} - .\n.text\nEND_KERNEL k"
+        ));
+        assert_eq!(actions(&report), [Action::Trampoline], "{sum} {label} {section}");
+    }
+}
+
+#[test]
+fn an_array_base_that_happens_to_lie_in_code_is_kept() {
+    // LLVM folds the constant of `array[i - N]` into the address. Try every dword of the kernel.
+    for offset in (0..64).step_by(4) {
+        let source = format!(
+            "KERNEL k\n1:\ns_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], k@rel64+4+{offset}\n\
+             s_mov_b64 s[6:7], s[4:5]\ns_mov_b32 s90, s6\n{SITE}\nv_mov_b32 v0, 0x12345678\ns_cbranch_vccz 1b\ns_endpgm\nEND_KERNEL k\n.fill 8, 4, 0"
+        );
+        let (output, _) = same_way(&source);
+        let verification =
+            hotswap::verify(&code_object(&source), &output, &Default::default()).unwrap();
+        assert!(verification.findings().is_empty(), "{offset}: {:?}", verification.findings());
+    }
+}
+
+#[test]
+fn a_callee_whose_address_is_made_before_a_loop_still_moves() {
+    assert_moves(&format!(
+        "FUNCTION f\ns_mov_b32 s90, 1\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f\n{}",
+        kernel(
+            "s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], f@rel64+4\n1:\ns_swap_pc_i64 s[30:31], s[4:5]\ns_cbranch_vccz 1b"
+        )
+    ));
+}
+
+#[test]
+fn awkward_surroundings_pass_the_output_check() {
+    let dead = "s_branch label\nv_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], v[0:15]\ns_nop 0\nlabel:";
+    let data = ".rept 40\ns_branch 1f\n.long 0xbe8000ff\n1:\n.endr";
+    let trap = "s_barrier_signal_isfirst -1\n.long 0xffffffff";
+    // As a branch to a trampoline and its filler, this site ends where a preload header would.
+    let like_header = format!(
+        "KERNEL k\ns_set_vgpr_msb 0x44\n.fill 61, 4, {V_MOV}\n{SITE}\nv_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], 0\n\
+         v_mov_b32 v40, v0\ns_endpgm\nEND_KERNEL k, 512, 0, 2"
+    );
+    for (source, traps) in
+        [(kernel(dead), 0), (kernel(data), 0), (kernel(trap), 1), (like_header, 0)]
+    {
+        for placement in PLACEMENTS {
+            let (_, report) = rewritten(
+                &code_object(&source),
+                &Options::new().placement(placement).on_failure(OnFailure::Trap),
+            );
+            assert_eq!(
+                actions(&report).iter().filter(|&&action| action == Action::Trapped).count(),
+                traps
+            );
+        }
+    }
+}
+
+#[test]
 fn direct_calls_and_shared_tails_move_together() {
     assert_moves(&format!(
         "FUNCTION helper\ns_mov_b32 s90, 1\n{SITE}\ns_set_pc_i64 s[30:31]\n.Ltail:\n{SITE}\ns_endpgm\nEND_FUNCTION helper\n{}",

@@ -119,6 +119,39 @@ fn a_shared_function_charges_every_kernel_that_reaches_it() {
     assert_eq!(declared(&output, ".sgpr_count:"), [43, 43, 4]);
 }
 
+fn needy_function() -> String {
+    format!("FUNCTION f\n{NEEDS_A_VGPR}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f\n")
+}
+
+#[test]
+fn a_function_that_is_called_and_also_stored_charges_those_who_call_pointers() {
+    let call = "s_swap_pc_i64 s[30:31], s[4:5]";
+    let input = code_object(&format!(
+        "{}KERNEL stores\ns_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], f@rel64+4\n{call}\nv_mov_b64 v[0:1], s[4:5]\ns_endpgm\nEND_KERNEL stores, 16\n\
+         KERNEL loads\ns_load_b64 s[4:5], s[0:1]\n{call}\ns_endpgm\nEND_KERNEL loads, 32",
+        needy_function()
+    ));
+    let image = load(&rewritten(&input, &Options::new()).0);
+    assert_eq!([image.vgprs("stores"), image.vgprs("loads")], [48, 48]);
+}
+
+#[test]
+fn a_function_that_no_kernel_reaches_is_fixed_too() {
+    // Any kernel might reach it; with no kernel at all, the calling convention lends v32.
+    for (kernel, borrowed) in [("KERNEL k\ns_endpgm\nEND_KERNEL k, 48", "v48"), ("", "v32")] {
+        let input = code_object(&(needy_function() + kernel));
+        let (output, _) = rewritten(&input, &Options::new());
+        assert!(
+            disassemble(&output)
+                .iter()
+                .any(|(_, text)| text.starts_with(&format!("v_mbcnt_lo_u32_b32 {borrowed},")))
+        );
+        assert!(
+            hotswap::verify(&input, &output, &Default::default()).unwrap().findings().is_empty()
+        );
+    }
+}
+
 #[test]
 fn a_kernel_of_size_zero_still_owns_its_code() {
     let input = code_object(&format!(

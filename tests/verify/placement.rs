@@ -137,7 +137,7 @@ fn wrong_callee_pointer_address_or_data() {
         &source,
         &[
             ("f@rel64", "g@rel64", Difference, "s0 is"),
-            ("h@rel64", "g@rel64", Difference, "s0 is"),
+            ("h@rel64", "g@rel64", Difference, "the address is"),
             (".quad g", ".quad f", Difference, "s0 is"),
             ("constants@rel64+4", "constants@rel64+8", Difference, "the address is"),
             ("0x22", "0x23", Difference, "is 0x23 where the original has 0x22"),

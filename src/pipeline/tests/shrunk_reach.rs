@@ -85,12 +85,13 @@ fn with_address(idiom: Idiom, label: &str, then: &str) -> String {
     }
 }
 
-/// Function 0 is the kernel. Calls go only to later functions, each with its own return register.
+/// Function 0 is the kernel. Calls go only to later functions, and each keeps its return address in a pair of its own.
 fn source(functions: &[Function]) -> String {
     let (mut text, mut table) = (String::new(), String::new());
     for (number, function) in functions.iter().enumerate() {
         writeln!(text, "{} f{number}", if number == 0 { "KERNEL" } else { "FUNCTION" }).unwrap();
-        let link = |number: usize| format!("s[{}:{}]", 30 + 2 * number, 31 + 2 * number);
+        let link = format!("s[{}:{}]", 40 + 2 * number, 41 + 2 * number);
+        writeln!(text, "s_mov_b64 {link}, s[30:31]").unwrap();
         if function.is_pinned {
             text += "s_get_pc_i64 s[8:9]\ns_lshr_b32 s8, s8, 8\n";
         }
@@ -105,19 +106,19 @@ fn source(functions: &[Function]) -> String {
             let label = format!(".Lb{number}_{}", block.target.index(function.blocks.len() + 1));
             let later = functions.len() - number - 1;
             let callee = (later != 0).then(|| number + 1 + block.target.index(later));
-            let call = |callee| format!("s_swap_pc_i64 {}, s[4:5]", link(callee));
+            let call = "s_swap_pc_i64 s[30:31], s[4:5]";
             text += &match (block.exit, callee) {
                 (Exit::Branch, _) => format!("s_branch {label}\n"),
                 (Exit::BranchIf, _) => format!("s_cbranch_vccz {label}\n"),
                 (Exit::AddPc, _) => format!("s_add_pc_i64 {label} - 1f\n1:\n"),
                 (Exit::Jump(idiom), _) => with_address(idiom, &label, "s_set_pc_i64 s[4:5]"),
                 (Exit::Call(idiom), Some(callee)) => {
-                    with_address(idiom, &format!("f{callee}"), &call(callee))
+                    with_address(idiom, &format!("f{callee}"), call)
                 }
                 (Exit::CallThroughTable, Some(callee)) => with_address(
                     Idiom::Wide,
                     "table",
-                    &format!("s_load_b64 s[4:5], s[4:5], {}\n{}", 8 * callee, call(callee)),
+                    &format!("s_load_b64 s[4:5], s[4:5], {}\n{}", 8 * callee, call),
                 ),
                 (Exit::Load(idiom), _) => with_address(
                     idiom,
@@ -130,7 +131,9 @@ fn source(functions: &[Function]) -> String {
         writeln!(text, ".Lb{number}_{}:", function.blocks.len()).unwrap();
         text += &match number {
             0 => "s_endpgm\nEND_KERNEL f0\n".into(),
-            _ => format!("s_set_pc_i64 {}\nEND_FUNCTION f{number}\n", link(number)),
+            _ => format!(
+                "s_mov_b64 s[30:31], {link}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f{number}\n"
+            ),
         };
         if function.is_pinned {
             // The new segment is out of reach, so this neighbour may have to make room.
