@@ -1,6 +1,7 @@
 //! The phases of a rewrite, in order. Each only reads what the earlier ones produced.
 
 mod buffer;
+mod call_graph;
 mod check;
 mod dispatch;
 mod edit;
