@@ -31,16 +31,22 @@ pub fn release_binary() -> Result<PathBuf> {
     Ok(target_dir().join("release/hotswap-rewrite"))
 }
 
+/// The program and its arguments. `Debug` would add the environment, which can be pages long.
+fn name(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    format!("`{}`", words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "))
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(status.success(), "{command:?} failed: {status}");
+    let status = command.status().with_context(|| format!("cannot start {}", name(command)))?;
+    ensure!(status.success(), "{} failed: {status}", name(command));
     Ok(())
 }
 
 pub fn stdout_of(command: &mut Command) -> Result<String> {
     command.stderr(Stdio::inherit());
-    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    let output = command.output().with_context(|| format!("cannot start {}", name(command)))?;
+    ensure!(output.status.success(), "{} failed: {}", name(command), output.status);
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 

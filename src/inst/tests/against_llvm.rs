@@ -117,7 +117,7 @@ fn mnemonics_and_registers(text: &str) -> Vec<&str> {
 /// Compares and returns the instructions that `is_valid` picks, given the bytes that LLVM makes
 /// of its own text. Its disassembler alone accepts much that is illegal.
 /// Our text must name the same registers, and must assemble to what LLVM's text does.
-pub fn compare_with_llvm(insts: &[Inst], is_valid: fn(&Inst, &[u8]) -> bool) -> Vec<Inst> {
+pub fn compare_with_llvm(insts: &[Inst], is_valid: fn(&Inst, Option<&[u8]>) -> bool) -> Vec<Inst> {
     let printed =
         oracle::disassemble(&insts.iter().map(|inst| bytes_of(inst.words())).collect::<Vec<_>>());
     let known: Vec<_> =
@@ -127,12 +127,12 @@ pub fn compare_with_llvm(insts: &[Inst], is_valid: fn(&Inst, &[u8]) -> bool) -> 
         oracle::assemble(&known.iter().map(|(inst, _)| inst.to_string()).collect::<Vec<_>>());
     let (mut valid, mut differences) = (Vec::new(), BTreeMap::new());
     for (((inst, text), theirs), ours) in known.iter().zip(theirs).zip(ours) {
-        let Some(theirs) = theirs.filter(|bytes| is_valid(inst, bytes)) else { continue };
+        if !is_valid(inst, theirs.as_deref()) {
+            continue;
+        }
         valid.push(*inst);
         let our_text = inst.to_string();
-        if ours != Some(theirs)
-            || mnemonics_and_registers(&our_text) != mnemonics_and_registers(text)
-        {
+        if ours != theirs || mnemonics_and_registers(&our_text) != mnemonics_and_registers(text) {
             differences.insert(inst.op().index(), format!("{inst:?}\n{text}"));
         }
     }
@@ -141,8 +141,8 @@ pub fn compare_with_llvm(insts: &[Inst], is_valid: fn(&Inst, &[u8]) -> bool) -> 
     valid
 }
 
-fn round_trips(inst: &Inst, reassembled: &[u8]) -> bool {
-    bytes_of(inst.words()) == reassembled
+fn round_trips(inst: &Inst, reassembled: Option<&[u8]>) -> bool {
+    reassembled == Some(&bytes_of(inst.words()))
 }
 
 #[test]

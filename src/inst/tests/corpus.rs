@@ -35,6 +35,7 @@ fn every_distinct_instruction_decodes_as_in_llvm() {
         }
     }
     let distinct: Vec<_> = distinct.into_iter().collect();
+    // Shipped code counts as valid even where LLVM's assembler refuses its disassembler's text.
     let compare = |chunk| compare_with_llvm(chunk, |_, _| true);
     let agreed: HashSet<_> = std::thread::scope(|scope| {
         let halves = distinct
