@@ -7,7 +7,7 @@ use crate::error::Reason;
 use crate::inst::{Inst, Op};
 use crate::options::{ChosenRule, OnFailure};
 use crate::patch::{Budget, Change, Claims, Context, Outcome, Warning};
-use crate::program::{InstId, MarkTable, Marks};
+use crate::program::{InstId, MarkTable, Marks, Stream};
 use crate::rules::Trigger;
 use std::ops::RangeInclusive;
 
@@ -63,8 +63,10 @@ pub struct Dispatched {
     pub wants_budget: bool,
 }
 
-/// What the dispatcher needs to know of a unit besides its code.
+/// What the dispatcher needs to know of a unit.
 pub struct Setting<'a> {
+    /// The unit as the input has it.
+    pub stream: &'a Stream,
     pub budget: Option<Budget>,
     /// Whether an instruction is really data, which no rule may touch.
     pub is_data: &'a dyn Fn(InstId) -> bool,
@@ -108,7 +110,9 @@ impl Dispatcher {
                 return result;
             }
             let mut traps = Dispatched::default();
-            trapped.iter().for_each(|&(id, rule, reason)| self.fail(&mut traps, id, rule, reason));
+            trapped
+                .iter()
+                .for_each(|&(id, rule, reason)| self.fail(&mut traps, setting, id, rule, reason));
             let (stream, _) = traps.edits.applied_to(analysis.stream, &self.marks);
             let wants_budget = result.wants_budget;
             result = self.run_once(&analysis.of_patched(&stream), setting, &trapped);
@@ -134,7 +138,7 @@ impl Dispatcher {
                 }
                 match self.record(&mut result, setting, id, chosen, outcome) {
                     Some(Change::Replace { .. }) if result.edits.get(id).is_some() => {
-                        self.fail(&mut result, id, chosen.rule.id, CLAIMED_TWICE);
+                        self.fail(&mut result, setting, id, chosen.rule.id, CLAIMED_TWICE);
                     }
                     Some(Change::Replace { absorbed, code }) => {
                         result.edits.set(Replacement {
@@ -152,7 +156,7 @@ impl Dispatcher {
         }
         result.wants_budget = context.wants_budget.get();
         for &(id, rule, reason) in failures {
-            self.fail(&mut result, id, rule, reason);
+            self.fail(&mut result, setting, id, rule, reason);
         }
         result.edits.sort();
         if analysis.stream.has(Marks::MATRIX) {
@@ -177,11 +181,10 @@ impl Dispatcher {
         let analysis = original.of_patched(&stream);
         let mut context = Context::new(&analysis, setting.budget);
         context.appended.resize(stream.end().index(), Vec::new());
-        for id in stream.marked(Marks::MATRIX).rev() {
+        // Code that cannot run has no timing, and no bank mode by which to judge overlap.
+        for id in stream.marked(Marks::MATRIX).rev().filter(|&id| analysis.can_run(id)) {
             let origin = origins[id.index()];
-            for chosen in
-                self.members(self.second_stage).filter(|_| !(setting.is_data)(origin.site))
-            {
+            for chosen in self.members(self.second_stage) {
                 let outcome = (chosen.apply)(&context.site(id));
                 if let Some(Change::Append(code)) =
                     self.record(result, setting, origin.site, chosen, outcome)
@@ -224,7 +227,7 @@ impl Dispatcher {
             }
             Outcome::Patched(patch) if matches!(patch.change, Change::Keep) => {}
             _ if !chosen.is_on => note(Verdict::Skipped, None),
-            Outcome::Failed(reason) => self.fail(result, id, rule, reason),
+            Outcome::Failed(reason) => self.fail(result, setting, id, rule, reason),
             Outcome::Patched(patch) => match (setting.is_locked)(id) {
                 // Even a trap would be overwritten.
                 Some(reason) => note(Verdict::Failed(reason.into()), None),
@@ -238,7 +241,14 @@ impl Dispatcher {
         None
     }
 
-    fn fail(&self, result: &mut Dispatched, id: InstId, rule: &'static str, reason: Reason) {
+    fn fail(
+        &self,
+        result: &mut Dispatched,
+        setting: &Setting,
+        id: InstId,
+        rule: &'static str,
+        reason: Reason,
+    ) {
         let verdict = if self.traps_failures {
             Verdict::Trapped(reason.into())
         } else {
@@ -246,7 +256,10 @@ impl Dispatcher {
         };
         result.matches.push(Match { id, rule, verdict, warning: None });
         if self.traps_failures {
-            result.edits.set(Replacement { first: id, site: id, code: vec![Inst::fatal_trap()] });
+            // What follows a jump may be no code. An illegal instruction traps too, and does not lead there.
+            let goes_on = setting.stream.flow(id).continues();
+            let trap = if goes_on { Inst::fatal_trap() } else { Inst::sopp(Op::S_CODE_END, 0) };
+            result.edits.set(Replacement { first: id, site: id, code: vec![trap] });
         }
     }
 }

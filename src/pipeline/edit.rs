@@ -1,6 +1,6 @@
 //! Changes to a stream, and the stream that results from them.
 
-use crate::inst::{Inst, Op};
+use crate::inst::{Flow, Inst};
 use crate::program::{InstId, MarkTable, Stream};
 use std::cmp::Ordering;
 
@@ -106,7 +106,9 @@ impl Edits {
         let last_of = |id: InstId| InstId(new_ids[id.index() + 1].0 - 1);
         // A jump that has become a trap leads nowhere.
         let edges = stream.edges.iter().map(|&(from, to)| (last_of(from), new_ids[to.index()]));
-        patched.edges = edges.filter(|&(from, _)| patched.op(from) != Op::S_TRAP).collect();
+        patched.edges = edges
+            .filter(|&(from, _)| !matches!(patched.flow(from), Flow::Next | Flow::End))
+            .collect();
         patched.entries =
             stream.entries.iter().map(|&(id, entry)| (new_ids[id.index()], entry)).collect();
         patched.dead_ends = stream.dead_ends.iter().map(|&id| last_of(id)).collect();

@@ -75,6 +75,7 @@ impl Examiner<'_> {
             later.first().is_some_and(|place| place.start < range.end)
         };
         let setting = Setting {
+            stream: &listing.stream,
             budget,
             is_data: &|id| holds_data && !analysis.can_run(id),
             is_locked: &|id| {

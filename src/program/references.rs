@@ -186,7 +186,8 @@ impl Finder<'_> {
         let Some(piece) = self.partition.piece_at(target) else { return uses.jumps };
         let is_function =
             piece.start == target && (piece.symbol_size.is_some() || piece.entry == Entry::Kernel);
-        let jumps_away = |id| listing.stream.flow(id) != Flow::Call;
+        let jumps_away =
+            |id| listing.stream.flow(id) != Flow::Call && !listing.stream.is_return(id);
         match idiom.usage {
             Usage::Jump if !is_function => {
                 uses.jumps.iter().for_each(|&jump| self.edge(listing, jump, target))

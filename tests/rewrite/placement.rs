@@ -280,14 +280,23 @@ fn awkward_surroundings_pass_the_output_check() {
     let dead = "s_branch label\nv_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], v[0:15]\ns_nop 0\nlabel:";
     let data = ".rept 40\ns_branch 1f\n.long 0xbe8000ff\n1:\n.endr";
     let trap = "s_barrier_signal_isfirst -1\n.long 0xffffffff";
+    let astray = "s_branch 30000\n.long 0xffffffff";
+    let dead_banks = format!(
+        "s_endpgm\ns_set_vgpr_msb 0x50\n{SITE}\n.rept 2\nv_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], 0\n.endr"
+    );
     // As a branch to a trampoline and its filler, this site ends where a preload header would.
     let like_header = format!(
         "KERNEL k\ns_set_vgpr_msb 0x44\n.fill 61, 4, {V_MOV}\n{SITE}\nv_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], 0\n\
          v_mov_b32 v40, v0\ns_endpgm\nEND_KERNEL k, 512, 0, 2"
     );
-    for (source, traps) in
-        [(kernel(dead), 0), (kernel(data), 0), (kernel(trap), 1), (like_header, 0)]
-    {
+    for (source, traps) in [
+        (kernel(dead), 0),
+        (kernel(data), 0),
+        (kernel(trap), 1),
+        (kernel(astray), 1),
+        (kernel(&dead_banks), 0),
+        (like_header, 0),
+    ] {
         for placement in PLACEMENTS {
             let (_, report) = rewritten(
                 &code_object(&source),
