@@ -14,7 +14,7 @@ mod tests;
 pub use decode::{Shape, window};
 pub use encode::Unencodable;
 pub use info::*;
-pub use operand::{HwReg, Operand, Sgpr};
+pub use operand::{HwReg, Operand, Sgpr, sign_extend_24};
 pub use tables::{Family, Field, Modifier};
 
 /// One instruction. It keeps its encoding, so that bits which no table explains survive.

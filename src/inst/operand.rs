@@ -209,3 +209,8 @@ impl Inst {
         }
     }
 }
+
+/// The value of a memory instruction's signed offset field.
+pub fn sign_extend_24(field: u32) -> i32 {
+    (field << 8) as i32 >> 8
+}

@@ -1,6 +1,7 @@
 //! Instructions as text, in LLVM's syntax with true 16-bit registers.
 
 use super::operand::code;
+use super::sign_extend_24;
 use super::{Family, Field, HwReg, Inst, Kind, Modifier, ModifierInfo, Op, OpInfo};
 use super::{Operand, OperandInfo, Sgpr, Style, gather};
 use std::fmt::{self, Debug, Display, Formatter};
@@ -206,10 +207,6 @@ fn hwreg_text(HwReg { id, offset, size }: HwReg) -> String {
         (0, 32) => format!("hwreg({name})"),
         _ => format!("hwreg({name}, {offset}, {size})"),
     }
-}
-
-fn sign_extend_24(value: u32) -> i32 {
-    (value << 8) as i32 >> 8
 }
 
 fn signed_hex(value: u32) -> String {

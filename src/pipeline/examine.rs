@@ -157,7 +157,9 @@ impl Examiner<'_> {
     /// inside an instruction shows that, and the next round starts an instruction there.
     fn decode(&self, unit: &Unit, listing: &mut Listing) -> References {
         let mut boundaries = Vec::new();
-        for round in 1.. {
+        let mut round = 0;
+        loop {
+            round += 1;
             listing.decode(self.object, unit, &boundaries, &self.dispatcher.marks);
             let references = References::find(listing, unit, self.partition);
 
@@ -181,7 +183,6 @@ impl Examiner<'_> {
                 return references;
             }
         }
-        References::default()
     }
 
     /// Returns whether the bare PC serves only prefetches, which it adds to `references`.

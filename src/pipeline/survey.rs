@@ -14,7 +14,7 @@ use crate::patch::Budget;
 use crate::program::Partition;
 use std::collections::BTreeSet;
 
-/// Real objects need at most four.
+/// Bounds the work on an object whose findings do not settle.
 const MAX_ROUNDS: usize = 32;
 
 pub enum Purpose<'a> {

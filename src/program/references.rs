@@ -3,7 +3,7 @@
 use super::idiom::{self, Idiom, Usage};
 use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, ScalarSet, Unit};
 use crate::address::Address;
-use crate::inst::{Field, Flow, Inst, Op, Operand, Sgpr};
+use crate::inst::{Field, Flow, Inst, Op, Operand, Sgpr, sign_extend_24};
 use std::collections::BTreeSet;
 
 /// A branch, a direct call, or an `s_add_pc_i64` with a constant.
@@ -36,7 +36,7 @@ impl Reference {
         let Operand::Imm(offset) = listing.stream.inst(id).operand(Field::Offset) else {
             return None;
         };
-        let target = listing.address_after(origin).offset(i64::from((offset << 8) as i32 >> 8));
+        let target = listing.address_after(origin).offset(sign_extend_24(offset).into());
         let kind = ReferenceKind::Prefetch { origin: listing.address(origin) };
         Some(Reference { at: listing.address(id), target, kind })
     }

@@ -22,7 +22,8 @@ pub const BRANCH_SIZE: u32 = 4;
 /// `s_get_pc_i64`, an addition with a short literal, `s_set_pc_i64`.
 pub const FORWARDER_SIZE: u32 = 16;
 
-const PAGE: u64 = 4096;
+/// The new segment's address and file offset must agree modulo this.
+pub const PAGE: u64 = 4096;
 /// The hardware fetches ahead of the last instruction, and faults outside the image.
 const MIN_GUARD: u32 = 384;
 /// The most that one prefetch instruction asks for.

@@ -7,12 +7,12 @@ use super::{Plan, put};
 use crate::address::{Address, FileOffset};
 use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol};
 use crate::error::{Error, Result};
+use crate::pipeline::place::PAGE;
 use object::read::elf::SectionHeader;
 use object::{LittleEndian, U32, U64, elf, pod};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-const PAGE: usize = 4096;
 const CODE_SECTION_NAME: &str = ".text.hotswap";
 
 pub struct Tail<'a> {
@@ -165,8 +165,11 @@ impl<'a> Tail<'a> {
             extents.filter(|&(_, size)| size != 0).map(|(offset, size)| (offset + size) as usize);
         self.kept_size = ends.fold(size_of::<Header>(), usize::max);
         let has_segment = !code.is_empty() || !metadata.regrown.is_empty();
-        self.segment_offset =
-            FileOffset(self.kept_size.next_multiple_of(if has_segment { PAGE } else { 1 }));
+        self.segment_offset = FileOffset(self.kept_size.next_multiple_of(if has_segment {
+            PAGE as usize
+        } else {
+            1
+        }));
         self.file_size = self.segment_offset.0 + (code.end - code.start) as usize;
         if !code.is_empty() {
             self.sections[usize::from(self.code_section)]
@@ -212,7 +215,7 @@ impl<'a> Tail<'a> {
                     self.segment_offset,
                     code.start,
                     size,
-                    PAGE as u64,
+                    PAGE,
                 ),
             );
         }
