@@ -1,5 +1,7 @@
 //! Why a rewrite gave no output.
 
+use crate::source_line::SourceLine;
+use crate::text::printable;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,8 +15,8 @@ pub enum Error {
     /// The input is something other than a linked code object for the source processor.
     #[error("{0}")]
     WrongInput(String),
-    /// The input is a code object, but damaged or cut short.
-    #[error("damaged code object: {0}")]
+    /// The input is a code object or a container, but damaged or cut short.
+    #[error("damaged input: {0}")]
     Malformed(String),
     /// The input or the output would pass a limit of this library or of the ELF format.
     #[error("{0}")]
@@ -44,6 +46,8 @@ pub struct FailedSite {
     pub(crate) address: u64,
     pub(crate) instruction: String,
     pub(crate) reason: Reason,
+    pub(crate) source: Option<SourceLine>,
+    pub(crate) location: Option<Arc<str>>,
 }
 
 impl FailedSite {
@@ -67,6 +71,16 @@ impl FailedSite {
         &self.instruction
     }
 
+    /// Where it was compiled from, if the object has a line table.
+    pub fn source(&self) -> Option<&SourceLine> {
+        self.source.as_ref()
+    }
+
+    /// Where its object lies in the input, like [`ObjectReport::location`](crate::ObjectReport::location).
+    pub fn location(&self) -> &str {
+        self.location.as_deref().unwrap_or_default()
+    }
+
     /// What stands in the way. The wording may change between versions.
     pub fn reason(&self) -> &str {
         self.reason.problem
@@ -80,8 +94,11 @@ impl FailedSite {
 
 impl fmt::Display for FailedSite {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { rule, function, address, instruction, reason } = self;
-        writeln!(f, "{} at {address:#x}: {instruction}", function.escape_debug())?;
+        let Self { rule, function, address, instruction, reason, source, location } = self;
+        location.iter().try_for_each(|location| write!(f, "{}: ", printable(location)))?;
+        write!(f, "{} at {address:#x}", printable(function))?;
+        source.iter().try_for_each(|source| write!(f, " ({source})"))?;
+        writeln!(f, ": {instruction}")?;
         write!(f, "  {rule}: {}\n  help: {}", reason.problem, reason.advice)
     }
 }

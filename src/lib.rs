@@ -4,7 +4,7 @@
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let input = std::fs::read("fixtures/gemm_fp8.co")?;
 //! let rewritten = hotswap::rewrite(&input, &hotswap::Options::new())?;
-//! for site in rewritten.report().sites() {
+//! for site in rewritten.report().objects()[0].sites() {
 //!     println!("{:#x} {}: {}", site.address(), site.rule(), site.instruction());
 //! }
 //! let for_a0: &[u8] = rewritten.bytes();
@@ -21,6 +21,7 @@
 
 mod address;
 mod analysis;
+mod debug;
 mod elf;
 mod error;
 mod inst;
@@ -31,15 +32,22 @@ mod processor;
 mod program;
 mod report;
 mod rules;
+mod source_line;
 #[cfg(test)]
 #[path = "../tests/support/llvm.rs"]
 mod test_llvm;
+mod text;
 mod verify;
 
 pub use error::{Error, FailedSite};
 pub use options::{OnFailure, Options, Placement};
-pub use report::{Action, KernelGrowth, MappedRange, Report, Site, Warning};
+pub use report::{
+    Action, Change, JsonWriter, Kernel, KernelGrowth, Listing, MappedRange, ObjectReport, Report,
+    Site, SkippedCode, SkippedKind, Verdict, Warning,
+};
 pub use rules::Rule;
+pub use source_line::SourceLine;
+pub use text::printable;
 pub use verify::{Finding, FindingKind, Verification, VerifyOptions, verify};
 
 use pipeline::Buffer;
@@ -49,8 +57,27 @@ use pipeline::Buffer;
 /// Success means that every known A0 fault in it is fixed, unless `options` turned a rule off.
 /// A site that cannot be fixed gives [`Error::Unfixable`], and no output.
 pub fn rewrite<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, Error> {
-    let (output, report) = pipeline::run(input, options)?;
+    rewrite_object(input, options)
+}
+
+/// Like [`rewrite`], but only for a bare code object, as a loader has it. A program that calls no
+/// other entry point links none of the container formats.
+pub fn rewrite_object<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, Error> {
+    let (output, object) = pipeline::run(input, options)?;
+    let report = Report { size: object.size, objects: vec![object], skipped: Vec::new() };
     Ok(Rewritten { input, output, report })
+}
+
+/// Tells what [`rewrite`] would do, and gives no output. Sites that cannot be fixed are no error
+/// here: they are in the report, beside those that can.
+pub fn check(input: &[u8], options: &Options) -> Result<Report, Error> {
+    check_object(input, options)
+}
+
+/// Like [`check`], but only for a bare code object.
+pub fn check_object(input: &[u8], options: &Options) -> Result<Report, Error> {
+    let object = pipeline::dry_run(input, options)?;
+    Ok(Report { size: (object.size.0, None), objects: vec![object], skipped: Vec::new() })
 }
 
 /// Every rule, for listing them or building [`Options`].

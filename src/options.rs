@@ -23,6 +23,7 @@ pub struct Options {
     pub(crate) placement: Placement,
     pub(crate) entry_trampolines: bool,
     pub(crate) on_failure: OnFailure,
+    pub(crate) details: bool,
     /// How far a branch reaches, in bytes. Tests shrink it, so that small inputs need islands.
     pub(crate) branch_reach: u32,
 }
@@ -72,6 +73,7 @@ impl Default for Options {
             placement: Placement::default(),
             entry_trampolines: false,
             on_failure: OnFailure::default(),
+            details: false,
             branch_reach: Self::FULL_REACH,
         }
     }
@@ -157,6 +159,11 @@ impl Options {
     /// Chooses what a site that cannot be fixed leads to.
     pub fn on_failure(self, on_failure: OnFailure) -> Self {
         Options { on_failure, ..self }
+    }
+
+    /// Has the report list every kernel, and the code before and after each change.
+    pub fn details(self, details: bool) -> Self {
+        Options { details, ..self }
     }
 
     /// Whether an object for `processor` is to become A0 code.

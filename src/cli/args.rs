@@ -2,6 +2,7 @@
 
 use clap::{Parser, ValueEnum};
 use hotswap::{Error, OnFailure, Options, Placement, VerifyOptions};
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,7 @@ Exit status: 0 done; 1 a site cannot be rewritten, or --verify did not pass;
 #[command(name = "hotswap-rewrite", version, after_help = AFTER_HELP, args_override_self = true)]
 pub struct Args {
     /// The code object, or - for standard input
-    #[arg(required_unless_present = "list_rules")]
+    #[arg(required_unless_present_any = ["list_rules", "run", "generate"])]
     pub input: Option<PathBuf>,
     /// As in comgr, such as amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+ [default: gfx1250 B0]
     #[arg(requires = "target_isa")]
@@ -36,28 +37,37 @@ pub struct Args {
     pub verify: Option<PathBuf>,
     /// Set a rule, or `all`, to on, off or one of its modes; later ones win
     #[arg(long = "rule", value_name = "ID=MODE", value_parser = rule_setting)]
-    rules: Vec<(String, String)>,
+    pub rules: Vec<(String, String)>,
     /// List the rules and their modes
     #[arg(long)]
     pub list_rules: bool,
     /// Where replacements go that are longer than what they replace
     #[arg(long, value_enum, value_name = "MODE", default_value = "auto")]
-    placement: PlacementArg,
+    pub placement: PlacementArg,
     /// What a site that cannot be fixed leads to
     #[arg(long, value_enum, value_name = "ACTION", default_value = "error")]
-    on_failure: OnFailureArg,
+    pub on_failure: OnFailureArg,
     /// Start each kernel with a harmless memory instruction
     #[arg(long)]
-    entry_trampolines: bool,
+    pub entry_trampolines: bool,
     /// For a B0 target, clear the multicast mask of tensor loads outside a cluster
     #[arg(long)]
-    strict_mode: bool,
+    pub strict_mode: bool,
     /// The most threads to use [default: one for each core]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<usize>,
     /// Print no summary; warnings and errors still appear
     #[arg(short, long)]
     pub quiet: bool,
+    /// Start the program given after --, and rewrite its GPU code as it is loaded
+    #[arg(long, conflicts_with_all = ["input", "output", "verify", "dump", "check_idempotent", "expect_status"])]
+    pub run: bool,
+    /// The program for --run, and its arguments.
+    #[arg(skip)]
+    pub command: Vec<OsString>,
+    /// Print the man page, or completions for a shell
+    #[arg(long, value_enum, value_name = "WHAT", exclusive = true)]
+    pub generate: Option<Generated>,
 
     /// Like --output, with the status line REWRITE: SUCCESS
     #[arg(long, value_name = "PATH", help_heading = COMGR)]
@@ -85,7 +95,7 @@ const REWRITING_ONLY: [&str; 9] = [
 const COMGR: &str = "As in comgr's test driver";
 
 #[derive(Clone, Copy, ValueEnum)]
-enum PlacementArg {
+pub enum PlacementArg {
     /// Trampolines outside loops; move a function that grows inside a loop
     Auto,
     /// Trampolines everywhere
@@ -95,11 +105,19 @@ enum PlacementArg {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum OnFailureArg {
+pub enum OnFailureArg {
     /// Fail, and write nothing
     Error,
     /// Make the site stop its wave, warn, and go on
     Trap,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
 }
 
 /// comgr's statuses, with its numbers.
@@ -137,6 +155,15 @@ fn rule_setting(text: &str) -> Result<(String, String), String> {
 }
 
 impl Args {
+    /// After `--` come the program for `--run`, or else file names that start with a dash.
+    pub fn from_command_line() -> Args {
+        let mut words: Vec<_> = std::env::args_os().collect();
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let runs = words[..end].iter().any(|word| word == "--run");
+        let command = if runs { words.drain(end..).skip(1).collect() } else { Vec::new() };
+        Args { command, ..Args::parse_from(words) }
+    }
+
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
         self.output
             .iter()

@@ -2,12 +2,14 @@
 
 mod args;
 mod files;
+mod manual;
+mod run;
 mod summary;
 mod verify;
 
 use anyhow::{Context, Result};
 use args::{Args, Status};
-use clap::Parser;
+
 use hotswap::{Error, Options, Rewritten};
 use std::io::Write;
 use std::process::ExitCode;
@@ -17,10 +19,15 @@ const UNVERIFIED: u8 = 1;
 const TROUBLE: u8 = 2;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::from_command_line();
     let mut console = Console { object_on_stdout: args.outputs().any(files::is_stdout) };
     let result = if args.list_rules {
         console.say(&summary::rules()).map(|()| 0)
+    } else if let Some(what) = args.generate {
+        let written = manual::generate(what).and_then(|text| std::io::stdout().write_all(&text));
+        written.map(|()| 0).context("cannot write to standard output")
+    } else if args.run {
+        run::program(&args)
     } else {
         run(&args, &mut console)
     };

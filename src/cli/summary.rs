@@ -39,7 +39,7 @@ const ACTIONS: [(Action, &str); 6] = [
 
 /// The warnings, and unless `quiet` a line for each rule that matched.
 pub fn success(rewritten: &Rewritten, quiet: bool, is_dry_run: bool) -> String {
-    let report = rewritten.report();
+    let report = &rewritten.report().objects()[0];
     let mut text: String =
         report.warnings().iter().map(|warning| format!("warning: {warning}\n")).collect();
     if quiet {

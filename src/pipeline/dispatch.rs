@@ -229,8 +229,7 @@ impl Dispatcher {
             _ if !chosen.is_on => note(Verdict::Skipped, None),
             Outcome::Failed(reason) => self.fail(result, setting, id, rule, reason),
             Outcome::Patched(patch) => match (setting.is_locked)(id) {
-                // Even a trap would be overwritten.
-                Some(reason) => note(Verdict::Failed(reason.into()), None),
+                Some(reason) => self.fail(result, setting, id, rule, reason),
                 None => {
                     note(Verdict::Patched, patch.warning);
                     result.claims = result.claims.max(patch.claims);
@@ -249,13 +248,12 @@ impl Dispatcher {
         rule: &'static str,
         reason: Reason,
     ) {
-        let verdict = if self.traps_failures {
-            Verdict::Trapped(reason.into())
-        } else {
-            Verdict::Failed(reason.into())
-        };
+        // The loader would overwrite part of a trap that has a relocation.
+        let traps = self.traps_failures && (setting.is_locked)(id).is_none();
+        let verdict =
+            if traps { Verdict::Trapped(reason.into()) } else { Verdict::Failed(reason.into()) };
         result.matches.push(Match { id, rule, verdict, warning: None });
-        if self.traps_failures {
+        if traps {
             // What follows a jump may be no code. An illegal instruction traps too, and does not lead there.
             let goes_on = setting.stream.flow(id).continues();
             let trap = if goes_on { Inst::fatal_trap() } else { Inst::sopp(Op::S_CODE_END, 0) };

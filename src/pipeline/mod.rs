@@ -3,6 +3,7 @@
 mod buffer;
 mod call_graph;
 mod check;
+mod details;
 mod dispatch;
 mod edit;
 mod entry_prefix;
@@ -25,7 +26,7 @@ use crate::elf::{self, CodeObject};
 use crate::error::{Error, Result};
 use crate::options::{OnFailure, Options};
 use crate::processor::Processor;
-use crate::report::Report;
+use crate::report::{Action, ObjectReport};
 use dispatch::Dispatcher;
 use place::Layout;
 use std::collections::BTreeSet;
@@ -41,12 +42,13 @@ struct Job<'a> {
 }
 
 /// The output, unless it equals the input, and the report.
-pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, Report)> {
+pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectReport)> {
     let job = Job::new(input, options)?;
     let object = CodeObject::parse(input)?;
     let (survey, layout) = plan(&job, &object)?;
-    let output = write::object(&job, &object, &survey, &layout)?;
-    let (checked, report) = job.workers.join(
+    let mut warnings = Vec::new();
+    let output = write::object(&job, &object, &survey, &layout, &mut warnings)?;
+    let (checked, mut report) = job.workers.join(
         || {
             output
                 .iter()
@@ -55,7 +57,26 @@ pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, Report)> 
         || summary::report(&object, &survey, &layout),
     );
     checked.map_err(Error::Internal)?;
+    report.warnings.append(&mut warnings);
+    report.is_changed = output.is_some();
+    report.size = (input.len() as u64, Some(output.as_deref().unwrap_or(input).len() as u64));
+    if options.details {
+        details::add(&object, &survey, &layout, output.as_deref(), &mut report)?;
+    }
     Ok((output, report))
+}
+
+/// The report alone. With failures, it has what could be done for the other sites.
+pub fn dry_run(input: &[u8], options: &Options) -> Result<ObjectReport> {
+    let failures = match run(input, options) {
+        Err(Error::Unfixable(failures)) => failures,
+        result => return Ok(result?.1),
+    };
+    let trapping = run(input, &options.clone().on_failure(OnFailure::Trap));
+    let ObjectReport { mut sites, kernels, .. } = trapping.map(|run| run.1).unwrap_or_default();
+    sites.retain(|site| site.action != Action::Trapped);
+    let size = (input.len() as u64, None);
+    Ok(ObjectReport { size, sites, kernels, failures, ..ObjectReport::default() })
 }
 
 /// Finds the patches and a place for each.

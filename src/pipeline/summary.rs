@@ -6,18 +6,19 @@ use super::kernels::{raised_counts, waves_per_simd};
 use super::place::{ChunkKind, Homeless, Layout, PLACEMENT, Placed};
 use super::survey::Survey;
 use crate::address::Address;
+use crate::debug::source_lines;
 use crate::elf::{CodeObject, LE, Strings};
 use crate::error::FailedSite;
 use crate::inst::Inst;
 use crate::patch::Claims;
-use crate::report::{Action, KernelGrowth, MappedRange, Report, Site, Warning};
+use crate::report::{Action, KernelGrowth, MappedRange, ObjectReport, Site, Warning};
 use object::elf;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// Finds the function that an address belongs to. Addresses mostly come in order.
-struct Names<'a> {
+pub struct Names<'a> {
     object: &'a CodeObject<'a>,
     /// By address.
     functions: Vec<(Address, Strings<'a>, u32)>,
@@ -26,7 +27,7 @@ struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    fn new(object: &'a CodeObject<'a>) -> Self {
+    pub fn new(object: &'a CodeObject<'a>) -> Self {
         let has_functions =
             object.code_symbols().any(|(symbol, _)| symbol.st_type() == elf::STT_FUNC);
         let symbols = object
@@ -42,7 +43,7 @@ impl<'a> Names<'a> {
         Names { object, functions, last: None }
     }
 
-    fn at(&mut self, address: Address) -> Arc<str> {
+    pub fn at(&mut self, address: Address) -> Arc<str> {
         self.last.take_if(|(range, _)| !range.contains(&address));
         let (functions, kernels) = (&self.functions, &self.object.kernels);
         let (_, name) = self.last.get_or_insert_with(|| {
@@ -87,15 +88,21 @@ pub fn failures(object: &CodeObject, survey: &Survey, homeless: &[Homeless]) -> 
     let mut all: Vec<_> = failed.chain(homeless).collect();
     all.sort_by_key(|site| site.0);
     let mut names = std::cell::LazyCell::new(|| Names::new(object));
-    let describe = |(address, rule, inst, reason): (Address, _, Option<Inst>, _)| {
-        let instruction = inst.map(|inst| inst.to_string()).unwrap_or_default();
-        FailedSite { rule, function: names.at(address), address: address.0, instruction, reason }
+    let mut sources = source_lines(object, all.iter().map(|site| site.0)).into_iter();
+    let describe = |(address, rule, inst, reason): (Address, _, Option<Inst>, _)| FailedSite {
+        rule,
+        function: names.at(address),
+        address: address.0,
+        instruction: inst.map(|inst| inst.to_string()).unwrap_or_default(),
+        reason,
+        source: sources.next().flatten(),
+        location: None,
     };
     all.into_iter().map(describe).collect()
 }
 
-pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
-    let (mut report, mut names) = (Report::default(), Names::new(object));
+pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> ObjectReport {
+    let (mut report, mut names) = (ObjectReport::default(), Names::new(object));
     let mut skipped = BTreeMap::new();
     let ranges = survey.findings.iter().zip(&layout.units).map(|(finding, placed)| {
         placed.moved().map_or(finding.edits.len(), |moved| moved.chunks.len())
@@ -140,11 +147,16 @@ pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
                 address: site.address.0,
                 inst: site.inst,
                 action,
+                source: None,
             });
         }
         map_addresses(finding, placed, &mut report.address_map);
     }
     report.sites.sort_by_key(|site| site.address);
+    let sources = source_lines(object, report.sites.iter().map(|site| Address(site.address)));
+    for (site, source) in report.sites.iter_mut().zip(sources) {
+        site.source = source.map(Box::new);
+    }
     report.address_map.sort_by_key(|range| range.old);
     for (rule, count) in skipped {
         let message = format!(
@@ -153,10 +165,7 @@ pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> Report {
         .into();
         report.warnings.push(Warning { rule: Some(rule), place: None, message });
     }
-    if !report.address_map.is_empty() && object.has_debug_data() {
-        let message = "the debug and unwind data describe the old layout, and do not cover moved code or trampolines".into();
-        report.warnings.push(Warning { rule: None, place: None, message });
-    }
+    report.gains_entry_prefix = layout.adds_entry_prefix;
     add_growth(object, survey, layout, &mut report);
     report
 }
@@ -206,7 +215,7 @@ fn map_addresses(finding: &Finding, placed: &Placed, map: &mut Vec<MappedRange>)
     map[known..].sort_by_key(|range| range.old);
 }
 
-fn add_growth(object: &CodeObject, survey: &Survey, layout: &Layout, report: &mut Report) {
+fn add_growth(object: &CodeObject, survey: &Survey, layout: &Layout, report: &mut ObjectReport) {
     let claiming = object
         .kernels
         .iter()

@@ -137,7 +137,7 @@ fn the_thread_count_changes_nothing() {
                 let output = hotswap::rewrite(input, &Options::new().jobs(jobs)).unwrap();
                 assert!(
                     output.bytes() == alone
-                        && output.report().address_map() == report.address_map()
+                        && output.report().objects()[0].address_map() == report.address_map()
                 );
             });
         }

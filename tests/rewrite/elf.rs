@@ -56,7 +56,7 @@ fn an_object_with_a_fault_left_in_is_not_tagged_a0() {
     let input = tagged(SITE);
     let output = hotswap::rewrite(&input, &Options::new().rule("all", "off").unwrap()).unwrap();
     assert!(!output.is_changed() && output.bytes() == input);
-    assert!(output.report().warnings()[0].message().contains("not safe on A0"));
+    assert!(output.report().objects()[0].warnings()[0].message().contains("not safe on A0"));
 }
 
 #[test]
@@ -197,4 +197,15 @@ fn a_relocated_instruction_is_neither_moved_nor_patched() {
         panic!("it was patched")
     };
     assert!(sites[0].reason().contains("relocation"));
+}
+
+#[test]
+fn a_relocated_instruction_does_not_become_a_trap_that_the_loader_overwrites() {
+    // A tensor load whose descriptor groups overlap, which cannot be fixed.
+    let source = "KERNEL k\n.long 0xd0710001\n.quad k\ns_endpgm\nEND_KERNEL k";
+    let input = linked_with(&["-shared", "-z", "notext"], source);
+    let result = hotswap::rewrite(&input, &Options::new().on_failure(hotswap::OnFailure::Trap));
+    let Err(Error::Unfixable(sites)) = result else { panic!("{result:?}") };
+    assert_eq!(sites[0].rule(), "tensor-load-mask");
+    assert!(!sites[0].reason().contains("relocation"));
 }

@@ -4,13 +4,13 @@ use crate::support::llvm::{code_object, disassemble};
 use crate::support::loader::load;
 use crate::support::tracer::{Event, Program, number};
 use crate::{PLACEMENTS, SITE, rewritten};
-use hotswap::{Action, Error, OnFailure, Options, Placement, Report};
+use hotswap::{Action, Error, ObjectReport, OnFailure, Options, Placement};
 
 const V_MOV: &str = "0x7e060280";
 const PIN: &str = "s_get_pc_i64 s[8:9]\ns_lshr_b32 s8, s8, 8";
 
 /// Runs the kernel `k` before and after, in each placement. Returns the inline result.
-fn same_way(source: &str) -> (Vec<u8>, Report) {
+fn same_way(source: &str) -> (Vec<u8>, ObjectReport) {
     let input = code_object(source);
     let original = Program::new(&input);
     let results = PLACEMENTS.map(|placement| {
@@ -39,7 +39,7 @@ fn kernel(body: &str) -> String {
     format!("KERNEL k\n{body}\ns_endpgm\nEND_KERNEL k\n")
 }
 
-fn actions(report: &Report) -> Vec<Action> {
+fn actions(report: &ObjectReport) -> Vec<Action> {
     report.sites().iter().map(|site| site.action()).collect()
 }
 

@@ -87,7 +87,11 @@ pub fn holds_with(
             let rewritten = rewritten.map_err(|error| TestCaseError::fail(format!("{error:?}")))?;
             matches.set(
                 matches.get()
-                    + rewritten.report().sites().iter().filter(|site| site.rule() == rule).count(),
+                    + rewritten.report().objects()[0]
+                        .sites()
+                        .iter()
+                        .filter(|site| site.rule() == rule)
+                        .count(),
             );
             let verification = hotswap::verify(&original, rewritten.bytes(), &judge).unwrap();
             if let Some(finding) = verification.findings().first() {

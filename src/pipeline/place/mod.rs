@@ -67,6 +67,8 @@ pub struct Layout {
     pub segment: Range<Address>,
     /// For each kernel, the registers that new code in its reach uses.
     pub claims: Vec<Claims>,
+    /// Whether any kernel gets the entry prefix, by a stub or in line.
+    pub adds_entry_prefix: bool,
 }
 
 /// Whether a moved piece leaves a jump behind, for pointers that were made in ways we cannot see.
@@ -104,7 +106,13 @@ pub fn all(job: &Job, object: &CodeObject, survey: &Survey) -> Result<Layout, Ve
         },
     );
     let (mut layout, mut homeless) = (
-        Layout { units: Vec::new(), stubs: Vec::new(), segment: start..start, claims },
+        Layout {
+            units: Vec::new(),
+            stubs: Vec::new(),
+            segment: start..start,
+            claims,
+            adds_entry_prefix: !unprefixed.is_empty(),
+        },
         Vec::new(),
     );
     for unit in units {

@@ -33,7 +33,10 @@ fn complaint(damage: impl Fn(&[u8], &dyn Fn(&str) -> usize) -> (usize, u32)) -> 
     let (input, options) = (code_object(SOURCE), Options::new());
     let (job, object) = (Job::new(&input, &options).unwrap(), CodeObject::parse(&input).unwrap());
     let (survey, layout) = plan(&job, &object).unwrap();
-    let mut output = write::object(&job, &object, &survey, &layout).unwrap().unwrap().into_vec();
+    let mut output = write::object(&job, &object, &survey, &layout, &mut Vec::new())
+        .unwrap()
+        .unwrap()
+        .into_vec();
     assert_eq!(check::output(&job, &object, &survey, &layout, &output), Ok(()));
 
     // The first instruction that starts with this text, or else the symbol of this name.

@@ -195,7 +195,11 @@ fn generated_programs_take_the_same_way() {
                 with_hops
                     .update(|count| count + usize::from(listing.windows(2).any(jumps_over_hop)));
                 let count = |action| {
-                    output.report().sites().iter().filter(|site| site.action() == action).count()
+                    output.report().objects()[0]
+                        .sites()
+                        .iter()
+                        .filter(|site| site.action() == action)
+                        .count()
                 };
                 placed.update(|[by_trampoline, inline]| {
                     [by_trampoline + count(Action::Trampoline), inline + count(Action::Inline)]

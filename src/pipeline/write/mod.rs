@@ -11,6 +11,7 @@ use super::{Buffer, Job};
 use crate::address::{Address, FileOffset};
 use crate::elf::CodeObject;
 use crate::error::{Error, Result};
+use crate::report::Warning;
 use tail::Tail;
 
 /// The short forms of the address idioms hold no greater distance.
@@ -32,6 +33,7 @@ pub fn object(
     object: &CodeObject,
     survey: &Survey,
     layout: &Layout,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<Buffer>> {
     let plan = Plan { object, survey, layout };
     let lowest_code = object.code.first().map_or(Address(0), |section| section.address);
@@ -45,6 +47,10 @@ pub fn object(
         return Ok(None);
     }
 
+    if !layout.segment.is_empty() && object.has_debug_data() {
+        let message = "the debug and unwind data describe the old layout, and do not cover moved code or trampolines".into();
+        warnings.push(Warning { rule: None, place: None, message });
+    }
     let tail = Tail::new(plan, &metadata)?;
     let kept_size = tail.as_ref().map_or(object.bytes.len(), |tail| tail.kept_size);
     let mut output = Buffer::zeroed(tail.as_ref().map_or(kept_size, |tail| tail.file_size))?;

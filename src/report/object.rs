@@ -1,20 +1,75 @@
-//! What a rewrite did. Addresses are those of the loaded image, as a disassembler shows them.
+//! What was done to one code object. Addresses are those of the loaded image, as a disassembler
+//! shows them.
 
+use super::{Change, Kernel, Verdict};
+use crate::error::FailedSite;
 use crate::inst::Inst;
+use crate::source_line::SourceLine;
+use crate::text::printable;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-/// What a successful rewrite did.
+/// What was done to one code object.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub struct ObjectReport {
+    pub(crate) location: String,
+    pub(crate) size: (u64, Option<u64>),
+    pub(crate) is_changed: bool,
+    pub(crate) gains_entry_prefix: bool,
     pub(crate) sites: Vec<Site>,
+    pub(crate) failures: Vec<FailedSite>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) growth: Vec<KernelGrowth>,
     pub(crate) address_map: Vec<MappedRange>,
+    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) changes: Vec<Change>,
 }
 
-impl Report {
+impl ObjectReport {
+    /// Where in the input it lies, such as `bundle 3: hipv4-amdgcn-amd-amdhsa--gfx1250`. Empty if
+    /// it is the input itself.
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// Whether the object, as it came, can run on A0.
+    pub fn verdict(&self) -> Verdict {
+        let any = |wanted: fn(Action) -> bool| self.sites.iter().any(|site| wanted(site.action));
+        if !self.failures.is_empty() || any(|action| action == Action::Trapped) {
+            Verdict::Unfixable
+        } else if self.gains_entry_prefix || any(|action| action != Action::Warned) {
+            Verdict::NeedsRewrite
+        } else {
+            Verdict::Safe
+        }
+    }
+
+    /// Whether the rewrite changes its bytes. A safe object's revision tag may change.
+    pub fn is_changed(&self) -> bool {
+        self.is_changed
+    }
+
+    /// Its size in bytes, and that of its rewritten form unless there are [failures](Self::failures).
+    pub fn size(&self) -> (u64, Option<u64>) {
+        self.size
+    }
+
+    /// The sites that cannot be fixed, in address order. Only [`check`](crate::check) gives any.
+    pub fn failures(&self) -> &[FailedSite] {
+        &self.failures
+    }
+
+    /// Every kernel, by address. Empty without [`Options::details`](crate::Options::details).
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The replaced code, by address. Empty without [`Options::details`](crate::Options::details).
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
     /// One entry for each rule that matched an instruction, in address order.
     pub fn sites(&self) -> &[Site] {
         &self.sites
@@ -55,6 +110,7 @@ pub struct Site {
     pub(crate) address: u64,
     pub(crate) inst: Inst,
     pub(crate) action: Action,
+    pub(crate) source: Option<Box<SourceLine>>,
 }
 
 /// What was done at a site.
@@ -96,6 +152,11 @@ impl Site {
         self.inst.to_string()
     }
 
+    /// Where it was compiled from, if the object has a line table.
+    pub fn source(&self) -> Option<&SourceLine> {
+        self.source.as_deref()
+    }
+
     /// What was done.
     pub fn action(&self) -> Action {
         self.action
@@ -135,7 +196,7 @@ impl Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if let Some((function, address)) = &self.place {
-            write!(f, "{} at {address:#x}: ", function.escape_debug())?;
+            write!(f, "{} at {address:#x}: ", printable(function))?;
         }
         self.rule.iter().try_for_each(|rule| write!(f, "{rule}: "))?;
         f.write_str(&self.message)
