@@ -8,9 +8,20 @@ use std::process::Command;
 /// Names the folder of LLVM's programs, for us and for the tests that we start.
 pub const BIN_VARIABLE: &str = "HOTSWAP_LLVM_BIN";
 
-const PACKAGES: [&str; 4] = ["llvm-22", "llvm-22-tools", "clang-22", "lld-22"];
-const PROGRAMS: [&str; 7] =
-    ["clang", "ld.lld", "llvm-mc", "llvm-objdump", "llvm-config", "FileCheck", "lit"];
+const PACKAGES: [&str; 5] = ["llvm-22", "llvm-22-tools", "clang-22", "clang-tools-22", "lld-22"];
+const PROGRAMS: [&str; 11] = [
+    "clang",
+    "clang-offload-bundler",
+    "ld.lld",
+    "llvm-config",
+    "llvm-dwarfdump",
+    "llvm-mc",
+    "llvm-objdump",
+    "llvm-offload-binary",
+    "llvm-symbolizer",
+    "FileCheck",
+    "lit",
+];
 
 pub struct Llvm {
     pub bin: PathBuf,
@@ -56,6 +67,15 @@ impl Llvm {
     pub fn command(&self, program: &str) -> Command {
         Command::new(self.bin.join(program))
     }
+}
+
+/// Takes pairs of a program or an absolute path, and the Debian package to install if it is missing.
+pub fn install_missing(needs: &[(&str, &str)]) -> Result<()> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_missing = |file: &str| !std::env::split_paths(&path).any(|dir| dir.join(file).exists());
+    let missing: Vec<_> =
+        needs.iter().filter(|(file, _)| is_missing(file)).map(|&(_, package)| package).collect();
+    if missing.is_empty() { Ok(()) } else { install(&missing) }
 }
 
 /// Installs Debian packages, through sudo unless we are root.

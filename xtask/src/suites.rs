@@ -1,6 +1,6 @@
 //! The test and lint commands.
 
-use crate::llvm::{BIN_VARIABLE, Llvm};
+use crate::llvm::{BIN_VARIABLE, Llvm, install_missing};
 use crate::python::Environment;
 use crate::shell::{cargo, root, run, target_dir, work_dir};
 use anyhow::Result;
@@ -8,6 +8,7 @@ use anyhow::Result;
 /// Every suite that needs no download.
 pub fn test() -> Result<()> {
     let llvm = Llvm::find_or_install()?;
+    install_missing(&[("ld.bfd", "binutils")])?;
     run(cargo().args(["test", "--workspace", "--locked"]).env(BIN_VARIABLE, &llvm.bin))?;
     lit(&[])
 }
