@@ -171,7 +171,7 @@ fn every_code_object_and_dwarf_version() {
         let input = std::fs::read(dir.path().join("k")).unwrap();
         assert_all_fixed(&input, 6);
         assert!(
-            rewritten(&input, &Options::new())
+            !rewritten(&input, &Options::new())
                 .1
                 .warnings()
                 .iter()

@@ -2,6 +2,7 @@
 
 mod code;
 mod launch;
+mod origins;
 mod symbols;
 mod tail;
 
@@ -9,6 +10,7 @@ use super::place::Layout;
 use super::survey::Survey;
 use super::{Buffer, Job};
 use crate::address::{Address, FileOffset};
+use crate::debug;
 use crate::elf::CodeObject;
 use crate::error::{Error, Result};
 use crate::report::Warning;
@@ -47,11 +49,14 @@ pub fn object(
         return Ok(None);
     }
 
-    if !layout.segment.is_empty() && object.has_debug_data() {
-        let message = "the debug and unwind data describe the old layout, and do not cover moved code or trampolines".into();
-        warnings.push(Warning { rule: None, place: None, message });
-    }
-    let tail = Tail::new(plan, &metadata)?;
+    let debug = if origins::any_differs(plan) {
+        debug::follow(object, || origins::map(plan), layout.segment.end)
+    } else {
+        debug::Outcome::default()
+    };
+    let warning = |message: String| Warning { rule: None, place: None, message: message.into() };
+    warnings.extend(debug.warnings.into_iter().map(warning));
+    let tail = Tail::new(plan, &metadata, &debug.sections)?;
     let kept_size = tail.as_ref().map_or(object.bytes.len(), |tail| tail.kept_size);
     let mut output = Buffer::zeroed(tail.as_ref().map_or(kept_size, |tail| tail.file_size))?;
     let copies = output[..kept_size]

@@ -1,10 +1,11 @@
-//! The end of a file that grows: the new segment, the symbol and string tables, the program
-//! headers, and last the section headers, since the ROCm loader takes their end for the file's.
+//! The end of a file that grows: the new segment, the debug, symbol and string tables, the
+//! program headers, and last the section headers, since the ROCm loader takes their end for the file's.
 
 use super::launch::Metadata;
 use super::symbols::{NewSymbols, followed};
 use super::{Plan, put};
 use crate::address::{Address, FileOffset};
+use crate::debug::NewSection;
 use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol};
 use crate::error::{Error, Result};
 use crate::pipeline::place::PAGE;
@@ -14,6 +15,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 const CODE_SECTION_NAME: &str = ".text.hotswap";
+const TABLE_ALIGNMENT: u64 = 8;
 
 pub struct Tail<'a> {
     plan: Plan<'a>,
@@ -35,11 +37,19 @@ pub struct Tail<'a> {
 
 impl<'a> Tail<'a> {
     /// `None` if the file keeps its size and layout.
-    pub fn new(plan: Plan<'a>, metadata: &'a Metadata) -> Result<Option<Self>> {
+    pub fn new(
+        plan: Plan<'a>,
+        metadata: &'a Metadata,
+        debug: &'a [NewSection],
+    ) -> Result<Option<Self>> {
         let (object, segment) = (plan.object, &plan.layout.segment);
         let code_section = object.sections.len() as u16;
         let new_symbols = NewSymbols::new(plan, code_section);
-        if segment.is_empty() && new_symbols.symbols.is_empty() && metadata.regrown.is_empty() {
+        if segment.is_empty()
+            && new_symbols.symbols.is_empty()
+            && metadata.regrown.is_empty()
+            && debug.is_empty()
+        {
             return Ok(None);
         }
         if object.sections.len() + 3 >= elf::SHN_LORESERVE.into()
@@ -69,7 +79,9 @@ impl<'a> Tail<'a> {
             section.sh_addralign.set(LE, Descriptor::ENTRY_ALIGNMENT.into());
         }
         tail.rebuild_symtab(new_symbols);
-        tail.lay_out(metadata);
+        let mut reloaded = tail.replace_debug_sections(debug);
+        reloaded.extend(metadata.regrown.iter().map(|(&index, bytes)| (index, &bytes[..])));
+        tail.lay_out(&reloaded);
         Ok(Some(tail))
     }
 
@@ -147,7 +159,53 @@ impl<'a> Tail<'a> {
             .insert(index, parts.map(|part| pod::bytes_of_slice(part).to_vec().into()).into());
     }
 
-    fn lay_out(&mut self, metadata: &'a Metadata) {
+    /// Returns those that are loaded. They expect to be the first to follow the new code.
+    fn replace_debug_sections(&mut self, debug: &'a [NewSection]) -> Vec<(usize, &'a [u8])> {
+        let (object, mut loaded) = (self.plan.object, Vec::new());
+        let (mut is_replaced, mut first_gap) = (vec![false; object.sections.len()], u64::MAX);
+        for new in debug {
+            new.index.into_iter().for_each(|index| is_replaced[index] = true);
+            let index = new.index.unwrap_or_else(|| {
+                self.add_section(new.name, elf::SHT_PROGBITS);
+                self.sections.len() - 1
+            });
+            let section = &mut self.sections[index];
+            section.sh_flags.set(LE, section.sh_flags.get(LE) & !u64::from(elf::SHF_COMPRESSED));
+            section.sh_addralign.set(LE, section.sh_addralign.get(LE).min(TABLE_ALIGNMENT));
+            if new.is_loaded {
+                loaded.push((index, &new.bytes[..]));
+            } else {
+                first_gap =
+                    first_gap.min(new.index.map_or(u64::MAX, |_| section.sh_offset.get(LE)));
+                self.tables.insert(index, vec![(&new.bytes[..]).into()]);
+            }
+        }
+        for (index, section) in object.sections.iter().enumerate().filter(|_| !debug.is_empty()) {
+            let contents = match section.sh_type.get(LE) {
+                _ if section.sh_flags.get(LE) & u64::from(elf::SHF_ALLOC) != 0 => continue,
+                // What `--emit-relocs` left describes the old contents.
+                elf::SHT_RELA
+                    if section.sh_info.get(LE) != 0
+                        && is_replaced.get(section.sh_info.get(LE) as usize) == Some(&true) =>
+                {
+                    &[]
+                }
+                // These close up, or the file would keep the old debug data as well.
+                elf::SHT_PROGBITS
+                    if section.sh_offset.get(LE) > first_gap
+                        && section.sh_addralign.get(LE) <= TABLE_ALIGNMENT =>
+                {
+                    object.contents(index)
+                }
+                _ => continue,
+            };
+            self.tables.entry(index).or_insert_with(|| vec![contents.into()]);
+        }
+        loaded
+    }
+
+    /// `reloaded` are the sections that move to the new segment, by index and with their contents.
+    fn lay_out(&mut self, reloaded: &[(usize, &'a [u8])]) {
         let (object, code) = (self.plan.object, &self.plan.layout.segment);
         let kept_sections = object
             .sections
@@ -164,7 +222,7 @@ impl<'a> Tail<'a> {
         let ends =
             extents.filter(|&(_, size)| size != 0).map(|(offset, size)| (offset + size) as usize);
         self.kept_size = ends.fold(size_of::<Header>(), usize::max);
-        let has_segment = !code.is_empty() || !metadata.regrown.is_empty();
+        let has_segment = !code.is_empty() || !reloaded.is_empty();
         self.segment_offset = FileOffset(self.kept_size.next_multiple_of(if has_segment {
             PAGE as usize
         } else {
@@ -180,24 +238,18 @@ impl<'a> Tail<'a> {
         // The table of program headers moves out of the image, so the entry for it goes.
         let mut segments: Vec<_> =
             object.segments.iter().copied().filter(|s| s.p_type.get(LE) != elf::PT_PHDR).collect();
-        for (&index, bytes) in &metadata.regrown {
+        for &(index, bytes) in reloaded {
             let old_offset = self.sections[index].sh_offset.get(LE);
             let offset = self.place_section(index, vec![bytes.into()]);
             let address = code.start + (offset.0 - self.segment_offset.0) as u32;
             self.sections[index].sh_addr.set(LE, address.0);
-            let holds_note = |segment: &&mut Segment| {
-                segment.p_type.get(LE) == elf::PT_NOTE
+            let locates_it = |segment: &&mut Segment| {
+                matches!(segment.p_type.get(LE), elf::PT_NOTE | elf::PT_GNU_EH_FRAME)
                     && old_offset.wrapping_sub(segment.p_offset.get(LE)) < segment.p_filesz.get(LE)
             };
-            for note in segments.iter_mut().filter(holds_note) {
-                *note = segment(
-                    elf::PT_NOTE,
-                    elf::PF_R,
-                    offset,
-                    address,
-                    bytes.len(),
-                    note.p_align.get(LE),
-                );
+            for old in segments.iter_mut().filter(locates_it) {
+                let (kind, alignment) = (old.p_type.get(LE), old.p_align.get(LE));
+                *old = segment(kind, elf::PF_R, offset, address, bytes.len(), alignment);
             }
         }
         if has_segment {
@@ -232,7 +284,7 @@ impl<'a> Tail<'a> {
     }
 
     fn place(&mut self, parts: Vec<Cow<'a, [u8]>>) -> FileOffset {
-        self.file_size = self.file_size.next_multiple_of(8);
+        self.file_size = self.file_size.next_multiple_of(TABLE_ALIGNMENT as usize);
         let start = FileOffset(self.file_size);
         for part in parts {
             self.file_size += part.len();

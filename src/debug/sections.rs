@@ -1,0 +1,186 @@
+//! Finds the debug sections, and decompresses those that are asked for.
+
+use super::{DAMAGED, Problem, Result};
+use crate::address::Address;
+use crate::elf::{CodeObject, LE};
+use object::{LittleEndian, elf, pod};
+use std::cell::OnceCell;
+
+/// No section may claim to unpack to more than this many times the whole file.
+const MAX_EXPANSION: u64 = 32;
+const MAX_UNPACKED: u64 = 1 << 30;
+
+macro_rules! names {
+    ($($name:ident = $text:literal,)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum Name { $($name,)* }
+
+        const NAMES: &[(Name, &str)] = &[$((Name::$name, $text),)*];
+    };
+}
+
+names! {
+    Abbrev = ".debug_abbrev",
+    Addr = ".debug_addr",
+    Aranges = ".debug_aranges",
+    Frame = ".debug_frame",
+    GnuPubNames = ".debug_gnu_pubnames",
+    GnuPubTypes = ".debug_gnu_pubtypes",
+    Info = ".debug_info",
+    Line = ".debug_line",
+    LineStr = ".debug_line_str",
+    Loc = ".debug_loc",
+    LocLists = ".debug_loclists",
+    Macro = ".debug_macro",
+    Names = ".debug_names",
+    PubNames = ".debug_pubnames",
+    PubTypes = ".debug_pubtypes",
+    Ranges = ".debug_ranges",
+    RngLists = ".debug_rnglists",
+    Str = ".debug_str",
+    StrOffsets = ".debug_str_offsets",
+    Types = ".debug_types",
+    EhFrame = ".eh_frame",
+    EhFrameHdr = ".eh_frame_hdr",
+    GdbIndex = ".gdb_index",
+    DebugLink = ".gnu_debuglink",
+}
+
+impl Name {
+    /// The entries of `.debug_info`, and all that means nothing without them.
+    pub const OF_ENTRIES: [Name; 16] = {
+        use Name::*;
+        [
+            Info,
+            Types,
+            Abbrev,
+            Addr,
+            Aranges,
+            Loc,
+            LocLists,
+            Ranges,
+            RngLists,
+            Macro,
+            Names,
+            PubNames,
+            PubTypes,
+            GnuPubNames,
+            GnuPubTypes,
+            StrOffsets,
+        ]
+    };
+
+    pub fn text(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+}
+
+pub struct Sections<'a> {
+    pub object: &'a CodeObject<'a>,
+    found: Vec<Found>,
+}
+
+struct Found {
+    name: Name,
+    index: usize,
+    /// Whether it is a `.zdebug_` section, which LLVM no longer reads.
+    is_obsolete: bool,
+    unpacked: OnceCell<Result<Vec<u8>>>,
+}
+
+impl<'a> Sections<'a> {
+    pub fn find(object: &'a CodeObject<'a>) -> Self {
+        let found = object.sections.iter().enumerate().filter_map(|(index, section)| {
+            let text = object.section_names.get(section.sh_name.get(LE));
+            let is_obsolete = text.starts_with(b".zdebug_");
+            let text = text.get(1 + usize::from(is_obsolete)..)?;
+            let &(name, _) = NAMES.iter().find(|(_, known)| known.as_bytes()[1..] == *text)?;
+            // Whatever its name, a section that the program needs is no debug data.
+            let may_be_loaded = matches!(name, Name::EhFrame | Name::EhFrameHdr);
+            let forbidden = elf::SHF_EXECINSTR | if may_be_loaded { 0 } else { elf::SHF_ALLOC };
+            let is_debug_data = section.sh_type.get(LE) == elf::SHT_PROGBITS
+                && section.sh_flags.get(LE) & u64::from(forbidden) == 0
+                && section.sh_size.get(LE) != 0
+                && index != usize::from(object.header.e_shstrndx.get(LE));
+            is_debug_data.then(|| Found { name, index, is_obsolete, unpacked: OnceCell::new() })
+        });
+        Sections { object, found: found.collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    fn named(&self, name: Name) -> impl Iterator<Item = &Found> {
+        self.found.iter().filter(move |found| found.name == name)
+    }
+
+    pub fn indices(&self, name: Name) -> impl Iterator<Item = usize> {
+        self.named(name).map(|found| found.index)
+    }
+
+    pub fn has(&self, name: Name) -> bool {
+        self.named(name).next().is_some()
+    }
+
+    /// `None` unless the section is loaded.
+    pub fn address(&self, index: usize) -> Option<Address> {
+        let section = &self.object.sections[index];
+        let is_loaded = section.sh_flags.get(LE) & u64::from(elf::SHF_ALLOC) != 0;
+        is_loaded.then(|| Address(section.sh_addr.get(LE)))
+    }
+
+    /// Empty if there is no such section.
+    pub fn get(&self, name: Name) -> Result<&[u8]> {
+        let mut named = self.named(name);
+        match (named.next(), named.next()) {
+            (None, _) => Ok(&[]),
+            (Some(found), None) if found.is_obsolete => Err(Problem("`.zdebug` is not supported")),
+            (Some(found), None) if !self.is_compressed(found) => {
+                Ok(self.object.contents(found.index))
+            }
+            (Some(found), None) => {
+                let contents = found.unpacked.get_or_init(|| self.unpack(found));
+                contents.as_deref().map_err(|&problem| problem)
+            }
+            _ => Err(Problem("two sections have one name")),
+        }
+    }
+
+    pub fn size_of(&self, names: &[Name]) -> usize {
+        let size = |found: &Found| {
+            let stored = self.object.contents(found.index).len();
+            self.packed(found).map_or(stored, |(_, size, _)| size.max(stored))
+        };
+        self.found.iter().filter(|found| names.contains(&found.name)).map(size).sum()
+    }
+
+    fn is_compressed(&self, found: &Found) -> bool {
+        self.object.sections[found.index].sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) != 0
+    }
+
+    /// The method, the unpacked size and the stream of a compressed section, if its size is credible.
+    fn packed(&self, found: &Found) -> Option<(u32, usize, &'a [u8])> {
+        let (header, stream): (&elf::CompressionHeader64<LittleEndian>, _) =
+            pod::from_bytes(self.object.contents(found.index)).ok()?;
+        let limit = (self.object.bytes.len() as u64 * MAX_EXPANSION).min(MAX_UNPACKED);
+        let size = header.ch_size.get(LE);
+        (self.is_compressed(found) && size <= limit)
+            .then(|| (header.ch_type.get(LE), size as usize, stream))
+    }
+
+    fn unpack(&self, found: &Found) -> Result<Vec<u8>> {
+        let (method, size, stream) =
+            self.packed(found).ok_or(Problem("a compressed section claims too great a size"))?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size).map_err(|_| Problem("there is not enough memory"))?;
+        let is_complete = match method {
+            elf::ELFCOMPRESS_ZLIB => flate2::Decompress::new(true)
+                .decompress_vec(stream, &mut bytes, flate2::FlushDecompress::Finish)
+                .is_ok_and(|status| status == flate2::Status::StreamEnd),
+            elf::ELFCOMPRESS_ZSTD => zstd::zstd_safe::decompress(&mut bytes, stream).is_ok(),
+            _ => false,
+        };
+        if is_complete && bytes.len() == size { Ok(bytes) } else { Err(DAMAGED) }
+    }
+}
