@@ -1,4 +1,4 @@
-//! Links one large code object out of the corpus's kernels.
+//! Links one large code object out of real kernels.
 
 use crate::llvm::Llvm;
 use crate::shell::run;
@@ -72,26 +72,35 @@ pub fn object(
         }
     }
     if whole {
-        let version = Value::Array(vec![1.into(), 2.into()]);
-        let note = encoded(&Value::Map(vec![
-            ("amdhsa.kernels".into(), records.into()),
-            ("amdhsa.version".into(), version),
-        ]))?;
-        std::fs::write(dir.path().join("note"), &note)?;
-        writeln!(
-            source,
-            ".section .note,\"a\",@note\n.p2align 2\n.long 7, {}, {NT_AMDGPU_METADATA}",
-            note.len()
-        )?;
-        writeln!(source, ".asciz \"AMDGPU\"\n.p2align 2\n.incbin \"note\"\n.p2align 2")?;
+        source += &note(dir.path(), records)?;
     }
     std::fs::write(dir.path().join("blob"), blob)?;
-    std::fs::write(dir.path().join("all.s"), source)?;
+    link(llvm, dir.path(), &source, output)
+}
+
+/// `source` may include the files in `dir`.
+pub fn link(llvm: &Llvm, dir: &Path, source: &str, output: &Path) -> Result<()> {
+    std::fs::write(dir.join("all.s"), source)?;
     run(llvm
         .command("clang")
-        .current_dir(&dir)
+        .current_dir(dir)
         .args(["-target", "amdgcn-amd-amdhsa", "-mcpu=gfx1250", "-nostdlib", "all.s", "-o"])
         .arg(output))
+}
+
+/// Writes the metadata of `records` to a file in `dir`, and returns the source that includes it.
+pub fn note(dir: &Path, records: Vec<Value>) -> Result<String> {
+    let version = Value::Array(vec![1.into(), 2.into()]);
+    let note = encoded(&Value::Map(vec![
+        ("amdhsa.kernels".into(), records.into()),
+        ("amdhsa.version".into(), version),
+    ]))?;
+    std::fs::write(dir.join("note"), &note)?;
+    Ok(format!(
+        ".section .note,\"a\",@note\n.p2align 2\n.long 7, {}, {NT_AMDGPU_METADATA}\n\
+         .asciz \"AMDGPU\"\n.p2align 2\n.incbin \"note\"\n.p2align 2\n",
+        note.len()
+    ))
 }
 
 fn encoded(value: &Value) -> Result<Vec<u8>> {
