@@ -1,6 +1,7 @@
 //! Follows a PC value to which no constant is added. Hand-written kernels use it as the base of
 //! prefetches, sometimes after parking it in VGPR lanes. That does not tie them to their address.
 
+use super::cfg::Block;
 use super::{Analysis, Direction, Vgprs, solve};
 use crate::inst::{Access, Field, INDEXES_VGPRS, Op};
 use crate::program::{InstId, ScalarEffect, ScalarSet};
@@ -30,16 +31,21 @@ pub fn prefetches(analysis: &Analysis, get_pc: InstId) -> Option<Vec<InstId>> {
         }
         found
     };
+    // Most blocks have nothing to do with the value.
+    let relevant = |block, holders: &Holders| {
+        let matters = block == cfg.block_of(get_pc) || holders.are_named_in(analysis, block);
+        cfg.insts(block).take_while(move |_| matters)
+    };
     let states = solve(
         cfg,
         Direction::Forward,
         vec![Holders::default(); cfg.len()],
-        |block, holders| cfg.insts(block).for_each(|id| _ = step(holders, id)),
+        |block, holders| relevant(block, holders).for_each(|id| _ = step(holders, id)),
         |a, b| Holders { scalars: a.scalars | b.scalars, lanes: &a.lanes | &b.lanes },
     );
     let mut prefetches = Vec::new();
     for (block, mut holders) in states.into_iter().enumerate() {
-        for id in cfg.insts(block) {
+        for id in relevant(block, &holders) {
             match step(&mut holders, id) {
                 Use::None => {}
                 Use::Prefetch => prefetches.push(id),
@@ -56,6 +62,16 @@ pub fn prefetches(analysis: &Analysis, get_pc: InstId) -> Option<Vec<InstId>> {
 impl Holders {
     fn is_empty(&self) -> bool {
         self.scalars == ScalarSet::EMPTY && self.lanes.is_empty()
+    }
+
+    fn are_named_in(&self, analysis: &Analysis, block: Block) -> bool {
+        let effect = &analysis.scalar_usage().blocks[block];
+        let is_named = |&(number, _): &(u16, u32)| {
+            let operands = analysis.all_vgpr_operands().of(analysis.cfg().range(block));
+            effect.indexes_vgprs
+                || operands.iter().any(|it| it.vgprs.may_overlap(Vgprs::physical(number, 1)))
+        };
+        effect.named.meets(self.scalars) || self.lanes.iter().any(is_named)
     }
 
     fn step(&mut self, analysis: &Analysis, id: InstId) -> Use {

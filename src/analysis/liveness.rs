@@ -1,7 +1,7 @@
 //! Which registers hold a value that may still be read. Wherever execution leaves the unit, or
 //! meets something undecoded, everything is live.
 
-use super::{Analysis, Direction, VgprSet, Vgprs, solve};
+use super::{Analysis, Direction, VgprSet, solve};
 use crate::inst::{Access, INDEXES_VGPRS, Inst, Sgpr};
 use crate::program::{InstId, ScalarEffect, ScalarSet};
 
@@ -18,37 +18,24 @@ fn later_in_block(analysis: &Analysis, id: InstId) -> impl Iterator<Item = InstI
     analysis.cfg().insts(analysis.cfg().block_of(id)).rev().take_while(move |&later| later != id)
 }
 
-pub struct Scalars {
-    effects: Vec<ScalarEffect>,
-    at_block_ends: Vec<ScalarSet>,
+/// What is live at the end of each block. `outside` is what code beyond the unit is taken to read.
+pub fn scalars(analysis: &Analysis, outside: ScalarSet) -> Vec<ScalarSet> {
+    let blocks = &analysis.scalar_usage().blocks;
+    solve(
+        analysis.cfg(),
+        Direction::Backward,
+        at_exits(analysis, outside),
+        |block, live| *live = *live & !blocks[block].kills | blocks[block].inputs,
+        |&a, &b| a | b,
+    )
 }
 
-impl Scalars {
-    /// `outside` is what code beyond the unit is taken to read.
-    pub fn new(analysis: &Analysis, outside: ScalarSet) -> Scalars {
-        let cfg = analysis.cfg();
-        let effects =
-            analysis.stream.ids().map(|id| ScalarEffect::of(&analysis.stream.inst(id))).collect();
-        let mut liveness = Scalars { effects, at_block_ends: Vec::new() };
-        liveness.at_block_ends = solve(
-            cfg,
-            Direction::Backward,
-            at_exits(analysis, outside),
-            |block, live| *live = liveness.across(*live, cfg.insts(block).rev()),
-            |&a, &b| a | b,
-        );
-        liveness
-    }
-
-    fn across(&self, live: ScalarSet, backward: impl Iterator<Item = InstId>) -> ScalarSet {
-        backward
-            .map(|id| &self.effects[id.index()])
-            .fold(live, |live, effect| live & !effect.kills | effect.reads)
-    }
-
-    pub fn after(&self, analysis: &Analysis, id: InstId) -> ScalarSet {
-        self.across(self.at_block_ends[analysis.cfg().block_of(id)], later_in_block(analysis, id))
-    }
+pub fn scalars_after(analysis: &Analysis, at_block_ends: &[ScalarSet], id: InstId) -> ScalarSet {
+    later_in_block(analysis, id)
+        .map(|later| ScalarEffect::of(&analysis.stream.inst(later)))
+        .fold(at_block_ends[analysis.cfg().block_of(id)], |live, effect| {
+            live & !effect.kills | effect.reads
+        })
 }
 
 /// A write to a VGPR replaces only the lanes that EXEC enables, so there are two answers.
@@ -72,18 +59,17 @@ impl LiveVgprs {
         if changes_exec(inst) {
             self.active_lanes = self.any_lane;
         }
-        let operands = || Vgprs::all_of(inst, analysis.banks(id));
-        for (_, vgprs) in operands().filter(|(info, _)| info.access == Access::W && !inst.has_dpp())
-        {
-            self.active_lanes.remove(vgprs);
+        let operands = analysis.vgpr_operands(id);
+        for written in operands.iter().filter(|it| it.access == Access::W && !inst.has_dpp()) {
+            self.active_lanes.remove(written.vgprs);
             // A matrix instruction needs every lane enabled.
             if inst.info().class.is_matrix() {
-                self.any_lane.remove(vgprs);
+                self.any_lane.remove(written.vgprs);
             }
         }
-        for (_, vgprs) in operands().filter(|(info, _)| info.access.reads()) {
-            self.active_lanes.add(vgprs);
-            self.any_lane.add(vgprs);
+        for read in operands.iter().filter(|operand| operand.access.reads()) {
+            self.active_lanes.add(read.vgprs);
+            self.any_lane.add(read.vgprs);
         }
     }
 }

@@ -5,6 +5,7 @@ mod bare_pc;
 mod cfg;
 mod dataflow;
 mod liveness;
+mod operands;
 mod usage;
 mod vgprs;
 
@@ -12,11 +13,13 @@ pub use banks::Banks;
 pub use cfg::Cfg;
 pub use dataflow::{Direction, solve};
 pub use liveness::LiveVgprs;
-pub use usage::Usage;
+pub use operands::VgprOperand;
+pub use usage::{ScalarUsage, VgprUsage};
 pub use vgprs::{VgprSet, Vgprs};
 
-use crate::inst::Op;
-use crate::program::{InstId, Marks, ScalarSet, Stream};
+use crate::inst::{Class, Op};
+use crate::program::{Entry, InstId, Marks, ScalarSet, Stream};
+use operands::VgprOperands;
 use std::cell::OnceCell;
 
 pub struct Analysis<'a> {
@@ -27,11 +30,15 @@ pub struct Analysis<'a> {
     loops: OnceCell<Vec<bool>>,
     /// `None` if the mode is 0 throughout.
     banks: OnceCell<Option<Vec<Banks>>>,
-    scalar_liveness: OnceCell<liveness::Scalars>,
-    own_scalar_liveness: OnceCell<liveness::Scalars>,
+    scalar_liveness: OnceCell<Vec<ScalarSet>>,
+    own_scalar_liveness: OnceCell<Vec<ScalarSet>>,
     plausible: OnceCell<Vec<bool>>,
     vector_liveness: OnceCell<Vec<LiveVgprs>>,
-    usage: OnceCell<Usage>,
+    vgpr_operands: OnceCell<VgprOperands>,
+    scalar_usage: OnceCell<ScalarUsage>,
+    vgpr_usage: OnceCell<VgprUsage>,
+    has_company: OnceCell<bool>,
+    has_transcendental: OnceCell<bool>,
 }
 
 impl<'a> Analysis<'a> {
@@ -46,7 +53,11 @@ impl<'a> Analysis<'a> {
             own_scalar_liveness: OnceCell::new(),
             plausible: OnceCell::new(),
             vector_liveness: OnceCell::new(),
-            usage: OnceCell::new(),
+            vgpr_operands: OnceCell::new(),
+            scalar_usage: OnceCell::new(),
+            vgpr_usage: OnceCell::new(),
+            has_company: OnceCell::new(),
+            has_transcendental: OnceCell::new(),
         }
     }
 
@@ -89,6 +100,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// The bank mode in which the instruction runs.
+    #[inline]
     pub fn banks(&self, id: InstId) -> Banks {
         let all = self.banks.get_or_init(|| banks::before_each(self));
         all.as_ref().map_or(Banks::ZERO, |all| all[id.index()])
@@ -103,16 +115,16 @@ impl<'a> Analysis<'a> {
 
     /// The scalar registers, and SCC, whose value after the instruction may be read.
     pub fn live_scalars_after(&self, id: InstId) -> ScalarSet {
-        self.scalar_liveness
-            .get_or_init(|| liveness::Scalars::new(self, ScalarSet::ALL))
-            .after(self, id)
+        let at_block_ends =
+            self.scalar_liveness.get_or_init(|| liveness::scalars(self, ScalarSet::ALL));
+        liveness::scalars_after(self, at_block_ends, id)
     }
 
     /// The same, counting only what this unit reads.
     pub fn scalars_read_here_after(&self, id: InstId) -> ScalarSet {
-        self.own_scalar_liveness
-            .get_or_init(|| liveness::Scalars::new(self, ScalarSet::EMPTY))
-            .after(self, id)
+        let at_block_ends =
+            self.own_scalar_liveness.get_or_init(|| liveness::scalars(self, ScalarSet::EMPTY));
+        liveness::scalars_after(self, at_block_ends, id)
     }
 
     pub fn live_vgprs_after(&self, id: InstId) -> LiveVgprs {
@@ -128,7 +140,34 @@ impl<'a> Analysis<'a> {
         bare_pc::prefetches(self, get_pc)
     }
 
-    pub fn usage(&self) -> &Usage {
-        self.usage.get_or_init(|| Usage::new(self))
+    #[inline]
+    pub fn vgpr_operands(&self, id: InstId) -> &[VgprOperand] {
+        self.all_vgpr_operands().of(id..id.next())
+    }
+
+    #[inline]
+    fn all_vgpr_operands(&self) -> &VgprOperands {
+        self.vgpr_operands.get_or_init(|| VgprOperands::new(self))
+    }
+
+    pub fn scalar_usage(&self) -> &ScalarUsage {
+        self.scalar_usage.get_or_init(|| ScalarUsage::new(self))
+    }
+
+    pub fn vgpr_usage(&self) -> &VgprUsage {
+        self.vgpr_usage.get_or_init(|| VgprUsage::new(self))
+    }
+
+    /// Whether code outside the unit runs in the same wave, as a caller or a callee.
+    pub fn has_company(&self) -> bool {
+        *self.has_company.get_or_init(|| {
+            self.stream.entries.iter().any(|&(_, entry)| entry != Entry::Kernel)
+                || self.stream.marked(Marks::FLOW).any(|id| self.stream.leaves(id))
+        })
+    }
+
+    pub fn has_transcendental(&self) -> bool {
+        let is_one = |id| self.stream.op(id).info().class == Class::Trans;
+        *self.has_transcendental.get_or_init(|| self.stream.ids().any(is_one))
     }
 }

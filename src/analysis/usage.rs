@@ -3,62 +3,83 @@
 
 use super::{Analysis, VgprSet, Vgprs};
 use crate::inst::{Class, INDEXES_VGPRS, Op};
-use crate::program::{Entry, Marks, ScalarEffect, ScalarSet};
+use crate::program::{ScalarEffect, ScalarSet};
 
 #[derive(Default)]
-pub struct Usage {
-    pub scalars: ScalarSet,
-    pub scalars_loaded: ScalarSet,
-    pub scalars_replayed: ScalarSet,
-    pub scalars_of_vector_alu: ScalarSet,
-    pub vgprs: VgprSet,
-    pub vgprs_of_memory: VgprSet,
-    /// One past the highest VGPR that is certainly named, and so must be allocated.
-    pub vgpr_end: u16,
-    pub has_transcendental: bool,
-    pub allocates_vgprs: bool,
-    /// Whether code outside the unit runs in the same wave, as a caller or a callee.
-    pub has_company: bool,
+pub struct ScalarUsage {
+    pub named: ScalarSet,
+    pub loaded: ScalarSet,
+    pub replayed: ScalarSet,
+    pub of_vector_alu: ScalarSet,
+    /// What each block does as a whole, which the same pass yields.
+    pub(super) blocks: Vec<BlockEffect>,
 }
 
-impl Usage {
-    pub fn new(analysis: &Analysis) -> Usage {
-        let stream = analysis.stream;
-        let has_company = stream.entries.iter().any(|&(_, entry)| entry != Entry::Kernel)
-            || stream.marked(Marks::FLOW).any(|id| stream.leaves(id));
-        let mut usage = Usage { has_company, ..Usage::default() };
-        for id in stream.ids() {
-            let inst = &stream.inst(id);
-            let (class, effect) = (inst.info().class, ScalarEffect::of(inst));
-            usage.scalars |= effect.reads | effect.writes;
-            // The tensor unit retries a translation by itself, without replaying the instruction.
-            if matches!(class, Class::Smem | Class::Vmem) {
-                usage.scalars_replayed |= effect.reads;
-            }
-            // Besides loads, messages and barrier queries deliver their result late.
-            if class == Class::Smem
-                || matches!(
-                    inst.op(),
-                    Op::S_SENDMSG_RTN_B32 | Op::S_SENDMSG_RTN_B64 | Op::S_GET_BARRIER_STATE
-                )
-            {
-                usage.scalars_loaded |= effect.writes;
-            }
-            if class.is_vector_alu() {
-                usage.scalars_of_vector_alu |= effect.reads | effect.writes;
-            }
-            usage.has_transcendental |= class == Class::Trans;
-            usage.allocates_vgprs |= inst.op() == Op::S_ALLOC_VGPR;
-            if inst.info().flags & INDEXES_VGPRS != 0 {
-                usage.vgprs = VgprSet::ALL;
-            }
-            for (_, vgprs) in Vgprs::all_of(inst, analysis.banks(id)) {
-                usage.vgprs.add(vgprs);
-                if class.is_memory() {
-                    usage.vgprs_of_memory.add(vgprs);
+#[derive(Default)]
+pub(super) struct BlockEffect {
+    /// Read before the block has replaced their value.
+    pub inputs: ScalarSet,
+    pub kills: ScalarSet,
+    pub named: ScalarSet,
+    pub indexes_vgprs: bool,
+}
+
+impl ScalarUsage {
+    pub fn new(analysis: &Analysis) -> ScalarUsage {
+        let cfg = analysis.cfg();
+        let mut usage = ScalarUsage { blocks: Vec::with_capacity(cfg.len()), ..Default::default() };
+        for ids in (0..cfg.len()).map(|block| cfg.insts(block)) {
+            let mut block = BlockEffect::default();
+            for inst in ids.map(|id| analysis.stream.inst(id)) {
+                let (class, effect) = (inst.info().class, ScalarEffect::of(&inst));
+                block.inputs |= effect.reads & !block.kills;
+                block.kills |= effect.kills;
+                block.named |= effect.reads | effect.writes;
+                block.indexes_vgprs |= inst.info().flags & INDEXES_VGPRS != 0;
+                if class.is_vector_alu() {
+                    usage.of_vector_alu |= effect.reads | effect.writes;
                 }
-                if vgprs.end() > usage.vgpr_end && analysis.can_run(id) {
-                    usage.vgpr_end = vgprs.end().min(Vgprs::LIMIT);
+                // The tensor unit retries a translation by itself, without replaying the instruction.
+                if matches!(class, Class::Smem | Class::Vmem) {
+                    usage.replayed |= effect.reads;
+                }
+                // Besides loads, messages and barrier queries deliver their result late.
+                if class == Class::Smem
+                    || matches!(
+                        inst.op(),
+                        Op::S_SENDMSG_RTN_B32 | Op::S_SENDMSG_RTN_B64 | Op::S_GET_BARRIER_STATE
+                    )
+                {
+                    usage.loaded |= effect.writes;
+                }
+            }
+            usage.named |= block.named;
+            usage.blocks.push(block);
+        }
+        usage
+    }
+}
+
+#[derive(Default)]
+pub struct VgprUsage {
+    pub of_memory: VgprSet,
+    /// One past the highest VGPR that is certainly named, and so must be allocated.
+    pub end: u16,
+    pub allocates: bool,
+}
+
+impl VgprUsage {
+    pub fn new(analysis: &Analysis) -> VgprUsage {
+        let mut usage = VgprUsage::default();
+        for id in analysis.stream.ids() {
+            let op = analysis.stream.op(id);
+            usage.allocates |= op == Op::S_ALLOC_VGPR;
+            for vgprs in analysis.vgpr_operands(id).iter().map(|operand| operand.vgprs) {
+                if op.info().class.is_memory() {
+                    usage.of_memory.add(vgprs);
+                }
+                if vgprs.end() > usage.end && analysis.can_run(id) {
+                    usage.end = vgprs.end().min(Vgprs::LIMIT);
                 }
             }
         }

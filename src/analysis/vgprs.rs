@@ -23,6 +23,7 @@ impl Vgprs {
         Vgprs { first, count, unknown_bank: None }
     }
 
+    #[inline(always)]
     pub fn of(info: &OperandInfo, value: Operand, banks: Banks) -> Option<Vgprs> {
         let Operand::Vector { number, count } = value else { return None };
         Some(match info.slot.map_or(Some(0), |slot| banks.get(slot)) {
@@ -69,11 +70,17 @@ impl Vgprs {
         (0..banks).map(move |bank| bank * BANK_SIZE + self.first..bank * BANK_SIZE + self.end())
     }
 
+    #[inline]
     pub fn may_overlap(self, other: Vgprs) -> bool {
-        let meet = |a: &Range<u16>, b: Range<u16>| a.start < b.end && b.start < a.end;
         if self.unknown_bank == other.unknown_bank {
-            return meet(&(self.first..self.end()), other.first..other.end());
+            return (self.first < other.end()) & (other.first < self.end());
         }
+        self.may_overlap_in_some_bank(other)
+    }
+
+    #[cold]
+    fn may_overlap_in_some_bank(self, other: Vgprs) -> bool {
+        let meet = |a: &Range<u16>, b: Range<u16>| a.start < b.end && b.start < a.end;
         self.candidates().any(|mine| other.candidates().any(|theirs| meet(&mine, theirs)))
     }
 }

@@ -22,33 +22,29 @@ impl Shape {
         Shape { op, dwords, reads_scratch_base: false }
     }
 
-    /// `UNKNOWN` also if the instruction is longer than `available` bytes.
-    ///
-    /// The next instruction's address waits for this length, so the usual case takes one table
-    /// look-up and no branch that depends on the instruction, not even for a literal.
+    /// The next instruction's address waits for this length, so the usual case takes it from one
+    /// table, and leaves the rest to a branch that is seldom taken.
     #[inline(always)]
-    pub fn of(bytes: &[u8; 16], available: usize) -> Shape {
+    pub fn of(bytes: &[u8; 16]) -> Shape {
         const FIRST_ODD_CODE: u32 = 209;
         let low = u128::from_le_bytes(*bytes) as u64;
         let lookup = &BY_PREFIX[(low as u32 >> 23) as usize];
-        let literals = scalar_codes_from(code::LITERAL, low) & lookup.sources;
         let slot = lookup.slot((low as u32).wrapping_shr(lookup.opcode_shift.into()));
-        let shape = Shape::plain(Op(slot), lookup.dwords + u8::from(literals != 0));
-
-        let allowed = literals & LITERAL_SOURCES[usize::from(slot) % LITERAL_SOURCES.len()];
-        let odd = scalar_codes_from(FIRST_ODD_CODE, low) & lookup.sources & !allowed;
-        if odd | u64::from(slot & IRREGULAR) == 0 && shape.size() <= available {
-            shape
-        } else {
-            Shape::of_unusual(bytes, Op(slot & !IRREGULAR), available)
+        let odd = scalar_codes_from(FIRST_ODD_CODE, low) & lookup.sources;
+        if odd | u64::from(slot & IRREGULAR) == 0 {
+            return Shape::plain(Op(slot), lookup.dwords);
         }
+        std::hint::cold_path();
+        let allowed = LITERAL_SOURCES.get(usize::from(slot)).unwrap_or(&0);
+        if odd != 0 && odd & !(scalar_codes_from(code::LITERAL, low) & allowed) == 0 {
+            return Shape::plain(Op(slot), lookup.dwords + 1);
+        }
+        Shape::of_unusual(bytes, Op(slot & !IRREGULAR))
     }
 
-    #[cold]
     #[inline(never)]
-    fn of_unusual(bytes: &[u8; 16], op: Op, available: usize) -> Shape {
-        let shape = Inst::shape_by_operands(u128::from_le_bytes(*bytes), op);
-        shape.filter(|shape| shape.size() <= available).unwrap_or(Shape::UNKNOWN)
+    fn of_unusual(bytes: &[u8; 16], op: Op) -> Shape {
+        Inst::shape_by_operands(u128::from_le_bytes(*bytes), op).unwrap_or(Shape::UNKNOWN)
     }
 
     pub fn op(self) -> Op {
@@ -69,8 +65,9 @@ impl Inst {
     #[inline]
     pub fn decode(bytes: &[u8]) -> Option<Inst> {
         let window = window(bytes);
-        let shape = Shape::of(&window, bytes.len());
-        (shape.op != Op::UNKNOWN).then(|| Inst::with_shape(&window, shape))
+        let shape = Shape::of(&window);
+        let is_whole = shape.op != Op::UNKNOWN && shape.size() <= bytes.len();
+        is_whole.then(|| Inst::with_shape(&window, shape))
     }
 
     /// `shape` must be that of `bytes`, or `Shape::UNKNOWN`.
@@ -160,6 +157,9 @@ fn scaled(encoding: u128) -> Option<Op> {
 /// Whether one of `sources` asks for a trailer. In a field that the opcode does not use, nobody
 /// knows if the hardware would fetch one, so the instruction's length is unknown.
 fn marks_trailer(low: u64, sources: u64) -> bool {
+    if scalar_codes_from(code::DPP8, low) & sources == 0 {
+        return false;
+    }
     let holds =
         |code: u32| scalar_codes_from(code, low) & !scalar_codes_from(code + 1, low) & sources != 0;
     [code::DPP8, code::DPP8_FETCH_INACTIVE, code::DPP16, code::LITERAL64, code::LITERAL]

@@ -1,7 +1,7 @@
 //! Building instructions and changing them. Every result has been decoded back.
 
 use super::operand::code;
-use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Sgpr, scatter};
+use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, bits_of, words_of};
 
 /// An operand or modifier that the opcode cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,22 +10,32 @@ pub struct Unencodable(pub Op);
 impl Inst {
     /// Takes the operands in printed order. Their widths follow from the opcode.
     pub fn new(op: Op, operands: &[Operand]) -> Result<Inst, Unencodable> {
+        Inst::new_modified(op, operands, &[])
+    }
+
+    /// Like `new`, and then `with_modifier` for each of `modifiers`.
+    pub fn new_modified(
+        op: Op,
+        operands: &[Operand],
+        modifiers: &[(Modifier, u32)],
+    ) -> Result<Inst, Unencodable> {
         let info = op.info();
         if operands.len() != info.operands.len() {
             return Err(Unencodable(op));
         }
-        let mut builder = Builder { op, bits: info.template, has_trailer: false };
+        let mut builder = Builder::new(op, info.template, false);
         info.operands
             .iter()
             .zip(operands)
             .try_for_each(|(info, &value)| builder.put(info, value))?;
+        modifiers.iter().try_for_each(|&(id, value)| builder.modify(id, value))?;
         builder.finish()
     }
 
     /// A SOPP instruction, whose only field is its immediate.
     pub fn sopp(op: Op, immediate: u16) -> Inst {
         debug_assert!(op.info().family == super::Family::Sopp);
-        let words = [op.info().template as u32 | u32::from(immediate), 0, 0, 0];
+        let words = [op.word() | u32::from(immediate), 0, 0, 0];
         Inst { words, op, dwords: 1, reads_scratch_base: false }
     }
 
@@ -35,15 +45,14 @@ impl Inst {
     }
 
     pub fn v_nop() -> Inst {
-        let words = [Op::V_NOP.info().template as u32, 0, 0, 0];
+        let words = [Op::V_NOP.word(), 0, 0, 0];
         Inst { words, op: Op::V_NOP, dwords: 1, reads_scratch_base: false }
     }
 
     /// The same bits under another opcode of the family.
     pub fn with_op(self, op: Op) -> Result<Inst, Unencodable> {
         let field = op.info().family.format().opcode.mask();
-        Builder { op, bits: self.bits() & !field | op.info().template & field, has_trailer: true }
-            .finish()
+        Builder::new(op, self.bits() & !field | op.info().template & field, true).finish()
     }
 
     pub fn with_operand(self, field: Field, value: Operand) -> Result<Inst, Unencodable> {
@@ -51,25 +60,22 @@ impl Inst {
         let is_literal = |value| matches!(value, Operand::Literal(_) | Operand::Literal64(_));
         let has_trailer = self.has_dpp()
             || self.operands().any(|(other, value)| other.field != field && is_literal(value));
-        let mut builder = Builder { op: self.op, bits: self.bits(), has_trailer };
+        let mut builder = Builder::new(self.op, self.bits(), has_trailer);
         builder.put(info, value)?;
         builder.finish()
     }
 
     /// Setting a modifier that the opcode lacks to 0 changes nothing.
     pub fn with_modifier(self, id: Modifier, value: u32) -> Result<Inst, Unencodable> {
-        let positions = self.info().modifier(id).map_or(&[][..], |modifier| modifier.bits);
-        if value >> positions.len() != 0 {
-            return Err(Unencodable(self.op));
-        }
-        let bits = scatter(self.bits(), positions, value);
-        Builder { op: self.op, bits, has_trailer: true }.finish()
+        let mut builder = Builder::new(self.op, self.bits(), true);
+        builder.modify(id, value)?;
+        builder.finish()
     }
 
     /// Sets the bits of `mask`, which no operand or modifier owns, as LLVM's assembler does.
     pub fn with_usual_filler(self, mask: u128) -> Result<Inst, Unencodable> {
         let bits = self.bits() & !mask | self.info().template & mask;
-        Builder { op: self.op, bits, has_trailer: true }.finish()
+        if bits == self.bits() { Ok(self) } else { Builder::new(self.op, bits, true).finish() }
     }
 
     /// Makes the first source, a VGPR, come from the lanes that `model` reads. Only VOP3 models
@@ -79,7 +85,7 @@ impl Inst {
         let (info, source) = self.info().operand(Field::Src0).zip(model.dpp_code()).ok_or(error)?;
         let Operand::Vector { number, .. } = self.read(info) else { return Err(error) };
         let bits = self.bits() & !info.bits.mask() | u128::from(source) << info.bits.low;
-        let mut builder = Builder { op: self.op, bits, has_trailer: false };
+        let mut builder = Builder::new(self.op, bits, false);
         builder.trail((model.trailer(0) & !0xff | u32::from(number)).into(), 0).ok_or(error)?;
         builder.finish()
     }
@@ -87,17 +93,26 @@ impl Inst {
     /// This instruction's bytes behind the scale prefix of `scaled`, whose operands are left to set.
     pub fn with_prefix_of(self, scaled: Op) -> Result<Inst, Unencodable> {
         let bits = u128::from(scaled.info().template as u64) | self.bits() << 64;
-        Builder { op: scaled, bits, has_trailer: false }.finish()
+        Builder::new(scaled, bits, false).finish()
     }
 }
 
 struct Builder {
     op: Op,
-    bits: u128,
+    words: [u32; 4],
     has_trailer: bool,
 }
 
 impl Builder {
+    fn new(op: Op, bits: u128, has_trailer: bool) -> Builder {
+        Builder { op, words: words_of(bits), has_trailer }
+    }
+
+    fn modify(&mut self, id: Modifier, value: u32) -> Result<(), Unencodable> {
+        let runs = self.op.info().modifier(id).map_or(Runs::default(), |modifier| modifier.bits);
+        runs.scatter(&mut self.words, value).ok_or(Unencodable(self.op))
+    }
+
     fn put(&mut self, info: &OperandInfo, operand: Operand) -> Result<(), Unencodable> {
         let takes_vgpr = matches!(info.kind, Kind::Any | Kind::Vector | Kind::VectorOrConstant);
         let takes_scalar = matches!(info.kind, Kind::Any | Kind::Scalar);
@@ -131,22 +146,25 @@ impl Builder {
             _ => None,
         };
         let value = value.filter(|&value| value <= info.bits.max()).ok_or(Unencodable(self.op))?;
-        self.bits = self.bits & !info.bits.mask() | u128::from(value) << info.bits.low;
+        info.bits.set(&mut self.words, value);
         Ok(())
     }
 
     /// Appends a literal and returns `mark`, unless another trailer is already there.
     fn trail(&mut self, literal: u64, mark: u32) -> Option<u32> {
         let start = 32 * u32::from(self.op.info().family.format().lookup.dwords);
-        let bits = self.bits & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
-        if self.has_trailer && bits != self.bits {
+        let old = bits_of(&self.words);
+        let bits = old & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
+        if self.has_trailer && bits != old {
             return None;
         }
-        (self.bits, self.has_trailer) = (bits, true);
+        (self.words, self.has_trailer) = (words_of(bits), true);
         Some(mark)
     }
 
     fn finish(self) -> Result<Inst, Unencodable> {
-        Inst::from_bits(self.bits).filter(|inst| inst.op == self.op).ok_or(Unencodable(self.op))
+        Inst::from_bits(bits_of(&self.words))
+            .filter(|inst| inst.op == self.op)
+            .ok_or(Unencodable(self.op))
     }
 }

@@ -22,6 +22,11 @@ impl Op {
     pub fn info(self) -> &'static OpInfo {
         &OPS[self.index()]
     }
+
+    /// The first dword, with every operand zero.
+    pub fn word(self) -> u32 {
+        self.info().template as u32
+    }
 }
 
 pub struct OpInfo {
@@ -200,7 +205,7 @@ pub enum Width {
 }
 
 pub struct Selector {
-    pub bits: &'static [u8],
+    pub bits: Runs,
     /// If set, the index is 0 when the bits hold this value and 1 otherwise.
     pub not: Option<u32>,
     pub widths: &'static [u8],
@@ -218,8 +223,7 @@ pub enum Slot {
 pub struct ModifierInfo {
     pub id: Modifier,
     pub name: &'static str,
-    /// Least significant first.
-    pub bits: &'static [u8],
+    pub bits: Runs,
     pub style: Style,
 }
 
@@ -236,7 +240,7 @@ pub enum Style {
     Words(&'static [&'static str]),
 }
 
-/// Adjacent bits of an encoding.
+/// Adjacent bits of an encoding, within one dword.
 #[derive(Clone, Copy)]
 pub struct Bits {
     pub low: u8,
@@ -250,6 +254,39 @@ impl Bits {
 
     pub fn mask(self) -> u128 {
         u128::from(self.max()) << self.low
+    }
+
+    pub(super) fn get(self, words: &[u32; 4]) -> u32 {
+        words[usize::from(self.low / 32 % 4)] >> (self.low % 32) & self.max()
+    }
+
+    /// `value` must fit.
+    pub(super) fn set(self, words: &mut [u32; 4], value: u32) {
+        let (word, shift) = (&mut words[usize::from(self.low / 32 % 4)], self.low % 32);
+        *word = *word & !(self.max() << shift) | value << shift;
+    }
+}
+
+/// The bits of a value that lies in several places of an encoding, least significant first.
+#[derive(Clone, Copy, Default)]
+pub struct Runs(pub &'static [Bits]);
+
+impl Runs {
+    pub fn count(self) -> usize {
+        self.0.iter().map(|run| usize::from(run.count)).sum()
+    }
+
+    pub(super) fn gather(self, words: &[u32; 4]) -> u32 {
+        self.0.iter().rev().fold(0, |value, run| value << run.count | run.get(words))
+    }
+
+    /// `None` if the value does not fit.
+    pub(super) fn scatter(self, words: &mut [u32; 4], mut value: u32) -> Option<()> {
+        for run in self.0 {
+            run.set(words, value & run.max());
+            value >>= run.count;
+        }
+        (value == 0).then_some(())
     }
 }
 

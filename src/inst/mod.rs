@@ -28,6 +28,8 @@ pub struct Inst {
 }
 
 impl Inst {
+    pub const MAX_SIZE: u32 = 16;
+
     /// The opcode; in a dual instruction, that of the X half.
     pub fn op(&self) -> Op {
         self.op
@@ -48,6 +50,14 @@ impl Inst {
         &self.words[..usize::from(self.dwords)]
     }
 
+    /// Appends the encoding.
+    pub fn write_to(&self, code: &mut Vec<u8>) {
+        // A copy of fixed length is much the faster.
+        let end = code.len() + self.size() as usize;
+        code.extend_from_slice(&self.bits().to_le_bytes());
+        code.truncate(end);
+    }
+
     /// The length in bytes.
     pub fn size(&self) -> u32 {
         4 * u32::from(self.dwords)
@@ -60,20 +70,19 @@ impl Inst {
 
     /// A modifier's value, or 0 if the opcode has no such modifier. A list's first element is bit 0.
     pub fn modifier(&self, id: Modifier) -> u32 {
-        self.info().modifier(id).map_or(0, |modifier| gather(self.bits(), modifier.bits))
+        self.info().modifier(id).map_or(0, |modifier| modifier.bits.gather(&self.words))
     }
 
     fn bits(&self) -> u128 {
-        self.words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
+        bits_of(&self.words)
     }
 
     fn bit(&self, position: Option<u8>) -> bool {
         position.is_some_and(|low| self.get(Bits { low, count: 1 }) == 1)
     }
 
-    /// No field crosses from one dword into the next.
     fn get(&self, bits: Bits) -> u32 {
-        self.words[usize::from(bits.low / 32 % 4)] >> (bits.low % 32) & bits.max()
+        bits.get(&self.words)
     }
 
     /// The dword after the fixed part: a literal, or DPP controls.
@@ -83,30 +92,10 @@ impl Inst {
     }
 }
 
-/// The first position, if the others follow it in order, as those of most modifiers do.
-fn as_run(positions: &[u8]) -> Option<u8> {
-    let first = *positions.first()?;
-    positions.iter().zip(first..).all(|(&position, expected)| position == expected).then_some(first)
+fn words_of(encoding: u128) -> [u32; 4] {
+    [0, 32, 64, 96].map(|shift| (encoding >> shift) as u32)
 }
 
-fn gather(encoding: u128, positions: &[u8]) -> u32 {
-    match as_run(positions) {
-        Some(low) => (encoding >> low) as u32 & ((1 << positions.len()) - 1),
-        None => {
-            positions.iter().rev().fold(0, |value, bit| value << 1 | (encoding >> bit & 1) as u32)
-        }
-    }
-}
-
-fn scatter(encoding: u128, positions: &[u8], value: u32) -> u128 {
-    let put = |bits: u128, low: u8, count: usize, value: u32| {
-        bits & !(((1 << count) - 1) << low) | u128::from(value) << low
-    };
-    match as_run(positions) {
-        Some(low) => put(encoding, low, positions.len(), value),
-        None => positions
-            .iter()
-            .zip(0..)
-            .fold(encoding, |bits, (&bit, i)| put(bits, bit, 1, value >> i & 1)),
-    }
+fn bits_of(words: &[u32; 4]) -> u128 {
+    words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
 }

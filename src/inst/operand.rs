@@ -1,6 +1,6 @@
 //! Operand values, and reading them out of an instruction.
 
-use super::{Field, Inst, Kind, Op, OperandInfo, Width, gather};
+use super::{Field, Inst, Kind, Op, OperandInfo, Width};
 
 /// Source codes that are neither registers nor constants.
 pub(super) mod code {
@@ -132,9 +132,24 @@ impl From<HwReg> for Operand {
 
 impl Inst {
     /// Every operand in printed order, both halves of a dual instruction included.
+    #[inline]
     pub fn operands(&self) -> impl Iterator<Item = (&'static OperandInfo, Operand)> {
         let second = self.partner().map_or(&[][..], |op| op.info().operands);
         self.info().operands.iter().chain(second).map(|info| (info, self.read(info)))
+    }
+
+    /// Calls `visit` with each of [`operands`](Self::operands). The analyses go through every
+    /// operand of a unit, and this way only what `visit` looks at is worked out.
+    #[inline(always)]
+    pub fn visit_operands(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
+        let (mut half, mut partner) = (self.info().operands, self.partner());
+        loop {
+            for info in half {
+                visit(info, self.read_inline(info));
+            }
+            let Some(op) = partner.take() else { return };
+            half = op.info().operands;
+        }
     }
 
     pub fn operand(&self, field: Field) -> Operand {
@@ -167,17 +182,23 @@ impl Inst {
     }
 
     /// An operand's size in dwords, whatever it holds.
+    #[inline]
     pub fn width(&self, info: &OperandInfo) -> u8 {
         match info.width {
             Width::Fixed(count) => count,
             Width::Selected(selector) => {
-                let value = gather(self.bits(), selector.bits);
+                let value = selector.bits.gather(&self.words);
                 selector.widths[selector.not.map_or(value, |not| u32::from(value != not)) as usize]
             }
         }
     }
 
     pub(super) fn read(&self, info: &OperandInfo) -> Operand {
+        self.read_inline(info)
+    }
+
+    #[inline(always)]
+    fn read_inline(&self, info: &OperandInfo) -> Operand {
         let (value, count) = (self.get(info.bits), self.width(info));
         let scalar = |code: u32| Operand::Scalar { first: Sgpr(code as u8 & 127), count };
         // The short encodings spend the top bit of a 16-bit VGPR's number on the half.

@@ -3,7 +3,7 @@
 use super::operand::code;
 use super::sign_extend_24;
 use super::{Family, Field, HwReg, Inst, Kind, Modifier, ModifierInfo, Op, OpInfo};
-use super::{Operand, OperandInfo, Sgpr, Style, gather};
+use super::{Operand, OperandInfo, Sgpr, Style, words_of};
 use std::fmt::{self, Debug, Display, Formatter};
 
 impl Debug for Inst {
@@ -59,9 +59,9 @@ impl Inst {
             }
         }
         for modifier in info.modifiers {
-            let value = gather(self.bits(), modifier.bits);
+            let value = modifier.bits.gather(&self.words);
             let shown = match modifier.style {
-                Style::List => value != gather(info.template, modifier.bits),
+                Style::List => value != modifier.bits.gather(&words_of(info.template)),
                 Style::SignedHex => !offset_only,
                 _ => value != 0,
             };
@@ -125,7 +125,7 @@ impl Inst {
             Style::Hex => format!("{name}:{value:#x}"),
             Style::Signed => format!("{name}:{}", sign_extend_24(value)),
             Style::SignedHex => format!("{name}:{}", signed_hex(value)),
-            Style::List => format!("{name}:{}", list(value, 1, modifier.bits.len())),
+            Style::List => format!("{name}:{}", list(value, 1, modifier.bits.count())),
             Style::Words(texts) => text_in(texts).unwrap_or_default().into(),
             Style::Names(texts) => match text_in(texts) {
                 Some("TH_LOAD_LU") if self.modifier(Modifier::Scope) == SCOPE_SYS => {

@@ -4366,8 +4366,8 @@ const OPERANDS_186: &[OperandInfo] = &[
 ];
 const OPERANDS_187: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 0, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(8), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Src0, bits: Bits { low: 32, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: &[11, 12, 13], not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Src1, bits: Bits { low: 41, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: &[59, 60, 14], not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Src0, bits: Bits { low: 32, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 11, count: 3 }]), not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Src1, bits: Bits { low: 41, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 59, count: 2 }, Bits { low: 14, count: 1 }]), not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Src2, bits: Bits { low: 50, count: 9 }, access: Access::R, kind: Kind::VectorOrConstant, width: Width::Fixed(8), slot: Some(Slot::Src2), neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_188: &[OperandInfo] = &[
@@ -4480,8 +4480,8 @@ const OPERANDS_205: &[OperandInfo] = &[
 ];
 const OPERANDS_206: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 64, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(8), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Src0, bits: Bits { low: 96, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: &[75, 76, 77], not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Src1, bits: Bits { low: 105, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: &[123, 124, 78], not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Src0, bits: Bits { low: 96, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 75, count: 3 }]), not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Src1, bits: Bits { low: 105, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 123, count: 2 }, Bits { low: 78, count: 1 }]), not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Src2, bits: Bits { low: 114, count: 9 }, access: Access::R, kind: Kind::VectorOrConstant, width: Width::Fixed(8), slot: Some(Slot::Src2), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::ScaleA, bits: Bits { low: 32, count: 9 }, access: Access::R, kind: Kind::Any, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::ScaleB, bits: Bits { low: 41, count: 9 }, access: Access::R, kind: Kind::Any, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
@@ -4496,8 +4496,8 @@ const OPERANDS_207: &[OperandInfo] = &[
 ];
 const OPERANDS_208: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 64, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(8), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Src0, bits: Bits { low: 96, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: &[75, 76, 77], not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Src1, bits: Bits { low: 105, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: &[123, 124, 78], not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Src0, bits: Bits { low: 96, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 75, count: 3 }]), not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Src1, bits: Bits { low: 105, count: 9 }, access: Access::R, kind: Kind::Vector, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 123, count: 2 }, Bits { low: 78, count: 1 }]), not: None, widths: &[16, 16, 12, 12, 8, 16, 16, 16] }), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Src2, bits: Bits { low: 114, count: 9 }, access: Access::R, kind: Kind::VectorOrConstant, width: Width::Fixed(8), slot: Some(Slot::Src2), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::ScaleA, bits: Bits { low: 32, count: 9 }, access: Access::R, kind: Kind::Any, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::ScaleB, bits: Bits { low: 41, count: 9 }, access: Access::R, kind: Kind::Any, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: None },
@@ -4725,248 +4725,248 @@ const OPERANDS_253: &[OperandInfo] = &[
     OperandInfo { field: Field::Vaddr, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_254: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[1, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[1, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_255: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[2, 3] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[2, 3] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_256: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[3, 4] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[3, 4] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_257: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[4, 5] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[4, 5] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_258: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[1, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[1, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_259: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[2, 3] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[2, 3] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_260: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[3, 4] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[3, 4] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_261: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[4, 5] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[4, 5] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_262: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::Rw, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[22], not: None, widths: &[1, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::Rw, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 22, count: 1 }]), not: None, widths: &[1, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_263: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::Rw, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_264: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::Rw, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_265: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdata, bits: Bits { low: 32, count: 8 }, access: Access::Rw, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[62, 63], not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 62, count: 2 }]), not: None, widths: &[0, 1, 1, 2] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Rsrc, bits: Bits { low: 41, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(4), slot: None, neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Soffset, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: None },
 ];
 const OPERANDS_266: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_267: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_268: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(3), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_269: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_270: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_271: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_272: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(3), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_273: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_274: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::Part, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_275: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_276: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_277: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_278: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_279: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("") },
 ];
 const OPERANDS_280: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_281: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_282: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(3), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_283: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_284: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_285: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_286: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(3), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_287: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_288: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::Part, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_289: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::Part, kind: Kind::Vgpr, width: Width::Fixed(32), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_290: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[49], not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 49, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(32), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(1), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_291: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_292: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_293: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(3), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_294: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_295: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_296: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_297: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(3), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_298: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_299: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::Part, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_300: &[OperandInfo] = &[
@@ -4978,46 +4978,46 @@ const OPERANDS_301: &[OperandInfo] = &[
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_302: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_303: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 1] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_304: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(2), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_305: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[52], not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::W, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 52, count: 1 }]), not: None, widths: &[0, 2] }), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(4), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_306: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::Part, kind: Kind::Vgpr, width: Width::Fixed(32), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_307: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Vsrc, bits: Bits { low: 55, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(32), slot: Some(Slot::Src1), neg: None, abs: None, half: None, absent: None },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_308: &[OperandInfo] = &[
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_309: &[OperandInfo] = &[
     OperandInfo { field: Field::Vdst, bits: Bits { low: 32, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Fixed(1), slot: Some(Slot::Dst), neg: None, abs: None, half: None, absent: None },
-    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: &[0, 1, 2, 3, 4, 5, 6], not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
+    OperandInfo { field: Field::Vaddr, bits: Bits { low: 64, count: 8 }, access: Access::R, kind: Kind::Vgpr, width: Width::Selected(&Selector { bits: Runs(&[Bits { low: 0, count: 7 }]), not: Some(124), widths: &[2, 1] }), slot: Some(Slot::Src0), neg: None, abs: None, half: None, absent: Some("off") },
     OperandInfo { field: Field::Saddr, bits: Bits { low: 0, count: 7 }, access: Access::R, kind: Kind::Sgpr, width: Width::Fixed(2), slot: None, neg: None, abs: None, half: None, absent: Some("off") },
 ];
 const OPERANDS_310: &[OperandInfo] = &[
@@ -5032,285 +5032,285 @@ const OPERANDS_311: &[OperandInfo] = &[
 const MODIFIERS_0: &[ModifierInfo] = &[
 ];
 const MODIFIERS_1: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48, 49, 50, 51, 52, 53, 54, 55], style: Style::SignedHex },
-    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: &[56], style: Style::Flag },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[23, 24], style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[21, 22], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[20], style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 32, count: 24 }]), style: Style::SignedHex },
+    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: Runs(&[Bits { low: 56, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 23, count: 2 }]), style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 21, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 20, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_2: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48, 49, 50, 51, 52, 53, 54, 55], style: Style::SignedHex },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 32, count: 24 }]), style: Style::SignedHex },
 ];
 const MODIFIERS_3: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_4: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_5: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 14], style: Style::List },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::List },
 ];
 const MODIFIERS_6: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_7: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12], style: Style::List },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }]), style: Style::List },
 ];
 const MODIFIERS_8: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
-    ModifierInfo { id: Modifier::Omod, name: "omod", bits: &[59, 60], style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Omod, name: "omod", bits: Runs(&[Bits { low: 59, count: 2 }]), style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
 ];
 const MODIFIERS_9: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
-    ModifierInfo { id: Modifier::Omod, name: "omod", bits: &[59, 60], style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Omod, name: "omod", bits: Runs(&[Bits { low: 59, count: 2 }]), style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
 ];
 const MODIFIERS_10: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 13, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
-    ModifierInfo { id: Modifier::Omod, name: "omod", bits: &[59, 60], style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 4 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Omod, name: "omod", bits: Runs(&[Bits { low: 59, count: 2 }]), style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
 ];
 const MODIFIERS_11: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
-    ModifierInfo { id: Modifier::Omod, name: "omod", bits: &[59, 60], style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 1 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Omod, name: "omod", bits: Runs(&[Bits { low: 59, count: 2 }]), style: Style::Words(&["", "mul:2", "mul:4", "div:2"]) },
 ];
 const MODIFIERS_12: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 14], style: Style::List },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 1 }, Bits { low: 14, count: 1 }]), style: Style::List },
 ];
 const MODIFIERS_13: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::BoundCtrl, name: "bound_ctrl", bits: &[12], style: Style::Number },
-    ModifierInfo { id: Modifier::Fi, name: "fi", bits: &[11], style: Style::Number },
+    ModifierInfo { id: Modifier::BoundCtrl, name: "bound_ctrl", bits: Runs(&[Bits { low: 12, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::Fi, name: "fi", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
 ];
 const MODIFIERS_14: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: &[12, 11], style: Style::Number },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: Runs(&[Bits { low: 12, count: 1 }, Bits { low: 11, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_15: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: &[12, 11], style: Style::Number },
+    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: Runs(&[Bits { low: 12, count: 1 }, Bits { low: 11, count: 1 }]), style: Style::Number },
 ];
 const MODIFIERS_16: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 14], style: Style::List },
-    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: &[12, 11], style: Style::Number },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 1 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: Runs(&[Bits { low: 12, count: 1 }, Bits { low: 11, count: 1 }]), style: Style::Number },
 ];
 const MODIFIERS_17: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 13, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 4 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_18: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Bitop3, name: "bitop3", bits: &[61, 62, 63, 8, 9, 10, 59, 60], style: Style::Hex },
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 13, 14], style: Style::List },
+    ModifierInfo { id: Modifier::Bitop3, name: "bitop3", bits: Runs(&[Bits { low: 61, count: 3 }, Bits { low: 8, count: 3 }, Bits { low: 59, count: 2 }]), style: Style::Hex },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 4 }]), style: Style::List },
 ];
 const MODIFIERS_19: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Bitop3, name: "bitop3", bits: &[61, 62, 63, 8, 9, 10, 59, 60], style: Style::Hex },
+    ModifierInfo { id: Modifier::Bitop3, name: "bitop3", bits: Runs(&[Bits { low: 61, count: 3 }, Bits { low: 8, count: 3 }, Bits { low: 59, count: 2 }]), style: Style::Hex },
 ];
 const MODIFIERS_20: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 13, 14], style: Style::List },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 4 }]), style: Style::List },
 ];
 const MODIFIERS_21: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ScaleSel, name: "scale_sel", bits: &[11, 12, 13, 14], style: Style::Number },
+    ModifierInfo { id: Modifier::ScaleSel, name: "scale_sel", bits: Runs(&[Bits { low: 11, count: 4 }]), style: Style::Number },
 ];
 const MODIFIERS_22: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: &[13, 14], style: Style::Number },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: Runs(&[Bits { low: 13, count: 2 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_23: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: &[13, 14], style: Style::Number },
+    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: Runs(&[Bits { low: 13, count: 2 }]), style: Style::Number },
 ];
 const MODIFIERS_24: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 1 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_25: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 14], style: Style::List },
-    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: &[13, 14], style: Style::Number },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::ByteSel, name: "byte_sel", bits: Runs(&[Bits { low: 13, count: 2 }]), style: Style::Number },
 ];
 const MODIFIERS_26: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 13], style: Style::List },
-    ModifierInfo { id: Modifier::OpSelHi, name: "op_sel_hi", bits: &[59, 60, 14], style: Style::List },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::OpSelHi, name: "op_sel_hi", bits: Runs(&[Bits { low: 59, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_27: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12], style: Style::List },
-    ModifierInfo { id: Modifier::OpSelHi, name: "op_sel_hi", bits: &[59, 60], style: Style::List },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 2 }]), style: Style::List },
+    ModifierInfo { id: Modifier::OpSelHi, name: "op_sel_hi", bits: Runs(&[Bits { low: 59, count: 2 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 2 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 2 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_28: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: &[11, 12, 13], style: Style::List },
-    ModifierInfo { id: Modifier::OpSelHi, name: "op_sel_hi", bits: &[59, 60, 14], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::OpSel, name: "op_sel", bits: Runs(&[Bits { low: 11, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::OpSelHi, name: "op_sel_hi", bits: Runs(&[Bits { low: 59, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_29: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_30: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::MatrixAFmt, name: "matrix_a_fmt", bits: &[11, 12, 13], style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
-    ModifierInfo { id: Modifier::MatrixBFmt, name: "matrix_b_fmt", bits: &[59, 60, 14], style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
+    ModifierInfo { id: Modifier::MatrixAFmt, name: "matrix_a_fmt", bits: Runs(&[Bits { low: 11, count: 3 }]), style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
+    ModifierInfo { id: Modifier::MatrixBFmt, name: "matrix_b_fmt", bits: Runs(&[Bits { low: 59, count: 2 }, Bits { low: 14, count: 1 }]), style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_31: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_32: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_33: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: &[11], style: Style::Number },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
+    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_34: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: &[11], style: Style::Number },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_35: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: &[11], style: Style::Number },
+    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
 ];
 const MODIFIERS_36: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_37: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: &[11], style: Style::Number },
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[8, 9, 10], style: Style::List },
+    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 8, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_38: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_39: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: &[11], style: Style::Number },
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
+    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_40: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: &[11], style: Style::Number },
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[61, 62, 63], style: Style::List },
-    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: &[15], style: Style::Flag },
+    ModifierInfo { id: Modifier::IndexKey, name: "index_key", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 61, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::Clamp, name: "clamp", bits: Runs(&[Bits { low: 15, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_41: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::MatrixAFmt, name: "matrix_a_fmt", bits: &[75, 76, 77], style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
-    ModifierInfo { id: Modifier::MatrixBFmt, name: "matrix_b_fmt", bits: &[123, 124, 78], style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
-    ModifierInfo { id: Modifier::MatrixAScale, name: "matrix_a_scale", bits: &[11], style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
-    ModifierInfo { id: Modifier::MatrixBScale, name: "matrix_b_scale", bits: &[59], style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
-    ModifierInfo { id: Modifier::MatrixAScaleFmt, name: "matrix_a_scale_fmt", bits: &[61, 62], style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
-    ModifierInfo { id: Modifier::MatrixBScaleFmt, name: "matrix_b_scale_fmt", bits: &[8, 9], style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[125, 126, 127], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[72, 73, 74], style: Style::List },
+    ModifierInfo { id: Modifier::MatrixAFmt, name: "matrix_a_fmt", bits: Runs(&[Bits { low: 75, count: 3 }]), style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
+    ModifierInfo { id: Modifier::MatrixBFmt, name: "matrix_b_fmt", bits: Runs(&[Bits { low: 123, count: 2 }, Bits { low: 78, count: 1 }]), style: Style::Names(&["", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4"]) },
+    ModifierInfo { id: Modifier::MatrixAScale, name: "matrix_a_scale", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
+    ModifierInfo { id: Modifier::MatrixBScale, name: "matrix_b_scale", bits: Runs(&[Bits { low: 59, count: 1 }]), style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
+    ModifierInfo { id: Modifier::MatrixAScaleFmt, name: "matrix_a_scale_fmt", bits: Runs(&[Bits { low: 61, count: 2 }]), style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
+    ModifierInfo { id: Modifier::MatrixBScaleFmt, name: "matrix_b_scale_fmt", bits: Runs(&[Bits { low: 8, count: 2 }]), style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 125, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 72, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_42: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::MatrixAScale, name: "matrix_a_scale", bits: &[11], style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
-    ModifierInfo { id: Modifier::MatrixBScale, name: "matrix_b_scale", bits: &[59], style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
-    ModifierInfo { id: Modifier::MatrixAScaleFmt, name: "matrix_a_scale_fmt", bits: &[61, 62], style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
-    ModifierInfo { id: Modifier::MatrixBScaleFmt, name: "matrix_b_scale_fmt", bits: &[8, 9], style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
-    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: &[13], style: Style::Flag },
-    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: &[14], style: Style::Flag },
-    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: &[125, 126, 127], style: Style::List },
-    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: &[72, 73, 74], style: Style::List },
+    ModifierInfo { id: Modifier::MatrixAScale, name: "matrix_a_scale", bits: Runs(&[Bits { low: 11, count: 1 }]), style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
+    ModifierInfo { id: Modifier::MatrixBScale, name: "matrix_b_scale", bits: Runs(&[Bits { low: 59, count: 1 }]), style: Style::Names(&["", "MATRIX_SCALE_ROW1"]) },
+    ModifierInfo { id: Modifier::MatrixAScaleFmt, name: "matrix_a_scale_fmt", bits: Runs(&[Bits { low: 61, count: 2 }]), style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
+    ModifierInfo { id: Modifier::MatrixBScaleFmt, name: "matrix_b_scale_fmt", bits: Runs(&[Bits { low: 8, count: 2 }]), style: Style::Names(&["", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"]) },
+    ModifierInfo { id: Modifier::MatrixAReuse, name: "matrix_a_reuse", bits: Runs(&[Bits { low: 13, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::MatrixBReuse, name: "matrix_b_reuse", bits: Runs(&[Bits { low: 14, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::NegLo, name: "neg_lo", bits: Runs(&[Bits { low: 125, count: 3 }]), style: Style::List },
+    ModifierInfo { id: Modifier::NegHi, name: "neg_hi", bits: Runs(&[Bits { low: 72, count: 3 }]), style: Style::List },
 ];
 const MODIFIERS_43: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Bitop3, name: "bitop3", bits: &[80, 81, 82, 83, 84, 85, 86, 87], style: Style::Hex },
+    ModifierInfo { id: Modifier::Bitop3, name: "bitop3", bits: Runs(&[Bits { low: 80, count: 8 }]), style: Style::Hex },
 ];
 const MODIFIERS_44: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], style: Style::Number },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 0, count: 16 }]), style: Style::Number },
 ];
 const MODIFIERS_45: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset0, name: "offset0", bits: &[0, 1, 2, 3, 4, 5, 6, 7], style: Style::Number },
-    ModifierInfo { id: Modifier::Offset1, name: "offset1", bits: &[8, 9, 10, 11, 12, 13, 14, 15], style: Style::Number },
+    ModifierInfo { id: Modifier::Offset0, name: "offset0", bits: Runs(&[Bits { low: 0, count: 8 }]), style: Style::Number },
+    ModifierInfo { id: Modifier::Offset1, name: "offset1", bits: Runs(&[Bits { low: 8, count: 8 }]), style: Style::Number },
 ];
 const MODIFIERS_46: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Idxen, name: "idxen", bits: &[63], style: Style::Flag },
-    ModifierInfo { id: Modifier::Offen, name: "offen", bits: &[62], style: Style::Flag },
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95], style: Style::Signed },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
-    ModifierInfo { id: Modifier::Tfe, name: "tfe", bits: &[22], style: Style::Flag },
+    ModifierInfo { id: Modifier::Idxen, name: "idxen", bits: Runs(&[Bits { low: 63, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Offen, name: "offen", bits: Runs(&[Bits { low: 62, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 72, count: 24 }]), style: Style::Signed },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Tfe, name: "tfe", bits: Runs(&[Bits { low: 22, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_47: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Idxen, name: "idxen", bits: &[63], style: Style::Flag },
-    ModifierInfo { id: Modifier::Offen, name: "offen", bits: &[62], style: Style::Flag },
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95], style: Style::Signed },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
-    ModifierInfo { id: Modifier::Tfe, name: "tfe", bits: &[22], style: Style::Flag },
+    ModifierInfo { id: Modifier::Idxen, name: "idxen", bits: Runs(&[Bits { low: 63, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Offen, name: "offen", bits: Runs(&[Bits { low: 62, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 72, count: 24 }]), style: Style::Signed },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Tfe, name: "tfe", bits: Runs(&[Bits { low: 22, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_48: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Idxen, name: "idxen", bits: &[63], style: Style::Flag },
-    ModifierInfo { id: Modifier::Offen, name: "offen", bits: &[62], style: Style::Flag },
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95], style: Style::Signed },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_ATOMIC_RETURN", "TH_ATOMIC_NT", "TH_ATOMIC_NT_RETURN", "TH_ATOMIC_CASCADE_RT", "", "TH_ATOMIC_CASCADE_NT"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::Idxen, name: "idxen", bits: Runs(&[Bits { low: 63, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Offen, name: "offen", bits: Runs(&[Bits { low: 62, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 72, count: 24 }]), style: Style::Signed },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_ATOMIC_RETURN", "TH_ATOMIC_NT", "TH_ATOMIC_NT_RETURN", "TH_ATOMIC_CASCADE_RT", "", "TH_ATOMIC_CASCADE_NT"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_49: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95], style: Style::Signed },
-    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: &[48], style: Style::Flag },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 72, count: 24 }]), style: Style::Signed },
+    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: Runs(&[Bits { low: 48, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_50: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95], style: Style::Signed },
-    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: &[48], style: Style::Flag },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 72, count: 24 }]), style: Style::Signed },
+    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: Runs(&[Bits { low: 48, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_51: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Offset, name: "offset", bits: &[72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95], style: Style::Signed },
-    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: &[48], style: Style::Flag },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_ATOMIC_RETURN", "TH_ATOMIC_NT", "TH_ATOMIC_NT_RETURN", "TH_ATOMIC_CASCADE_RT", "", "TH_ATOMIC_CASCADE_NT"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::Offset, name: "offset", bits: Runs(&[Bits { low: 72, count: 24 }]), style: Style::Signed },
+    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: Runs(&[Bits { low: 48, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_ATOMIC_RETURN", "TH_ATOMIC_NT", "TH_ATOMIC_NT_RETURN", "TH_ATOMIC_CASCADE_RT", "", "TH_ATOMIC_CASCADE_NT"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_52: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: &[48], style: Style::Flag },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: Runs(&[Bits { low: 48, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_53: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: &[48], style: Style::Flag },
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::ScaleOffset, name: "scale_offset", bits: Runs(&[Bits { low: 48, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_54: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::R128, name: "r128", bits: &[4], style: Style::Flag },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_LOAD_NT", "TH_LOAD_HT", "TH_LOAD_LU", "TH_LOAD_NT_RT", "TH_LOAD_RT_NT", "TH_LOAD_NT_HT"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::R128, name: "r128", bits: Runs(&[Bits { low: 4, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 const MODIFIERS_55: &[ModifierInfo] = &[
-    ModifierInfo { id: Modifier::Th, name: "th", bits: &[52, 53, 54], style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
-    ModifierInfo { id: Modifier::Scope, name: "scope", bits: &[50, 51], style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
-    ModifierInfo { id: Modifier::R128, name: "r128", bits: &[4], style: Style::Flag },
-    ModifierInfo { id: Modifier::Nv, name: "nv", bits: &[7], style: Style::Flag },
+    ModifierInfo { id: Modifier::Th, name: "th", bits: Runs(&[Bits { low: 52, count: 3 }]), style: Style::Names(&["", "TH_STORE_NT", "TH_STORE_HT", "TH_STORE_WB", "TH_STORE_NT_RT", "TH_STORE_RT_NT", "TH_STORE_NT_HT", "TH_STORE_NT_WB"]) },
+    ModifierInfo { id: Modifier::Scope, name: "scope", bits: Runs(&[Bits { low: 50, count: 2 }]), style: Style::Names(&["", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]) },
+    ModifierInfo { id: Modifier::R128, name: "r128", bits: Runs(&[Bits { low: 4, count: 1 }]), style: Style::Flag },
+    ModifierInfo { id: Modifier::Nv, name: "nv", bits: Runs(&[Bits { low: 7, count: 1 }]), style: Style::Flag },
 ];
 
 pub const IRREGULAR: u16 = 0x8000;

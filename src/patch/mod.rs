@@ -6,7 +6,7 @@ mod scratch;
 mod sequence;
 mod site;
 
-pub use crate::analysis::Vgprs;
+pub use crate::analysis::{VgprOperand, Vgprs};
 pub(crate) use crate::error::Reason;
 pub use paths::Step;
 pub use scratch::{Budget, Claims};
@@ -38,7 +38,7 @@ pub enum Change {
         absorbed: u32,
         code: Vec<Inst>,
     },
-    /// For the second stage, in which several rules may add to one instruction.
+    /// For the second stage, in which several rules may add to one instruction. It names no VGPR.
     Append(Vec<Inst>),
 }
 

@@ -68,28 +68,29 @@ impl Sequence<'_> {
         count: u8,
         lanes: fn(LiveVgprs) -> VgprSet,
     ) -> Result<Vgprs, Reason> {
-        let (site, usage) = (self.site, self.site.analysis().usage());
+        let (site, usage) = (self.site, self.site.analysis().vgpr_usage());
         let live = lanes(site.analysis().live_vgprs_after(site.id));
         let mut taken = VgprSet::default();
         site.vgpr_operands()
-            .map(|(_, vgprs)| vgprs)
+            .iter()
+            .map(|operand| operand.vgprs)
             .chain(self.borrowed.vgprs.iter().copied())
             .for_each(|v| taken.add(v));
         let below = |end: u16| {
             let firsts = (0..(end + 1).saturating_sub(count.into())).step_by(count.min(2).into());
             firsts.map(|first| Vgprs::physical(first, count)).filter(|&vgprs| !taken.meets(vgprs))
         };
-        let allocated = if usage.allocates_vgprs { FIRST_VGPR_BLOCK } else { usage.vgpr_end };
+        let allocated = if usage.allocates { FIRST_VGPR_BLOCK } else { usage.end };
         let dead = || below(allocated).filter(|&vgprs| !live.meets(vgprs));
         let needs_no_wait =
-            |vgprs: &Vgprs| !usage.has_company && !usage.vgprs_of_memory.meets(*vgprs);
+            |vgprs: &Vgprs| !site.analysis().has_company() && !usage.of_memory.meets(*vgprs);
 
         let (vgprs, is_idle) = match dead().find(needs_no_wait).or_else(|| dead().next()) {
             Some(vgprs) => (vgprs, needs_no_wait(&vgprs)),
             None => {
-                let budget = site.budget().filter(|_| !usage.allocates_vgprs).ok_or(NO_VGPR)?;
+                let budget = site.budget().filter(|_| !usage.allocates).ok_or(NO_VGPR)?;
                 let is_unused =
-                    |vgprs: Vgprs| vgprs.first >= budget.first_unused_vgpr.max(usage.vgpr_end);
+                    |vgprs: Vgprs| vgprs.first >= budget.first_unused_vgpr.max(usage.end);
                 let is_free = |&vgprs: &Vgprs| {
                     (vgprs.first..vgprs.end()).all(|number| {
                         let one = Vgprs::physical(number, 1);
@@ -112,7 +113,7 @@ impl Sequence<'_> {
 
     /// One SGPR, or an even-aligned pair.
     pub fn borrow_sgprs(&mut self, count: u8) -> Result<Sgpr, Reason> {
-        let (site, usage) = (self.site, self.site.analysis().usage());
+        let (site, usage) = (self.site, self.site.analysis().scalar_usage());
         let effect = ScalarEffect::of(&site.inst);
         let taken = effect.reads | effect.writes | self.borrowed.sgprs;
         let set = |first| ScalarSet::of(first, count);
@@ -120,16 +121,15 @@ impl Sequence<'_> {
         let candidates = || firsts().filter(|&first| !set(first).meets(taken));
         // What a register may still be busy with, the longest wait first.
         let busy = |first| {
-            [usage.scalars_loaded, usage.scalars_replayed, usage.scalars_of_vector_alu]
-                .map(|users| usage.has_company || users.meets(set(first)))
+            [usage.loaded, usage.replayed, usage.of_vector_alu]
+                .map(|users| site.analysis().has_company() || users.meets(set(first)))
         };
         // Asking for liveness costs more than the rest, and most kernels leave some SGPR alone.
         let never_named = candidates().find(|&first| !site.may_be_used(set(first)));
         let above_all_kernels = || {
             let first_unused = site.budget()?.first_unused_sgpr;
-            candidates().find(|&first| {
-                u16::from(first.0) >= first_unused && !set(first).meets(usage.scalars)
-            })
+            candidates()
+                .find(|&first| u16::from(first.0) >= first_unused && !set(first).meets(usage.named))
         };
         let dead = || {
             let live = site.analysis().live_scalars_after(site.id);
@@ -169,8 +169,8 @@ impl Sequence<'_> {
 
     /// Call before changing one of the site's own scalar operands for a while.
     pub fn prepare_to_overwrite(&mut self, sgpr: Sgpr) {
-        let usage = self.site.analysis().usage();
-        if usage.has_company || usage.scalars_replayed.meets(ScalarSet::of(sgpr, 1)) {
+        let usage = self.site.analysis().scalar_usage();
+        if self.site.analysis().has_company() || usage.replayed.meets(ScalarSet::of(sgpr, 1)) {
             self.drain_translations();
         }
     }

@@ -99,18 +99,13 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn emit(&mut self, op: Op, args: &[Arg], modifiers: &[(Modifier, u32)]) {
-        let with_modifiers = |inst| {
-            modifiers
-                .iter()
-                .try_fold(inst, |inst: Inst, &(id, value)| inst.with_modifier(id, value))
-        };
-        let inst = encode(op, args).and_then(with_modifiers).map_err(Reason::from);
+        let inst = encode(op, args, modifiers).map_err(Reason::from);
         self.push(inst, op.info().operands.iter().zip(args.iter().copied()));
     }
 
     /// Like `emit`, but the first source comes from the lanes that the site's DPP controls select.
     pub fn emit_with_site_dpp(&mut self, op: Op, args: &[Arg]) {
-        let inst = encode(op, args).and_then(|inst| inst.with_dpp_of(&self.site.inst));
+        let inst = encode(op, args, &[]).and_then(|inst| inst.with_dpp_of(&self.site.inst));
         self.push(inst.map_err(Reason::from), op.info().operands.iter().zip(args.iter().copied()));
     }
 
@@ -218,7 +213,7 @@ impl<'a> Sequence<'a> {
         if class == Class::Valu {
             // A transcendental runs beside the next vector instruction, with no interlock.
             if !std::mem::replace(&mut self.has_vector_alu, true)
-                && self.site.analysis().usage().has_transcendental
+                && self.site.analysis().has_transcendental()
             {
                 self.code.push(Inst::v_nop());
             }
@@ -258,8 +253,8 @@ impl<'a> Sequence<'a> {
     }
 }
 
-fn encode(op: Op, args: &[Arg]) -> Result<Inst, Unencodable> {
+fn encode(op: Op, args: &[Arg], modifiers: &[(Modifier, u32)]) -> Result<Inst, Unencodable> {
     let mut operands = [Operand::Absent; 6];
     operands.iter_mut().zip(args).for_each(|(operand, arg)| *operand = arg.encoded());
-    Inst::new(op, operands.get(..args.len()).ok_or(Unencodable(op))?)
+    Inst::new_modified(op, operands.get(..args.len()).ok_or(Unencodable(op))?, modifiers)
 }

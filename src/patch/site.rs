@@ -1,9 +1,10 @@
 //! What a rule may ask about one instruction.
 
 use super::{Arg, Budget, INVALID_OPERAND, Reason, Sequence, Vgprs};
-use crate::analysis::Analysis;
-use crate::inst::{Field, Inst, OperandInfo};
+use crate::analysis::{Analysis, VgprOperand};
+use crate::inst::{Field, Inst};
 use crate::program::{InstId, ScalarSet};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
 
 /// What the sites of one unit share.
@@ -11,12 +12,14 @@ pub struct Context<'a> {
     pub analysis: &'a Analysis<'a>,
     /// `None` until the kernels that reach the unit have been worked out.
     pub budget: Option<Budget>,
-    /// In the second stage, what has been added after each instruction so far.
-    pub appended: Vec<Vec<Inst>>,
+    /// In the second stage, what has been added after each matrix instruction so far.
+    pub appended: FxHashMap<InstId, Vec<Inst>>,
     /// Set when a rule needed the budget and there was none yet.
     pub wants_budget: Cell<bool>,
     /// How many instructions before the site the last rule has looked at.
     pub looked_back: Cell<u32>,
+    /// Set when a rule has asked about more than the site and the instructions directly before it.
+    pub looked_around: Cell<bool>,
 }
 
 impl<'a> Context<'a> {
@@ -24,9 +27,10 @@ impl<'a> Context<'a> {
         Context {
             analysis,
             budget,
-            appended: Vec::new(),
+            appended: FxHashMap::default(),
             wants_budget: Cell::new(false),
             looked_back: Cell::new(0),
+            looked_around: Cell::new(false),
         }
     }
 
@@ -43,6 +47,7 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub(super) fn analysis(&self) -> &'a Analysis<'a> {
+        self.context.looked_around.set(true);
         self.context.analysis
     }
 
@@ -61,8 +66,8 @@ impl<'a> Site<'a> {
         self.inst.info().operand(field).and_then(physical).map_or(Arg::Other(value), Arg::Vgprs)
     }
 
-    pub fn vgpr_operands(&self) -> impl Iterator<Item = (&'static OperandInfo, Vgprs)> {
-        Vgprs::all_of(&self.inst, self.analysis().banks(self.id))
+    pub fn vgpr_operands(&self) -> &'a [VgprOperand] {
+        self.analysis().vgpr_operands(self.id)
     }
 
     /// Whether any of these registers may be read later, before it is written again.
@@ -77,8 +82,7 @@ impl<'a> Site<'a> {
 
     /// Whether the unit names any of these registers, or shares its wave with code that may.
     pub fn may_be_used(&self, scalars: ScalarSet) -> bool {
-        let usage = self.analysis().usage();
-        usage.has_company || usage.scalars.meets(scalars)
+        self.analysis().has_company() || self.analysis().scalar_usage().named.meets(scalars)
     }
 
     /// Whether a computed jump may land on any instruction of the unit.
@@ -89,18 +93,20 @@ impl<'a> Site<'a> {
     /// The instructions that always run directly before this one, nearest first. Placement keeps
     /// those that a rule has looked at next to the site, so that a guard stays a guard.
     pub fn before(&self) -> impl Iterator<Item = Inst> {
-        let stream = self.analysis().stream;
-        let earlier = std::iter::successors(stream.sole_predecessor(self.id), |&id| {
-            stream.sole_predecessor(id)
-        });
-        earlier.map(|id| {
-            self.context.looked_back.update(|count| count.max(self.id.0 - id.0));
-            stream.inst(id)
+        let (context, mut id) = (self.context, self.id);
+        std::iter::from_fn(move || {
+            let earlier = context.analysis.stream.sole_predecessor(id);
+            // That there is none is a fact about the rest of the unit.
+            context.looked_around.update(|so_far| so_far || earlier.is_none());
+            id = earlier?;
+            context.looked_back.update(|count| count.max(self.id.0 - id.0));
+            Some(context.analysis.stream.inst(id))
         })
     }
 
     /// What the kernels that can reach this site declare; `None` if no kernel is known to.
     pub fn budget(&self) -> Option<Budget> {
+        self.context.looked_around.set(true);
         self.context.wants_budget.update(|wanted| wanted || self.context.budget.is_none());
         self.context.budget.filter(|budget| budget.is_known)
     }

@@ -3,6 +3,7 @@
 use crate::inst::{Flow, Inst};
 use crate::program::{InstId, MarkTable, Stream};
 use std::cmp::Ordering;
+use std::ops::Range;
 
 /// New code for the instructions from `first` to `site`.
 pub struct Replacement {
@@ -24,6 +25,34 @@ pub struct Origin {
     pub site: InstId,
     /// Its index in the site's replacement, if the site has one.
     pub position: usize,
+}
+
+/// How the ids of a stream and of its patched form correspond.
+#[derive(Default)]
+pub struct IdMap {
+    /// The old and the new instructions of each replacement.
+    spans: Vec<(Range<InstId>, Range<InstId>)>,
+}
+
+impl IdMap {
+    /// A replaced instruction maps to the start of its replacement.
+    fn new_id(&self, id: InstId) -> InstId {
+        match self.spans[..self.spans.partition_point(|(old, _)| old.start <= id)].last() {
+            None => id,
+            Some((old, new)) if id < old.end => new.start,
+            Some((old, new)) => InstId(id.0 - old.end.0 + new.end.0),
+        }
+    }
+
+    pub fn origin(&self, id: InstId) -> Origin {
+        let (site, position) =
+            match self.spans[..self.spans.partition_point(|(_, new)| new.start <= id)].last() {
+                None => (id.0, 0),
+                Some((old, new)) if id < new.end => (old.end.0 - 1, id.0 - new.start.0),
+                Some((old, new)) => (id.0 - new.end.0 + old.end.0, 0),
+            };
+        Origin { site: InstId(site), position: position as usize }
+    }
 }
 
 pub fn size_of(code: &[Inst]) -> u32 {
@@ -78,43 +107,41 @@ impl Edits {
         }
     }
 
+    /// In order, once sorted.
+    pub fn all(&self) -> &[Replacement] {
+        &self.list
+    }
+
     pub fn into_sorted(mut self) -> Vec<Replacement> {
         self.sort();
         self.list
     }
 
-    /// The stream with these edits inline, and the origin of each of its instructions.
-    pub fn applied_to(&self, stream: &Stream, table: &MarkTable) -> (Stream, Vec<Origin>) {
-        let mut patched = Stream::default();
-        let (mut origins, mut new_ids) = (
-            Vec::with_capacity(stream.end().index()),
-            Vec::with_capacity(stream.end().index() + 1),
-        );
-        let mut edits = self.list.iter().peekable();
-        for site in stream.ids() {
-            new_ids.push(patched.end());
-            let code = match edits.next_if(|edit| edit.site == site) {
-                Some(replacement) => &replacement.code[..],
-                None if edits.peek().is_some_and(|next| next.first <= site) => &[],
-                None => &[stream.inst(site)],
-            };
-            code.iter().for_each(|inst| patched.push(inst, table));
-            origins.extend((0..code.len()).map(|position| Origin { site, position }));
-        }
-        new_ids.push(patched.end());
+    /// The stream with these edits inline.
+    pub fn applied_to(&self, stream: &Stream, table: &MarkTable) -> (Stream, IdMap) {
+        let mut patched = stream.with_room_for(self.list.iter().map(|edit| edit.code.len()).sum());
+        let mut copied = InstId(0);
+        let spans = self.list.iter().map(|edit| {
+            patched.extend_from(stream, copied..edit.first);
+            let start = patched.end();
+            edit.code.iter().for_each(|inst| patched.push(inst, table));
+            copied = edit.site.next();
+            (edit.first..copied, start..patched.end())
+        });
+        let map = IdMap { spans: spans.collect() };
+        patched.extend_from(stream, copied..stream.end());
 
-        let last_of = |id: InstId| InstId(new_ids[id.index() + 1].0 - 1);
+        let last_of = |id: InstId| InstId(map.new_id(id.next()).0 - 1);
         // A jump that has become a trap leads nowhere.
-        let edges = stream.edges.iter().map(|&(from, to)| (last_of(from), new_ids[to.index()]));
+        let edges = stream.edges.iter().map(|&(from, to)| (last_of(from), map.new_id(to)));
         patched.edges = edges
             .filter(|&(from, _)| !matches!(patched.flow(from), Flow::Next | Flow::End))
             .collect();
         patched.entries =
-            stream.entries.iter().map(|&(id, entry)| (new_ids[id.index()], entry)).collect();
+            stream.entries.iter().map(|&(id, entry)| (map.new_id(id), entry)).collect();
         patched.dead_ends = stream.dead_ends.iter().map(|&id| last_of(id)).collect();
         (patched.is_opaque, patched.holds_data) = (stream.is_opaque, stream.holds_data);
         patched.count_arrivals();
-
-        (patched, origins)
+        (patched, map)
     }
 }

@@ -11,8 +11,7 @@ use crate::error::Reason;
 use crate::inst::Flow;
 use crate::patch::Budget;
 use crate::program::{
-    Fact, InstId, Listing, Marks, Partition, Piece, Reference, ReferenceKind, References,
-    ScalarSet, Unit,
+    Fact, InstId, Listing, Marks, Partition, Reference, ReferenceKind, References, ScalarSet, Unit,
 };
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -42,8 +41,6 @@ pub struct Examiner<'a> {
     pub partition: &'a Partition,
     pub dispatcher: &'a Dispatcher,
     pub calls_in_mode_zero: bool,
-    /// They are most of a finding's size, and only placement needs them.
-    pub keeps_branches: bool,
     /// The bytes of code that the loader overwrites, sorted.
     pub relocated: &'a [Range<Address>],
     /// Sites for which an earlier attempt found no room.
@@ -62,13 +59,18 @@ impl Examiner<'_> {
             return finding;
         }
 
+        let mut analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
         let uses_pc_blindly =
-            references.has_unknown_pc_use || !self.explain_bare_pcs(listing, &mut references);
-        self.judge_unseen_ways(listing, &references, uses_pc_blindly, &mut finding);
+            references.has_unknown_pc_use || !explain_bare_pcs(listing, &analysis, &mut references);
+        let has_data =
+            self.judge_unseen_ways(listing, &analysis, &references, uses_pc_blindly, &mut finding);
+        if has_data || finding.is_opaque {
+            (listing.stream.is_opaque, listing.stream.holds_data) = (finding.is_opaque, has_data);
+            analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
+        }
 
-        let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
         finding.leaves_in_other_bank_mode = analysis.leaves_in_other_mode();
-        let holds_data = uses_pc_blindly || listing.stream.holds_data;
+        let holds_data = uses_pc_blindly || has_data;
         let is_relocated = |range: Range<Address>| {
             let later =
                 &self.relocated[self.relocated.partition_point(|place| place.end <= range.start)..];
@@ -95,9 +97,6 @@ impl Examiner<'_> {
         let reads_distance = references.leftovers.iter().any(|&(id, register)| {
             analysis.scalars_read_here_after(id).meets(ScalarSet::of(register, 1))
         });
-        if !self.keeps_branches {
-            references.branches = Vec::new();
-        }
         finding.take_references(references, listing);
         if reads_distance {
             finding.freeze_distances();
@@ -106,27 +105,32 @@ impl Examiner<'_> {
     }
 
     /// Decides what addresses of doubtful purpose point at, and whether a jump may land anywhere.
+    /// Returns whether the unit holds data.
     fn judge_unseen_ways(
         &self,
-        listing: &mut Listing,
+        listing: &Listing,
+        analysis: &Analysis,
         references: &References,
         uses_pc_blindly: bool,
         finding: &mut Finding,
-    ) {
+    ) -> bool {
         let (stream, unit) = (&listing.stream, &finding.unit);
-        let analysis = Analysis::new(stream, self.calls_in_mode_zero);
         let mut holds_data = unit.pieces.iter().any(|piece| piece.holds_data);
-        for &address in unit.pieces.iter().flat_map(|piece| &piece.unsure) {
-            // Inside a function that has no way to jump there, it is no label.
-            let is_own = |piece: &Piece| {
-                piece.start < address && address < piece.start + piece.symbol_size.unwrap_or(0)
-            };
-            let may_be_entered = stream.has(Marks::CALL_OR_JUMP) || !unit.pieces.iter().any(is_own);
-            match listing.find(address).filter(|&id| {
-                analysis.can_run(id) || (may_be_entered && analysis.looks_like_code(id))
-            }) {
-                Some(_) => finding.facts.push(Fact::Entry(address)),
-                None => holds_data = true,
+        let mut symbols_end = Address(0);
+        for piece in &unit.pieces {
+            let earlier_end = symbols_end;
+            symbols_end = symbols_end.max(piece.start + piece.symbol_size.unwrap_or(0));
+            for &address in &piece.unsure {
+                // Inside a function that has no way to jump there, it is no label.
+                let is_inside =
+                    address < if address == piece.start { earlier_end } else { symbols_end };
+                let may_be_entered = stream.has(Marks::CALL_OR_JUMP) || !is_inside;
+                match listing.find(address).filter(|&id| {
+                    analysis.can_run(id) || (may_be_entered && analysis.looks_like_code(id))
+                }) {
+                    Some(_) => finding.facts.push(Fact::Entry(address)),
+                    None => holds_data = true,
+                }
             }
         }
 
@@ -150,7 +154,7 @@ impl Examiner<'_> {
         if finding.is_opaque {
             finding.facts.extend(self.partition.links_to_later_labels(unit));
         }
-        (listing.stream.is_opaque, listing.stream.holds_data) = (finding.is_opaque, holds_data);
+        holds_data
     }
 
     /// Data among the code can put a linear decoder out of step. A branch that can run and lands
@@ -162,6 +166,9 @@ impl Examiner<'_> {
             round += 1;
             listing.decode(self.object, unit, &boundaries, &self.dispatcher.marks);
             let references = References::find(listing, unit, self.partition);
+            if references.astray.is_empty() {
+                return references;
+            }
 
             let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
             let is_inside =
@@ -185,24 +192,6 @@ impl Examiner<'_> {
         }
     }
 
-    /// Returns whether the bare PC serves only prefetches, which it adds to `references`.
-    fn explain_bare_pcs(&self, listing: &Listing, references: &mut References) -> bool {
-        if references.bare_pcs.is_empty() || references.bare_pcs.len() > MAX_BARE_PCS {
-            return references.bare_pcs.is_empty();
-        }
-        let analysis = Analysis::new(&listing.stream, self.calls_in_mode_zero);
-        let is_explained = references.bare_pcs.iter().all(|&get_pc| {
-            let Some(prefetches) = analysis.prefetches_from(get_pc) else { return false };
-            references.list.extend(
-                prefetches.into_iter().filter_map(|id| Reference::prefetch(listing, id, get_pc)),
-            );
-            true
-        });
-        references.list.sort_by_key(|reference| reference.at);
-        references.list.dedup_by_key(|reference| reference.at);
-        is_explained
-    }
-
     fn known_failures(
         &self,
         unit: &Unit,
@@ -222,4 +211,21 @@ impl Examiner<'_> {
         failures.sort_by_key(|failure| failure.0);
         failures
     }
+}
+
+/// Returns whether the bare PC serves only prefetches, which it adds to `references`.
+fn explain_bare_pcs(listing: &Listing, analysis: &Analysis, references: &mut References) -> bool {
+    if references.bare_pcs.is_empty() || references.bare_pcs.len() > MAX_BARE_PCS {
+        return references.bare_pcs.is_empty();
+    }
+    let is_explained = references.bare_pcs.iter().all(|&get_pc| {
+        let Some(prefetches) = analysis.prefetches_from(get_pc) else { return false };
+        references.list.extend(
+            prefetches.into_iter().filter_map(|id| Reference::prefetch(listing, id, get_pc)),
+        );
+        true
+    });
+    references.list.sort_by_key(|reference| reference.at);
+    references.list.dedup_by_key(|reference| reference.at);
+    is_explained
 }

@@ -51,6 +51,8 @@ pub struct Finding {
     /// Runs of instructions that nothing may be put between.
     pub inseparable: Vec<Range<Address>>,
     pub claims: Claims,
+    /// A site, and a rule that still matches it after patching.
+    pub leftover: Option<Box<(Address, &'static str)>>,
     pub facts: Vec<Fact>,
     /// Whether the unit must keep its address.
     pub is_pinned: bool,
@@ -76,6 +78,7 @@ impl Finding {
             edits: Vec::new(),
             inseparable: Vec::new(),
             claims: Claims::default(),
+            leftover: None,
             facts,
             is_pinned: false,
             is_opaque: false,
@@ -90,6 +93,7 @@ impl Finding {
 
     pub fn take_in(&mut self, dispatched: Dispatched, listing: &Listing, analysis: &Analysis) {
         (self.claims, self.wants_budget) = (dispatched.claims, dispatched.wants_budget);
+        self.leftover = dispatched.leftover.map(|(id, rule)| Box::new((listing.address(id), rule)));
         self.sites.extend(dispatched.matches.into_iter().map(|found| SiteRecord {
             address: listing.address(found.id),
             inst: listing.stream.inst(found.id),
@@ -104,7 +108,8 @@ impl Finding {
         let mut growing = Vec::new();
         let replacements = dispatched.edits.into_sorted();
         self.edits.reserve_exact(replacements.len());
-        self.new_code.reserve(replacements.iter().map(|edit| size_of(&edit.code) as usize).sum());
+        let total: u32 = replacements.iter().map(|edit| size_of(&edit.code)).sum();
+        self.new_code.reserve_exact(if total == 0 { 0 } else { (total + Inst::MAX_SIZE) as usize });
         let nop = Inst::sopp(Op::S_NOP, 0);
         for replacement in replacements {
             let last = replacement.site;
@@ -112,9 +117,11 @@ impl Finding {
             let (old_size, offset) = ((old.end - old.start) as u32, self.new_code.len() as u32);
             let size = size_of(&replacement.code);
             let filler = (size..old_size).step_by(4).map(|_| &nop);
-            for word in replacement.code.iter().chain(filler).flat_map(Inst::words) {
-                self.new_code.extend_from_slice(&word.to_le_bytes());
-            }
+            replacement
+                .code
+                .iter()
+                .chain(filler)
+                .for_each(|inst| inst.write_to(&mut self.new_code));
             let edit = Edit { at: old.start, old_size, size: size.max(old_size), offset };
             growing.extend(edit.grows().then_some(last));
             self.has_new_branch |= replacement.code[0].op() == Op::S_BRANCH;

@@ -30,7 +30,7 @@ use crate::report::{Action, ObjectReport};
 use dispatch::Dispatcher;
 use place::Layout;
 use std::collections::BTreeSet;
-use survey::{Purpose, Survey};
+use survey::Survey;
 use workers::Workers;
 
 /// What every phase may read.
@@ -83,7 +83,7 @@ pub fn dry_run(input: &[u8], options: &Options) -> Result<ObjectReport> {
 fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> {
     let mut unplaceable = BTreeSet::new();
     loop {
-        let survey = Survey::take(job, object, Purpose::Rewrite { unplaceable: &unplaceable })?;
+        let survey = Survey::take(job, object, &unplaceable)?;
         let placed = place::all(job, object, &survey);
         let homeless = placed.as_ref().err().map_or(&[][..], Vec::as_slice);
         let known = unplaceable.len();

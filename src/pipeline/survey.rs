@@ -17,13 +17,6 @@ use std::collections::BTreeSet;
 /// Bounds the work on an object whose findings do not settle.
 const MAX_ROUNDS: usize = 32;
 
-pub enum Purpose<'a> {
-    /// With the sites for which an earlier attempt found no room.
-    Rewrite { unplaceable: &'a BTreeSet<Address> },
-    /// With pairs of addresses that are known to belong to one unit.
-    Check { links: Vec<(Address, Address)> },
-}
-
 pub struct Survey<'a> {
     /// By the address of the unit.
     pub findings: Vec<Finding>,
@@ -32,19 +25,19 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(job: &Job, object: &CodeObject<'a>, purpose: Purpose) -> Result<Self> {
+    /// `unplaceable` has the sites for which an earlier attempt found no room.
+    pub fn take(
+        job: &Job,
+        object: &CodeObject<'a>,
+        unplaceable: &BTreeSet<Address>,
+    ) -> Result<Self> {
         let mut survey =
             Survey { findings: Vec::new(), owners: Owners::default(), kernels: Kernels::default() };
         if !job.dispatcher.has_rules() {
             survey.kernels = Kernels::new(object, metadata::records(object)?);
             return Ok(survey);
         }
-        let none = BTreeSet::new();
-        let (unplaceable, links, keeps_branches) = match purpose {
-            Purpose::Rewrite { unplaceable } => (unplaceable, Vec::new(), true),
-            Purpose::Check { links } => (&none, links, false),
-        };
-        let mut partition = Partition::new(object, links.into_iter());
+        let mut partition = Partition::new(object);
         let places = object
             .relocations
             .iter()
@@ -61,7 +54,6 @@ impl<'a> Survey<'a> {
                 partition: &partition,
                 dispatcher,
                 calls_in_mode_zero,
-                keeps_branches,
                 relocated: &relocated,
                 unplaceable,
             };

@@ -173,21 +173,16 @@ fn constant_sum<'a>(listing: &Listing, mut cursor: Cursor<'a>, pair: Sgpr) -> Op
         is_used_at_once: false,
         reaches_far_ahead: false,
     };
-    if let Some((value, field)) = update_of(&first, Op::S_ADD_NC_U64, pair) {
-        let distance = match value {
-            Operand::Int(small) => small.into(),
-            Operand::Literal(unsigned) => unsigned.into(),
-            Operand::Literal64(bits) => bits as i64,
-            _ => return None,
-        };
-        return Some(Found { idiom: idiom(Form::Wide, field, None), distance, ends: vec![cursor] });
-    }
-    let (low, field) = update_of(&first, Op::S_ADD_CO_U32, pair)?;
-    let watched = ScalarSet::of(pair, 2) | ScalarSet::SCC;
-    let (high, high_field) = cursor.update(watched, Op::S_ADD_CO_CI_U32, pair.next())?;
-    let distance = (u64::from(high.as_u32()?) << 32 | u64::from(low.as_u32()?)) as i64;
-    let high = Some((listing.address(cursor.at), high_field));
-    Some(Found { idiom: idiom(Form::Carry, field, high), distance, ends: vec![cursor] })
+    let (idiom, high) = if let Some((_, field)) = update_of(&first, Op::S_ADD_NC_U64, pair) {
+        (idiom(Form::Wide, field, None), None)
+    } else {
+        let (_, field) = update_of(&first, Op::S_ADD_CO_U32, pair)?;
+        let watched = ScalarSet::of(pair, 2) | ScalarSet::SCC;
+        let (_, high_field) = cursor.update(watched, Op::S_ADD_CO_CI_U32, pair.next())?;
+        let high = Some((listing.address(cursor.at), high_field));
+        (idiom(Form::Carry, field, high), Some(cursor.stream.inst(cursor.at)))
+    };
+    Some(Found { idiom, distance: idiom.distance(&first, high.as_ref())?, ends: vec![cursor] })
 }
 
 /// Tensile's three forms. The cursor is on the `s_get_pc_i64`.
@@ -304,6 +299,25 @@ pub fn is_addition(inst: &Inst) -> bool {
 }
 
 impl Idiom {
+    /// What the idiom adds to the PC if these are its instructions at `low` and `high`.
+    pub fn distance(&self, low: &Inst, high: Option<&Inst>) -> Option<i64> {
+        let upper = || high?.operand(self.high?.1).as_u32().map(|bits| i64::from(bits as i32));
+        match (self.form, low.operand(self.low.1)) {
+            (Form::Wide, Operand::Int(small)) => Some(small.into()),
+            (Form::Wide, Operand::Literal(unsigned)) => Some(unsigned.into()),
+            (Form::Wide, Operand::Literal64(bits)) => Some(bits as i64),
+            (Form::Wide, _) => None,
+            (Form::Carry, lower) => Some(upper()? << 32 | i64::from(lower.as_u32()?)),
+            (Form::Tensile { bias, backward_only, .. }, lower) => {
+                let sum = i64::from((lower.as_u32()? as i32).wrapping_add(bias));
+                match self.high {
+                    Some(_) => Some(upper()? << 32 | i64::from(sum as u32)),
+                    None => Some(if backward_only { -sum.abs() } else { sum }),
+                }
+            }
+        }
+    }
+
     /// The instruction at `low` with room for any distance, if it lacks that.
     pub fn widened(&self, low: &Inst) -> Option<Inst> {
         let room = match (self.form, low.operand(self.low.1)) {

@@ -93,15 +93,14 @@ impl Listing {
 }
 
 fn leading_nops(code: &[u8]) -> usize {
-    let nop = (Op::S_NOP.info().template as u32).to_le_bytes();
+    let nop = Op::S_NOP.word().to_le_bytes();
     4 * code.as_chunks().0.iter().take_while(|word| **word == nop).count()
 }
 
 /// The length of `code` less its trailing run of zeros, `s_nop 0` and `s_code_end`. The run may
 /// begin inside the last instruction.
-fn without_padding(code: &[u8]) -> usize {
-    let [nop, end] =
-        [Op::S_NOP, Op::S_CODE_END].map(|op| (op.info().template as u32).to_le_bytes());
+pub fn without_padding(code: &[u8]) -> usize {
+    let [nop, end] = [Op::S_NOP, Op::S_CODE_END].map(|op| op.word().to_le_bytes());
     let is_code = |word: &[u8; 4]| (*word != nop) & (*word != end) & (*word != [0; 4]);
     // Vacated functions leave long runs, which this passes over a block at a time.
     let blocks = code.as_rchunks::<64>().1.iter().rev();

@@ -9,7 +9,7 @@ mod scalars;
 mod stream;
 
 pub use idiom::Idiom;
-pub use listing::{Extent, Listing};
+pub use listing::{Extent, Listing, without_padding};
 pub use marks::{MarkTable, Marks};
 pub use partition::{Entry, Fact, Partition, Piece, Unit};
 pub use references::{Branch, Reference, ReferenceKind, References};

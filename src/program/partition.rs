@@ -74,8 +74,7 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// `links` are pairs of addresses that are already known to belong together.
-    pub fn new(object: &CodeObject, links: impl Iterator<Item = (Address, Address)>) -> Partition {
+    pub fn new(object: &CodeObject) -> Partition {
         let piece = |start, entry| Piece {
             start,
             end: object.code_section_at(start).map_or(start, |section| section.end()),
@@ -124,10 +123,8 @@ impl Partition {
         // Joining is always safe, and doing it now spares both pieces a wasted examination.
         let open_ended =
             partition.pieces.iter().filter(|piece| seems_to_fall_through(object, piece));
-        let links = open_ended
-            .map(|piece| (piece.start, piece.end))
-            .chain(links)
-            .chain(partition.labels_in_functions());
+        let links =
+            open_ended.map(|piece| (piece.start, piece.end)).chain(partition.labels_in_functions());
         let mut links = links.map(|(from, to)| Fact::Link(from, to)).collect();
         partition.facts.append(&mut links);
         partition.apply_facts();

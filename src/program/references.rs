@@ -66,12 +66,15 @@ pub struct References {
 impl References {
     /// Also fills in the stream's edges.
     pub fn find(listing: &mut Listing, unit: &Unit, partition: &Partition) -> References {
+        let stream = &listing.stream;
+        let jumps_away = |id| stream.flow(id) != Flow::Call && !stream.is_return(id);
         let mut finder = Finder {
             unit,
             partition,
             found: References::default(),
             edges: Vec::new(),
             resolved: BTreeSet::new(),
+            may_jump_away: stream.marked(Marks::CALL_OR_JUMP).any(jumps_away),
         };
         finder.edges = std::mem::take(&mut listing.stream.edges);
 
@@ -125,6 +128,8 @@ struct Finder<'a> {
     edges: Vec<(InstId, InstId)>,
     /// The jumps whose target an idiom explains.
     resolved: BTreeSet<InstId>,
+    /// Whether the unit has an indirect jump or call that is no return.
+    may_jump_away: bool,
 }
 
 impl Finder<'_> {
@@ -186,8 +191,6 @@ impl Finder<'_> {
         let Some(piece) = self.partition.piece_at(target) else { return uses.jumps };
         let is_function =
             piece.start == target && (piece.symbol_size.is_some() || piece.entry == Entry::Kernel);
-        let jumps_away =
-            |id| listing.stream.flow(id) != Flow::Call && !listing.stream.is_return(id);
         match idiom.usage {
             Usage::Jump if !is_function => {
                 uses.jumps.iter().for_each(|&jump| self.edge(listing, jump, target))
@@ -195,7 +198,7 @@ impl Finder<'_> {
             Usage::Load => self.found.facts.push(Fact::Data(target)),
             Usage::Jump | Usage::Call => self.found.facts.push(Fact::Entry(target)),
             // With an indirect jump in sight, this may be the base of a jump table.
-            Usage::Offset if listing.stream.marked(Marks::CALL_OR_JUMP).any(jumps_away) => {
+            Usage::Offset if self.may_jump_away => {
                 self.found.has_unknown_pc_use = true;
                 self.found.facts.push(Fact::Link(listing.address(id), target));
             }
@@ -218,7 +221,8 @@ impl Finder<'_> {
             let mut sources = ScalarEffect::of(&stream.inst(jump)).reads;
             let earlier = (0..jump.0).rev().take(LOOK_BACK).map(InstId);
             for id in earlier.take_while(|&id| stream.flow(id).continues()) {
-                let (inst, effect) = (stream.inst(id), ScalarEffect::of(&stream.inst(id)));
+                let inst = stream.inst(id);
+                let effect = ScalarEffect::of(&inst);
                 if !effect.writes.meets(sources) {
                     continue;
                 }

@@ -23,15 +23,24 @@ impl ScalarSet {
         self.0 & other.0 != 0
     }
 
+    /// The set for an opcode's `reads`, `writes` or `may_write`.
     fn implicit(registers: u8) -> ScalarSet {
-        let bit = |flag: u8, code: u8| u128::from(registers & flag != 0) << code;
-        ScalarSet(
-            bit(inst::SCC, Sgpr::NULL.0)
-                | bit(inst::VCC, Sgpr::VCC.0)
-                | bit(inst::EXEC, Sgpr::EXEC.0)
-                | bit(inst::M0, Sgpr::M0.0)
-                | (bit(inst::S0_S1, 0) * 3),
-        )
+        const fn code_if(registers: usize, flag: u8, code: u8) -> u128 {
+            ((registers as u8 & flag != 0) as u128) << code
+        }
+        static SETS: [ScalarSet; 64] = {
+            let (mut sets, mut registers) = ([ScalarSet::EMPTY; 64], 0);
+            while registers < sets.len() {
+                sets[registers].0 = code_if(registers, inst::SCC, Sgpr::NULL.0)
+                    | code_if(registers, inst::VCC, Sgpr::VCC.0)
+                    | code_if(registers, inst::EXEC, Sgpr::EXEC.0)
+                    | code_if(registers, inst::M0, Sgpr::M0.0)
+                    | (code_if(registers, inst::S0_S1, 0) * 3);
+                registers += 1;
+            }
+            sets
+        };
+        SETS[usize::from(registers) % SETS.len()]
     }
 }
 
@@ -87,19 +96,23 @@ impl ScalarEffect {
             kills: ScalarSet::implicit(info.writes),
             writes: ScalarSet::implicit(info.writes | info.may_write),
         };
-        // A vector instruction may be skipped when EXEC is 0, but a lane mask is then still written.
-        let is_certain = !info.mnemonic.starts_with("v_s_");
-        for (operand, value) in inst.operands() {
+        inst.visit_operands(|operand, value| {
             let set = match value {
                 Operand::Scalar { first, count } => ScalarSet::of(first, count),
                 Operand::SCC => ScalarSet::SCC,
-                _ => continue,
+                _ => return,
             };
-            let only_if = |condition| if condition { set } else { ScalarSet::EMPTY };
-            effect.reads |= only_if(operand.access.reads());
-            effect.kills |= only_if(operand.access == Access::W && is_certain);
-            effect.writes |= only_if(operand.access.writes());
-        }
+            if operand.access.reads() {
+                effect.reads |= set;
+            }
+            if operand.access.writes() {
+                effect.writes |= set;
+            }
+            // A vector instruction may be skipped when EXEC is 0, but a lane mask is then still written.
+            if operand.access == Access::W && !info.mnemonic.starts_with("v_s_") {
+                effect.kills |= set;
+            }
+        });
         // SCC is also a bit of these hardware registers.
         if inst
             .hwreg()

@@ -3,6 +3,7 @@
 
 use super::{Entry, MarkTable, Marks};
 use crate::inst::{Field, Flow, Inst, Op, Sgpr, Shape, window};
+use std::ops::Range;
 
 /// The bytes of 64 dwords.
 const GROUP_SIZE: usize = 256;
@@ -61,11 +62,10 @@ impl Stream {
     /// returns their size. Every byte of an object passes through this loop.
     pub fn append(&mut self, code: &[u8], stop: usize, table: &MarkTable) -> usize {
         let (base, mut offset) = (self.code.len(), 0);
-        let (mut slots, mut marked) = ([(0, Shape::UNKNOWN); 64], [0_u8; 64]);
+        let mut slots = [(0, Shape::UNKNOWN); GROUP_SIZE / 4];
         while offset < stop {
-            let (start, first) = (base + offset, self.end());
-            let (rest, room) =
-                (&code[offset..], (stop - offset).min(GROUP_SIZE - start % GROUP_SIZE));
+            let (start, rest) = (base + offset, &code[offset..]);
+            let room = (stop - offset).min(GROUP_SIZE - start % GROUP_SIZE);
             let mut padded;
             let bytes: &[u8; GROUP_SIZE + 16] = match rest.first_chunk() {
                 Some(bytes) => bytes,
@@ -75,39 +75,78 @@ impl Stream {
                     &padded
                 }
             };
-            let (mut size, mut count, mut marked_count, mut starts) = (0, 0, 0, 0_u64);
+            let (mut size, mut count, mut starts) = (0, 0, 0_u64);
             while size < room
                 && let Some(window) = bytes[size..].first_chunk()
             {
-                let shape = Shape::of(window, rest.len() - size);
-                slots[count % 64] = ((start + size) as u32, shape);
+                let shape = Shape::of(window);
+                slots[count % slots.len()] = ((start + size) as u32, shape);
                 starts |= 1 << (size / 4);
-                // No branch: about one instruction in ten is marked, and which is unpredictable.
-                marked[marked_count % 64] = count as u8;
-                marked_count += usize::from(table.get(shape) != Marks::default());
                 (size, count) = (size + shape.size(), count + 1);
             }
-            self.slots.extend_from_slice(&slots[..count]);
-            self.starts.resize(start / GROUP_SIZE + 1, (0, first));
+            if size > rest.len() {
+                let cut_off = std::mem::replace(&mut slots[count - 1].1, Shape::UNKNOWN);
+                size = size - cut_off.size() + 4;
+            }
+            self.starts.resize(start / GROUP_SIZE + 1, (0, self.end()));
             self.starts[start / GROUP_SIZE].0 |= starts << (start / 4 % 64);
-            self.marked.extend(marked[..marked_count].iter().map(|&index| {
-                let marks = table.get(slots[usize::from(index % 64)].1);
-                self.all_marks = self.all_marks | marks;
-                (InstId(first.0 + u32::from(index)), marks)
-            }));
+            self.add_slots(&slots[..count], table);
             offset += size;
         }
         self.code.extend_from_slice(&code[..offset]);
         offset
     }
 
-    /// Appends one instruction.
+    /// `slots` has at most a group's worth.
+    #[inline]
+    fn add_slots(&mut self, slots: &[(u32, Shape)], table: &MarkTable) {
+        let (mut marked, mut count) = ([(InstId(0), Marks::default()); GROUP_SIZE / 4], 0);
+        for (&(_, shape), id) in slots.iter().zip(self.end().0..) {
+            // No branch: about one instruction in ten is marked, and which is unpredictable.
+            let marks = table.get(shape);
+            marked[count % marked.len()] = (InstId(id), marks);
+            count += usize::from(marks != Marks::default());
+        }
+        self.add_marks(marked[..count].iter().copied());
+        self.slots.extend_from_slice(slots);
+    }
+
+    fn add_marks(&mut self, marked: impl Iterator<Item = (InstId, Marks)>) {
+        self.marked.extend(marked.inspect(|&(_, marks)| self.all_marks = self.all_marks | marks));
+    }
+
+    /// An empty stream with room for this one and `extra` more instructions.
+    pub fn with_room_for(&self, extra: usize) -> Stream {
+        Stream {
+            code: Vec::with_capacity(self.code.len() + Inst::MAX_SIZE as usize * (extra + 1)),
+            slots: Vec::with_capacity(self.slots.len() + extra),
+            marked: Vec::with_capacity(self.marked.len() + extra),
+            ..Stream::default()
+        }
+    }
+
+    /// Appends one instruction. Like `extend_from`, it is for streams that have no addresses:
+    /// `starting_at` does not find it.
     pub fn push(&mut self, inst: &Inst, table: &MarkTable) {
         let marks = table.get(inst.shape());
-        self.marked.extend((marks != Marks::default()).then_some((self.end(), marks)));
-        self.all_marks = self.all_marks | marks;
+        self.add_marks((marks != Marks::default()).then_some((self.end(), marks)).into_iter());
         self.slots.push((self.code.len() as u32, inst.shape()));
-        inst.words().iter().for_each(|word| self.code.extend_from_slice(&word.to_le_bytes()));
+        inst.write_to(&mut self.code);
+    }
+
+    /// Appends instructions of another stream.
+    pub fn extend_from(&mut self, other: &Stream, ids: Range<InstId>) {
+        if ids.is_empty() {
+            return;
+        }
+        let bytes = other.span(ids.start).start..other.span(InstId(ids.end.0 - 1)).end;
+        let (first, base) = (self.end().0, self.code.len() as u32);
+        let later = &other.marked[other.marked.partition_point(|&(id, _)| id < ids.start)..];
+        let marked = later.iter().take_while(|&&(id, _)| id < ids.end);
+        self.add_marks(marked.map(|&(id, marks)| (InstId(id.0 - ids.start.0 + first), marks)));
+        let slots = other.slots[ids.start.index()..ids.end.index()].iter();
+        self.slots.extend(slots.map(|&(offset, shape)| (offset - bytes.start + base, shape)));
+        self.code.extend_from_slice(&other.code[bytes.start as usize..bytes.end as usize]);
     }
 
     /// The id that the next instruction would get.
@@ -119,7 +158,7 @@ impl Stream {
         (0..self.end().0).map(InstId)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn inst(&self, id: InstId) -> Inst {
         let (offset, shape) = self.slots[id.index()];
         Inst::with_shape(&window(&self.code[offset as usize..]), shape)
@@ -134,7 +173,7 @@ impl Stream {
     }
 
     /// The bytes that the instruction takes, counted from the stream's start.
-    pub fn span(&self, id: InstId) -> std::ops::Range<u32> {
+    pub fn span(&self, id: InstId) -> Range<u32> {
         let (offset, shape) = self.slots[id.index()];
         offset..offset + shape.size() as u32
     }
@@ -179,6 +218,7 @@ impl Stream {
     }
 
     /// The next instruction in memory, if execution can go on to it.
+    #[inline]
     pub fn fall_through(&self, id: InstId) -> Option<InstId> {
         let goes_on = self.flow(id).continues() && id.next().index() < self.slots.len();
         (goes_on && self.dead_ends.binary_search(&id).is_err()).then(|| id.next())

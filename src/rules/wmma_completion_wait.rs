@@ -26,13 +26,13 @@ fn apply(site: &Site) -> Outcome {
     if !needs_wait(&site.inst) {
         return Outcome::NoMatch;
     }
-    let result: Vec<_> = site.vgpr_operands().filter(|(info, _)| info.access.writes()).collect();
+    let result = site.vgpr_operands().iter().find(|operand| operand.access.writes());
     let mut is_awaited = false;
     site.walk(|step, run| {
         let Some(step) = step else { return Break(()) };
-        let mut inputs = step.vgpr_operands().filter(|(info, _)| info.access.reads());
+        let mut inputs = step.vgpr_operands.iter().filter(|operand| operand.access.reads());
         let mut reads_result =
-            || inputs.any(|(_, input)| result.iter().any(|(_, d)| d.may_overlap(input)));
+            || result.is_some_and(|d| inputs.any(|input| d.vgprs.may_overlap(input.vgprs)));
         match step.inst.op() {
             Op::S_SET_VGPR_MSB | Op::V_NOP | Op::S_NOP => Continue(run),
             _ if needs_wait(step.inst) && run < LONGEST_RUN && !reads_result() => Continue(run + 1),

@@ -10,7 +10,7 @@
 use super::matrix::{format, is_f8f6f4};
 use super::{Rule, Trigger};
 use crate::inst::{Class, Field, Inst, LDS_DMA, Modifier, Op};
-use crate::patch::{Change, Outcome, Patch, Site, Step, Vgprs};
+use crate::patch::{Change, Outcome, Patch, Site, Step, VgprOperand};
 use std::ops::ControlFlow::{Break, Continue};
 
 pub static RULE: Rule = Rule {
@@ -23,8 +23,10 @@ pub static RULE: Rule = Rule {
 fn apply(site: &Site) -> Outcome {
     let Some(before_valu) = slots_before_valu(&site.inst) else { return Outcome::NoMatch };
     let before_wmma = before_valu + 1;
-    let operands: Vec<_> =
-        site.vgpr_operands().map(|(info, vgprs)| (info.field == Field::Vdst, vgprs)).collect();
+    // The result is printed first.
+    let Some((result, inputs)) = site.vgpr_operands().split_first() else {
+        return Outcome::NoMatch;
+    };
     let mut missing = 0;
     site.walk(|step, slots| {
         let class = step.as_ref().map(|step| step.inst.info().class);
@@ -33,7 +35,7 @@ fn apply(site: &Site) -> Outcome {
             Some(step) if *step.inst == Inst::fatal_trap() => {
                 return Break(());
             }
-            Some(step) if !conflicts(step, &operands) => 0,
+            Some(step) if !conflicts(step, result, inputs) => 0,
             Some(step) if step.inst.info().class.is_matrix() => before_wmma,
             Some(_) => before_valu,
         };
@@ -52,7 +54,8 @@ fn slots_before_valu(inst: &Inst) -> Option<u8> {
     let has_8_bit_input = [Modifier::MatrixAFmt, Modifier::MatrixBFmt]
         .iter()
         .any(|&id| inst.modifier(id) <= format::BF8);
-    let is_slow = inst.info().mnemonic.contains("_iu") || (is_f8f6f4(inst.op()) && has_8_bit_input);
+    let is_slow = ["_iu8", "_iu4"].iter().any(|suffix| inst.info().mnemonic.ends_with(suffix))
+        || (is_f8f6f4(inst.op()) && has_8_bit_input);
     match inst.info().class {
         // This one runs on the ordinary vector ALU.
         _ if inst.op() == Op::V_WMMA_F32_16X16X4_F32 => None,
@@ -61,23 +64,21 @@ fn slots_before_valu(inst: &Inst) -> Option<u8> {
     }
 }
 
-/// `operands` are the WMMA's, each with whether it is the result.
-fn conflicts(step: &Step, operands: &[(bool, Vgprs)]) -> bool {
+/// `result` and `inputs` are the WMMA's.
+#[inline]
+fn conflicts(step: &Step, result: &VgprOperand, inputs: &[VgprOperand]) -> bool {
     let info = step.inst.info();
     if !info.class.is_vector_alu() && info.flags & LDS_DMA == 0 {
         return false;
     }
-    step.vgpr_operands().any(|(operand, vgprs)| {
+    step.vgpr_operands.iter().any(|operand| {
+        let overlaps = |theirs: &VgprOperand| theirs.vgprs.may_overlap(operand.vgprs);
+        if !info.class.is_matrix() {
+            return overlaps(result) || (operand.access.writes() && inputs.iter().any(overlaps));
+        }
         // The hardware orders one WMMA's accumulator and result after another's.
         let is_accumulator = operand.field == Field::Vdst
             || (info.class == Class::Wmma && operand.field == Field::Src2);
-        let (minds_result, minds_inputs) = match info.class.is_matrix() {
-            true => (!is_accumulator, false),
-            false => (true, operand.access.writes()),
-        };
-        let is_minded = |is_result| if is_result { minds_result } else { minds_inputs };
-        operands
-            .iter()
-            .any(|&(is_result, theirs)| is_minded(is_result) && theirs.may_overlap(vgprs))
+        !is_accumulator && overlaps(result)
     })
 }

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 fn strict_bits(inst: &Inst) -> u128 {
     let info = inst.info();
     let operands = inst.operands().fold(0, |mask, (operand, _)| mask | operand.bits.mask());
-    let modifiers = info.modifiers.iter().flat_map(|modifier| modifier.bits);
-    let owned = modifiers.fold(operands, |mask, bit| mask | 1 << bit);
+    let modifiers = info.modifiers.iter().flat_map(|modifier| modifier.bits.0);
+    let owned = modifiers.fold(operands, |mask, run| mask | run.mask());
     if info.class.is_matrix() || info.family == Family::Vimage { !owned } else { 0 }
 }
 

@@ -250,6 +250,12 @@ impl Moved {
         self.base + chunk.offset + covered
     }
 
+    /// The new size of the instruction at `old`, if it was widened.
+    pub fn widened_size(&self, old: Address) -> Option<u32> {
+        let chunk = self.chunks[..self.chunks.partition_point(|chunk| chunk.old <= old)].last()?;
+        matches!(chunk.kind, ChunkKind::Widened(_)).then_some(chunk.size)
+    }
+
     pub fn hop_address(&self, hop: HopId) -> Address {
         self.base + self.islands[hop.island].hop_offset(hop.index)
     }

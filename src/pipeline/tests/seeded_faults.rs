@@ -4,8 +4,13 @@ use super::llvm::{code_object, disassemble};
 use super::loader::load;
 use crate::address::{Address, FileOffset};
 use crate::elf::CodeObject;
-use crate::options::Options;
+use crate::inst::{HwReg, Inst, Op, Sgpr};
+use crate::options::{OnFailure, Options};
+use crate::patch::{Change, Patch};
+use crate::pipeline::dispatch::Dispatcher;
 use crate::pipeline::{Job, check, plan, write};
+use crate::processor::Processor;
+use crate::rules::Apply;
 
 const SOURCE: &str = "
 KERNEL moves
@@ -24,6 +29,13 @@ KERNEL stays
   s_load_b32 s0, s[0:1]
   s_endpgm
 END_KERNEL stays
+FUNCTION helper
+1:
+  ds_load_2addr_b32 v[0:1], v2 offset1:1
+  v_not_b32 v3, v3
+  s_cbranch_scc0 1b
+  s_set_pc_i64 s[30:31]
+END_FUNCTION helper
 .data
 pointer: .quad moves
 ";
@@ -63,7 +75,77 @@ fn assert_says(complaint: &str, text: &str) {
 
 #[test]
 fn a_leftover() {
-    assert_says(&complaint(|_, at| (at("s_load_b32") - 4, 0x5_0000)), "clause-nop still matches");
+    assert_says(&complaint(|_, at| (at("s_load_b32") - 4, 0x5_0000)), "is not the planned one");
+}
+
+/// The check's complaint if the rule with this id has the fault of `apply`.
+fn complaint_of_rule(id: &str, apply: Apply, body: &str) -> String {
+    let (input, options) =
+        (code_object(&format!("KERNEL k\n{body}\ns_endpgm\nEND_KERNEL k")), Options::new());
+    let mut rules = options.rules_for(Processor::Gfx1250);
+    rules.iter_mut().find(|chosen| chosen.rule.id == id).unwrap().apply = apply;
+    let dispatcher = Dispatcher::new(rules, OnFailure::Error);
+    let job = Job { dispatcher, ..Job::new(&input, &options).unwrap() };
+    let object = CodeObject::parse(&input).unwrap();
+    let (survey, layout) = plan(&job, &object).unwrap();
+    let output = write::object(&job, &object, &survey, &layout, &mut Vec::new()).unwrap().unwrap();
+    check::output(&job, &object, &survey, &layout, &output).unwrap_err()
+}
+
+#[test]
+fn a_rule_that_leaves_work_for_another() {
+    let apply: Apply = |_| Patch::replace([Inst::sopp(Op::S_CLAUSE, 0)]).into();
+    let complaint = complaint_of_rule("monitor-sleep", apply, "s_monitor_sleep 1");
+    assert_says(&complaint, "clause-nop still matches");
+}
+
+#[test]
+fn a_rule_whose_code_lacks_a_guard() {
+    let apply: Apply = |_| {
+        Patch::replace([Inst::new(
+            Op::S_SETREG_B32,
+            &[HwReg::FP16_OVERFLOW.into(), Sgpr(0).into()],
+        )
+        .unwrap()])
+        .into()
+    };
+    let complaint = complaint_of_rule("monitor-sleep", apply, "v_nop\ns_monitor_sleep 1");
+    assert_says(&complaint, "setreg-mode-nops still matches");
+}
+
+#[test]
+fn a_hazard_rule_that_is_never_content() {
+    let apply: Apply = |_| Patch::from(Change::Append(vec![Inst::v_nop()])).into();
+    let body = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]";
+    assert_says(&complaint_of_rule("wmma-spacing", apply, body), "wmma-spacing still matches");
+}
+
+#[test]
+fn a_wrong_copy() {
+    for text in ["v_not_b32", "s_load_b32"] {
+        assert_says(&complaint(|_, at| (at(text), 1)), "is not the input's");
+    }
+}
+
+#[test]
+fn a_branch_of_another_kind() {
+    assert_says(&complaint(|_, at| (at("s_cbranch_scc0"), 0x1_0000)), "is not the input's");
+}
+
+#[test]
+fn an_address_in_another_register() {
+    assert_says(&complaint(|_, at| (at("s_add_nc_u64 s[4:5]"), 0x2_0000)), "the address made at");
+}
+
+#[test]
+fn code_left_in_a_vacated_function() {
+    assert_says(&complaint(|_, at| (at("s_code_end"), 1)), "old code is left");
+}
+
+#[test]
+fn a_forwarder_that_misses() {
+    let complaint = complaint(|_, at| (at("s_add_nc_u64 vcc") + 4, 4));
+    assert_says(&complaint, "does not lead to the moved function");
 }
 
 #[test]
@@ -73,7 +155,7 @@ fn a_branch_to_another_instruction() {
 
 #[test]
 fn a_branch_into_an_instruction() {
-    assert_says(&complaint(|_, at| (at("s_cbranch_scc1"), 1)), "decode still matches");
+    assert_says(&complaint(|_, at| (at("s_cbranch_scc1"), 1)), "does not lead to");
 }
 
 #[test]
@@ -93,7 +175,7 @@ fn a_wrong_replacement() {
 
 #[test]
 fn a_wrong_data_address() {
-    assert_says(&complaint(|_, at| (at("s_add_nc_u64") + 4, 8)), "the address made at");
+    assert_says(&complaint(|_, at| (at("s_add_nc_u64 s[4:5]") + 4, 8)), "the address made at");
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn code_windows<'a>(plan: Plan, mut file: &'a mut [u8]) -> Vec<(Address, &'a mut
 }
 
 fn fill(bytes: &mut [u8], op: Op) {
-    bytes.as_chunks_mut().0.fill((op.info().template as u32).to_le_bytes());
+    bytes.as_chunks_mut().0.fill(op.word().to_le_bytes());
 }
 
 impl Image<'_> {

@@ -118,6 +118,13 @@ pub fn run_of(bits: &Bits) -> String {
     format!("Bits {{ low: {}, count: {} }}", bits.0[0], bits.0.len())
 }
 
+/// Each run of adjacent bits within one dword.
+fn runs_of(bits: &Bits) -> String {
+    let runs = bits.0.chunk_by(|&a, &b| b == a + 1 && b % 32 != 0);
+    let runs: Vec<_> = runs.map(|run| run_of(&Bits(run.to_vec()))).collect();
+    format!("Runs(&[{}])", runs.join(", "))
+}
+
 fn operand_info(family: &Family, operand: &Operand) -> Result<String> {
     let field = family.field(&operand.field);
     let width = match &operand.selector {
@@ -125,8 +132,8 @@ fn operand_info(family: &Family, operand: &Operand) -> Result<String> {
         Some(name) => {
             let selector = family.selectors.iter().find(|selector| selector.name == *name);
             let selector = selector.with_context(|| format!("unknown selector {name}"))?;
-            let (bits, not, widths) = (&selector.bits.0, selector.not, &operand.widths);
-            format!("Selected(&Selector {{ bits: &{bits:?}, not: {not:?}, widths: &{widths:?} }})")
+            let (bits, not, widths) = (runs_of(&selector.bits), selector.not, &operand.widths);
+            format!("Selected(&Selector {{ bits: {bits}, not: {not:?}, widths: &{widths:?} }})")
         }
     };
     Ok(format!(
@@ -150,10 +157,10 @@ fn modifier_info(family: &Family, id: &str) -> Result<String> {
     let texts =
         if modifier.texts.is_empty() { String::new() } else { format!("(&{:?})", modifier.texts) };
     Ok(format!(
-        "ModifierInfo {{ id: Modifier::{}, name: {:?}, bits: &{:?}, style: Style::{}{texts} }}",
+        "ModifierInfo {{ id: Modifier::{}, name: {:?}, bits: {}, style: Style::{}{texts} }}",
         camel(modifier.name()),
         modifier.name(),
-        modifier.bits.0,
+        runs_of(&modifier.bits),
         camel(&modifier.style),
     ))
 }

@@ -1,20 +1,20 @@
 //! Shows each instruction to the rules that want it, and collects what they answer.
 
+mod recheck;
+mod stages;
+
 use super::edit::{Edits, Replacement};
-use super::follow_up;
 use crate::analysis::Analysis;
 use crate::error::Reason;
 use crate::inst::{Inst, Op};
 use crate::options::{ChosenRule, OnFailure};
-use crate::patch::{Budget, Change, Claims, Context, Outcome, Warning};
-use crate::program::{InstId, MarkTable, Marks, Stream};
+use crate::patch::{Budget, Change, Claims, Outcome, Warning};
+use crate::program::{InstId, MarkTable, Stream};
 use crate::rules::Trigger;
 use std::ops::RangeInclusive;
 
 /// The rule id under which code that cannot be followed is reported.
 pub const DECODE: &str = "decode";
-
-const CLAIMED_TWICE: Reason = Reason::recompile("two rules need to replace this instruction");
 
 static IN_DATA: Warning = Warning {
     text: "these bytes would match, but nothing is seen to run them and they may be data; they were left alone",
@@ -61,9 +61,16 @@ pub struct Dispatched {
     /// Guards with the instructions that they guard, which must stay together.
     pub guarded: Vec<RangeInclusive<InstId>>,
     pub wants_budget: bool,
+    /// Whether a rule of the first stage left a site alone because of the code around it.
+    rests_on_context: bool,
+    /// Whether a rule of the second stage added anything.
+    has_appended: bool,
+    /// A site, and a rule that still matches it after patching. That is a bug in some rule.
+    pub leftover: Option<(InstId, &'static str)>,
 }
 
 /// What the dispatcher needs to know of a unit.
+#[derive(Clone, Copy)]
 pub struct Setting<'a> {
     /// The unit as the input has it.
     pub stream: &'a Stream,
@@ -96,7 +103,18 @@ impl Dispatcher {
 
     /// `failures`, which are sorted, are instructions already known to be beyond fixing.
     pub fn run(&self, analysis: &Analysis, setting: &Setting, failures: &[Failure]) -> Dispatched {
-        let mut result = self.run_once(analysis, setting, failures);
+        let mut result = self.run_until_traps_settle(analysis, setting, failures);
+        result.leftover = self.leftover(analysis, setting, &result);
+        result
+    }
+
+    fn run_until_traps_settle(
+        &self,
+        analysis: &Analysis,
+        setting: &Setting,
+        failures: &[Failure],
+    ) -> Dispatched {
+        let mut result = self.run_stages(analysis, setting, failures);
         // A trap reads less than what it replaces, which can change what rules answer elsewhere. It is
         // one instruction for one, so every id keeps its meaning.
         let mut known = 0;
@@ -115,88 +133,8 @@ impl Dispatcher {
                 .for_each(|&(id, rule, reason)| self.fail(&mut traps, setting, id, rule, reason));
             let (stream, _) = traps.edits.applied_to(analysis.stream, &self.marks);
             let wants_budget = result.wants_budget;
-            result = self.run_once(&analysis.of_patched(&stream), setting, &trapped);
+            result = self.run_stages(&analysis.of_patched(&stream), setting, &trapped);
             (known, result.wants_budget) = (trapped.len(), wants_budget | result.wants_budget);
-        }
-    }
-
-    fn run_once(&self, analysis: &Analysis, setting: &Setting, failures: &[Failure]) -> Dispatched {
-        let mut result = Dispatched::default();
-        let has_failed = |id| failures.binary_search_by_key(&id, |failure| failure.0).is_ok();
-        let context = Context::new(analysis, setting.budget);
-        for id in analysis.stream.marked(Marks::WANTED) {
-            let site = context.site(id);
-            let inst = &site.inst;
-            let wanted = self.by_op[inst.op().index()]
-                | if inst.reads_scratch_base() { self.on_scratch_base } else { 0 };
-            for chosen in self.members(wanted).filter(|_| !has_failed(id)) {
-                let outcome = (chosen.apply)(&site);
-                if let (looked_back @ 1.., Outcome::NoMatch) =
-                    (context.looked_back.take(), &outcome)
-                {
-                    result.guarded.push(InstId(id.0 - looked_back)..=id);
-                }
-                match self.record(&mut result, setting, id, chosen, outcome) {
-                    Some(Change::Replace { .. }) if result.edits.get(id).is_some() => {
-                        self.fail(&mut result, setting, id, chosen.rule.id, CLAIMED_TWICE);
-                    }
-                    Some(Change::Replace { absorbed, code }) => {
-                        result.edits.set(Replacement {
-                            first: InstId(id.0 - absorbed),
-                            site: id,
-                            code,
-                        });
-                    }
-                    Some(Change::Append(code)) => {
-                        result.edits.code_mut(analysis.stream, id).extend(code)
-                    }
-                    Some(Change::Keep) | None => {}
-                }
-            }
-        }
-        result.wants_budget = context.wants_budget.get();
-        for &(id, rule, reason) in failures {
-            self.fail(&mut result, setting, id, rule, reason);
-        }
-        result.edits.sort();
-        if analysis.stream.has(Marks::MATRIX) {
-            follow_up::clear_reuse_hints(analysis, &mut result.edits);
-            result.edits.sort();
-            self.run_second_stage(analysis, setting, &mut result);
-            result.edits.sort();
-        }
-        follow_up::drop_broken_clauses(analysis.stream, &mut result.edits);
-        result.matches.sort_by_key(|found| (found.id, found.rule));
-        // The second stage meets each half of a split instruction, but those are one site.
-        result
-            .matches
-            .dedup_by_key(|found| (found.id, found.rule, std::mem::discriminant(&found.verdict)));
-        result
-    }
-
-    /// Replacements make hazards too, so these rules see the patched code. They go backward, so
-    /// that each can count on what has been added after it.
-    fn run_second_stage(&self, original: &Analysis, setting: &Setting, result: &mut Dispatched) {
-        let (stream, origins) = result.edits.applied_to(original.stream, &self.marks);
-        let analysis = original.of_patched(&stream);
-        let mut context = Context::new(&analysis, setting.budget);
-        context.appended.resize(stream.end().index(), Vec::new());
-        // Code that cannot run has no timing, and no bank mode by which to judge overlap.
-        for id in stream.marked(Marks::MATRIX).rev().filter(|&id| analysis.can_run(id)) {
-            let origin = origins[id.index()];
-            for chosen in self.members(self.second_stage) {
-                let outcome = (chosen.apply)(&context.site(id));
-                if let Some(Change::Append(code)) =
-                    self.record(result, setting, origin.site, chosen, outcome)
-                {
-                    let after = origin.position + 1 + context.appended[id.index()].len();
-                    result
-                        .edits
-                        .code_mut(original.stream, origin.site)
-                        .splice(after..after, code.iter().copied());
-                    context.appended[id.index()].extend(code);
-                }
-            }
         }
     }
 
