@@ -12,7 +12,7 @@ const MAX_UNPACKED: u64 = 1 << 30;
 
 macro_rules! names {
     ($($name:ident = $text:literal,)*) => {
-        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Name { $($name,)* }
 
         const NAMES: &[(Name, &str)] = &[$((Name::$name, $text),)*];
@@ -77,6 +77,7 @@ impl Name {
 
 pub struct Sections<'a> {
     pub object: &'a CodeObject<'a>,
+    /// By name.
     found: Vec<Found>,
 }
 
@@ -104,7 +105,9 @@ impl<'a> Sections<'a> {
                 && index != usize::from(object.header.e_shstrndx.get(LE));
             is_debug_data.then(|| Found { name, index, is_obsolete, unpacked: OnceCell::new() })
         });
-        Sections { object, found: found.collect() }
+        let mut found: Vec<_> = found.collect();
+        found.sort_unstable_by_key(|found| (found.name, found.index));
+        Sections { object, found }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,7 +115,8 @@ impl<'a> Sections<'a> {
     }
 
     fn named(&self, name: Name) -> impl Iterator<Item = &Found> {
-        self.found.iter().filter(move |found| found.name == name)
+        let later = &self.found[self.found.partition_point(|found| found.name < name)..];
+        later.iter().take_while(move |found| found.name == name)
     }
 
     pub fn indices(&self, name: Name) -> impl Iterator<Item = usize> {

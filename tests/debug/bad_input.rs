@@ -1,0 +1,180 @@
+//! Debug data that is damaged, hostile or unknown never stops a rewrite, and never goes in silence.
+
+use crate::dump::{self, dwarfdump};
+use crate::inputs::{PROGRAM, assemble, assembled, compile, debug_sections, link};
+use crate::inputs::{section, section_range};
+use crate::judge::{assert_same_facts, assert_same_source};
+use crate::origins::Origins;
+use crate::support::llvm::disassemble;
+use crate::{SITE, losses, rewritten};
+use hotswap::{Options, Placement};
+
+fn kernel() -> String {
+    format!("KERNEL k\n.Lk: {SITE}\ns_endpgm\n.Lend:\nEND_KERNEL k\n")
+}
+
+/// The output, which must come with one warning about debug data, that has these words.
+fn losing(input: &[u8], words: &str) -> Vec<u8> {
+    let (output, report) = rewritten(input, &Options::new());
+    assert!(matches!(losses(&report)[..], [loss] if loss.contains(words)), "{:?}", losses(&report));
+    assert!(output.len() < input.len() + (1 << 16));
+    output
+}
+
+#[test]
+fn no_damaged_byte_stops_the_rewrite_or_changes_the_code() {
+    let frames = format!(
+        ".cfi_sections .eh_frame\n{}",
+        kernel()
+            .replace(".Lk:", ".cfi_startproc\n.cfi_undefined 3\n")
+            .replace(".Lend:", ".cfi_endproc")
+    );
+    let mut damaged_count = 0;
+    for input in [
+        link(&[compile(PROGRAM, "-O2 -gdwarf-4")], ""),
+        link(&[compile(PROGRAM, "-O2 -gdwarf-5")], ""),
+        link(&[assemble(&frames, "-g")], "--eh-frame-hdr"),
+        link(&[assemble(&kernel(), "-g")], "--compress-debug-sections=zlib"),
+        link(&[assemble(&kernel(), "-g")], "--compress-debug-sections=zstd"),
+    ] {
+        let code = |file: &[u8]| {
+            let elf = goblin::elf::Elf::parse(file).unwrap();
+            let code = elf.section_headers.iter().filter(|section| section.is_executable());
+            code.flat_map(|section| file[section.file_range().unwrap()].to_vec())
+                .collect::<Vec<_>>()
+        };
+        let expected = code(&rewritten(&input, &Options::new()).0);
+        let is_read = |(name, _): &(String, _)| !name.contains("_str");
+        for offset in
+            debug_sections(&input).into_iter().filter(is_read).flat_map(|(_, range)| range)
+        {
+            let mut damaged = input.clone();
+            damaged[offset] =
+                [0xff, 0, input[offset] ^ 0x80, input[offset].wrapping_add(1)][offset % 4];
+            let output = hotswap::rewrite(&damaged, &Options::new());
+            let output = output.unwrap_or_else(|error| panic!("byte {offset:#x}: {error}"));
+            assert!(code(output.bytes()) == expected, "byte {offset:#x}");
+            damaged_count += usize::from(!losses(&output.report().objects()[0]).is_empty());
+        }
+    }
+    assert!(damaged_count > 100);
+}
+
+#[test]
+fn damage_to_one_section_costs_only_what_depends_on_it() {
+    let input = link(&[compile(PROGRAM, "-O2 -g")], "");
+    let (_, report) = rewritten(&input, &Options::new());
+    let damaged = |name| {
+        let mut file = input.clone();
+        file[section_range(&input, name)].fill(0xf1);
+        file
+    };
+
+    let output = losing(&damaged(".debug_info"), "functions and variables");
+    let origins = Origins::find(&input, &output, &report);
+    for name in [".debug_info", ".debug_addr", ".debug_loclists", ".debug_rnglists"] {
+        assert!(section(&output, name).is_empty(), "{name}");
+    }
+    assert!(dump::line_rows(&output).len() > dump::line_rows(&input).len());
+    assert_same_facts(&dump::frames(&input), &dump::frames(&output), &origins);
+
+    let output = losing(&damaged(".debug_frame"), "unwind rules");
+    assert!(section(&output, ".debug_frame").is_empty());
+    assert_same_source(&input, &output, &origins);
+
+    let (output, report) = rewritten(&damaged(".debug_line"), &Options::new());
+    assert!(losses(&report)[0].contains("source lines") && dump::line_rows(&output).is_empty());
+    assert!(!dwarfdump(&output, "--debug-info").contains("DW_AT_stmt_list"));
+    assert_same_facts(&dump::entries(&input).facts, &dump::entries(&output).facts, &origins);
+}
+
+#[test]
+fn a_compressed_section_cannot_claim_any_size() {
+    let input = link(&[compile(PROGRAM, "-O2 -g")], "--compress-debug-sections=zlib");
+    let at = section_range(&input, ".debug_info").start + 8;
+    let size = u64::from_le_bytes(*input[at..].first_chunk().unwrap());
+    for (claim, words) in
+        [(u64::MAX, "size"), (1 << 30, "size"), (size + 1, "damaged"), (size - 1, "damaged")]
+    {
+        let mut file = input.clone();
+        file[at..at + 8].copy_from_slice(&claim.to_le_bytes());
+        assert!(section(&losing(&file, words), ".debug_info").is_empty());
+    }
+}
+
+/// A DWARF 4 unit with one abbreviation for the children of its root.
+fn unit(child: &str, children: &str) -> String {
+    format!(
+        ".section .debug_abbrev\n.byte 1, 0x11, 1, 0, 0, 2\n{child}\n.byte 0, 0, 0
+         .section .debug_info\n.long 2f - 1f\n1: .short 4\n.long 0\n.byte 8, 1\n{children}\n.byte 0\n2:\n"
+    )
+}
+
+#[test]
+fn data_that_multiplies_the_work_is_dropped() {
+    let overlapping_lists = unit(
+        ".byte 0x0b, 0, 0x55, 0x17",
+        ".set .Lat, 0\n.rept 20000\n.byte 2\n.long .Lat\n.set .Lat, .Lat + 16\n.endr",
+    ) + ".section .debug_ranges\n.rept 20000\n.quad .Lk, .Lend\n.endr\n.quad 0, 0";
+    let attributes_without_bytes =
+        unit(".byte 0x34, 0\n.fill 50000, 2, 0x193f", ".fill 200000, 1, 2");
+    for debug_data in [overlapping_lists, attributes_without_bytes] {
+        let output = losing(&assembled(&(kernel() + &debug_data), ""), "out of all proportion");
+        assert!(section(&output, ".debug_info").is_empty());
+    }
+}
+
+#[test]
+fn nesting_has_no_limit() {
+    let blocks = ".rept 100000\n.byte 2\n.quad .Lk\n.long .Lend - .Lk\n.endr\n.zero 100000";
+    let input = assembled(&(kernel() + &unit(".byte 0x0b, 1, 0x11, 1, 0x12, 6", blocks)), "");
+    let (output, report) = rewritten(&input, &Options::new().placement(Placement::Inline));
+    assert!(losses(&report).is_empty());
+    let start = crate::support::loader::load(&output).address("k").to_le_bytes();
+    let blocks = section(&output, ".debug_info")[12..].chunks(13);
+    assert_eq!(blocks.filter(|block| block[1..].starts_with(&start)).count(), 100_000);
+}
+
+#[test]
+fn an_unknown_frame_instruction_costs_only_a_frame_that_has_to_follow() {
+    let function = |name: &str, code: &str, rule: &str| {
+        format!(
+            "KERNEL {name}\n.cfi_startproc\n{rule}\n{code}\ns_endpgm\n.cfi_endproc\nEND_KERNEL {name}\n"
+        )
+    };
+    let unknown = ".cfi_escape 0x3e, 0x07, 0x21";
+    let source = [
+        function("lost", SITE, unknown),
+        function("untouched", "", &unknown.replace("0x21", "0x22")),
+        function("known", SITE, ".cfi_undefined 0x23"),
+    ];
+    let input = assembled(&format!(".cfi_sections .debug_frame\n{}", source.concat()), "");
+    let output = losing(&input, "unknown instruction");
+    let frames = section(&output, ".debug_frame");
+    let count = |rule| frames.windows(2).filter(|bytes| *bytes == [0x07, rule]).count();
+    assert_eq!([0x21, 0x22, 0x23].map(count), [0, 1, 2]);
+}
+
+#[test]
+fn what_has_old_addresses_and_cannot_be_converted_is_dropped() {
+    for (name, words) in
+        [(".gdb_index", "GDB"), (".gnu_debuglink", "separate"), (".zdebug_line", "zdebug")]
+    {
+        let input = assembled(&format!("{}.section {name}\n.ascii \"misleading\"", kernel()), "");
+        assert!(!losing(&input, words).windows(10).any(|bytes| bytes == b"misleading"), "{name}");
+    }
+    // `DW_AT_GNU_locviews` pairs views with the entries of a list, and those change.
+    let views = unit(".byte 0x34, 0, 0xb7, 0x42, 0x17", ".byte 2\n.long 0");
+    let input = assembled(&(kernel() + &views), "");
+    let has_views = |file: &[u8]| dwarfdump(file, "--debug-info").contains("GNU_locviews");
+    assert!(has_views(&input) && !has_views(&losing(&input, "an attribute")));
+}
+
+#[test]
+fn code_is_never_taken_for_debug_data() {
+    let source =
+        format!(".section .gdb_index, \"ax\"\n.globl f\n.type f, @function\nf: {SITE}\ns_endpgm");
+    let (output, report) = rewritten(&assembled(&source, ""), &Options::new());
+    assert!(losses(&report).is_empty());
+    assert!(disassemble(&output).iter().any(|(_, text)| text == "s_endpgm"));
+}
