@@ -3,8 +3,10 @@
 
 mod bench;
 mod corpus;
+mod dist;
 mod fixtures;
 mod isa;
+mod latency;
 mod llvm;
 mod python;
 mod shell;
@@ -20,6 +22,8 @@ enum Task {
     Test,
     /// Run the lit tests, or those whose names contain one of these words
     Lit { filters: Vec<String> },
+    /// Test the C API, comgr's interface, the HSA tool and the tarball, or tests named like these words
+    Loaders { filters: Vec<String> },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy
     Lint,
     /// Rewrite and check the gfx1250 objects of the JAX wheels, or the .co files below a folder
@@ -30,6 +34,10 @@ enum Task {
         #[arg(long, default_value_t = 22)]
         mebibytes: usize,
     },
+    /// Time the C API on small objects, also on the .co files below a folder, and weigh the HSA tool
+    Latency { folder: Option<std::path::PathBuf> },
+    /// Build a tarball of the command, the libraries, the header and the manual
+    Dist,
     /// Rebuild fixtures/*.co from their sources
     Fixtures,
     /// Derive isa/opcodes.txt from LLVM 22 and isa/corrections.txt, then run `codegen`
@@ -50,9 +58,12 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => suites::test(),
         Task::Lit { filters } => suites::lit(&filters),
+        Task::Loaders { filters } => suites::loaders(&filters),
         Task::Lint => suites::lint(),
         Task::Corpus { folder } => corpus::check(folder.as_deref()),
         Task::Bench { mebibytes } => bench::measure(mebibytes),
+        Task::Latency { folder } => latency::measure(folder.as_deref()),
+        Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
         Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),
         Task::Codegen { check } => isa::generate_rust(check),

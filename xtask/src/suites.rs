@@ -1,16 +1,41 @@
 //! The test and lint commands.
 
+use crate::dist;
 use crate::llvm::{BIN_VARIABLE, Llvm, install_missing};
 use crate::python::Environment;
 use crate::shell::{cargo, root, run, target_dir, work_dir};
 use anyhow::Result;
 
+const LOADER_TESTS: &str = "hotswap-loader-tests";
+
 /// Every suite that needs no download.
 pub fn test() -> Result<()> {
     let llvm = Llvm::find_or_install()?;
     install_missing(&[("ld.bfd", "binutils")])?;
-    run(cargo().args(["test", "--workspace", "--locked"]).env(BIN_VARIABLE, &llvm.bin))?;
-    lit(&[])
+    run(cargo()
+        .args(["test", "--workspace", "--locked", "--exclude", LOADER_TESTS])
+        .env(BIN_VARIABLE, &llvm.bin))?;
+    lit(&[])?;
+    loaders(&[])
+}
+
+/// The tests of the release tarball whose names contain one of `filters`; all, if there are none.
+pub fn loaders(filters: &[String]) -> Result<()> {
+    let llvm = Llvm::find_or_install()?;
+    install_missing(&[
+        ("c++", "g++"),
+        ("pkg-config", "pkgconf"),
+        ("valgrind", "valgrind"),
+        ("/usr/include/amd_comgr.h", "libamd-comgr-dev"),
+        ("/usr/include/hsa/hsa_api_trace.h", "libhsa-runtime-dev"),
+    ])?;
+    run(cargo()
+        .args(["test", "--locked", "--package", LOADER_TESTS, "--"])
+        .args(filters)
+        // These tests only start programs, and optimizing cbindgen takes longer than running them.
+        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
+        .env("HOTSWAP_TARBALL", dist::build()?.tarball)
+        .env(BIN_VARIABLE, &llvm.bin))
 }
 
 /// The lit tests whose names contain one of `filters`; all, if there are none.

@@ -1,0 +1,101 @@
+//! The options as C gives them.
+
+use hotswap::{Error, OnFailure, Options, Placement};
+use hotswap_boundary::with_rules;
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char};
+
+/// Trampolines outside loops; a function that grows inside a loop is moved.
+pub const HOTSWAP_PLACEMENT_AUTO: u32 = 0;
+/// Trampolines everywhere.
+pub const HOTSWAP_PLACEMENT_TRAMPOLINE: u32 = 1;
+/// Every function that grows is moved.
+pub const HOTSWAP_PLACEMENT_INLINE: u32 = 2;
+
+/// A site that cannot be fixed fails the rewrite.
+pub const HOTSWAP_ON_FAILURE_ERROR: u32 = 0;
+/// A site that cannot be fixed stops the wave that reaches it, and gives a warning.
+pub const HOTSWAP_ON_FAILURE_TRAP: u32 = 1;
+
+/// Start each kernel with a harmless memory instruction.
+pub const HOTSWAP_FLAG_ENTRY_TRAMPOLINES: u32 = 1;
+/// For a B0 target, clear the multicast mask of tensor loads outside a cluster.
+pub const HOTSWAP_FLAG_STRICT_MODE: u32 = 2;
+/// List every kernel in the JSON report. This takes time.
+pub const HOTSWAP_FLAG_DETAILS: u32 = 4;
+
+const KNOWN_FLAGS: u32 =
+    HOTSWAP_FLAG_ENTRY_TRAMPOLINES | HOTSWAP_FLAG_STRICT_MODE | HOTSWAP_FLAG_DETAILS;
+/// No version's struct will be larger, so a size above this was never set.
+const MAX_SIZE: usize = 4096;
+const DEFAULT_ISA: &str = "amdgcn-amd-amdhsa--gfx1250";
+
+/// How to rewrite. Zero is each field's default, so start from
+/// `hotswap_options_t options = {.size = sizeof options};`. Later versions add fields at the end.
+/// A library that is older than the caller accepts them while they are zero.
+#[repr(C)]
+pub struct hotswap_options_t {
+    /// sizeof(hotswap_options_t)
+    pub size: usize,
+    /// comgr's name for what the input was built for. NULL is gfx1250 B0.
+    pub source_isa: *const c_char,
+    /// comgr's name for what it is to run on. NULL is gfx1250 A0.
+    pub target_isa: *const c_char,
+    /// Rule modes, such as "all=off,wmma-k128=scaled". Later ones win.
+    pub rules: *const c_char,
+    /// A HOTSWAP_PLACEMENT_ value.
+    pub placement: u32,
+    /// A HOTSWAP_ON_FAILURE_ value.
+    pub on_failure: u32,
+    /// HOTSWAP_FLAG_ bits.
+    pub flags: u32,
+    /// The most threads to use. 0 allows one for each core; 1 starts none.
+    pub jobs: u32,
+}
+
+/// # Safety
+/// `start` is null, or leads to as many bytes as its `size` says, with strings that end in a NUL.
+pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Error> {
+    if start.is_null() {
+        return Ok(Options::new());
+    }
+    let invalid = |why: &str| Err(Error::InvalidOption(format!("bad options: {why}")));
+    // SAFETY: every version begins with the size.
+    let size = unsafe { start.cast::<usize>().read() };
+    if !(size_of::<hotswap_options_t>()..=MAX_SIZE).contains(&size) {
+        return invalid("`size` must be sizeof(hotswap_options_t)");
+    }
+    // SAFETY: there are `size` bytes, and that covers our struct.
+    let (given, newer) = unsafe {
+        let rest = size - size_of::<hotswap_options_t>();
+        (&*start, std::slice::from_raw_parts(start.add(1).cast::<u8>(), rest))
+    };
+    if newer.iter().any(|&byte| byte != 0) || given.flags & !KNOWN_FLAGS != 0 {
+        return invalid("a field or flag is set that this version does not know");
+    }
+    let placement = match given.placement {
+        HOTSWAP_PLACEMENT_AUTO => Placement::Auto,
+        HOTSWAP_PLACEMENT_TRAMPOLINE => Placement::Trampoline,
+        HOTSWAP_PLACEMENT_INLINE => Placement::Inline,
+        _ => return invalid("`placement` is no HOTSWAP_PLACEMENT_ value"),
+    };
+    let on_failure = match given.on_failure {
+        HOTSWAP_ON_FAILURE_ERROR => OnFailure::Error,
+        HOTSWAP_ON_FAILURE_TRAP => OnFailure::Trap,
+        _ => return invalid("`on_failure` is no HOTSWAP_ON_FAILURE_ value"),
+    };
+    let text = |text: *const c_char, default: &'static str| match text.is_null() {
+        true => Cow::from(default),
+        // SAFETY: by this function's contract.
+        false => unsafe { CStr::from_ptr(text) }.to_string_lossy(),
+    };
+    let options = Options::new()
+        .isa(&text(given.source_isa, DEFAULT_ISA), &text(given.target_isa, DEFAULT_ISA))?
+        .placement(placement)
+        .on_failure(on_failure)
+        .entry_trampolines(given.flags & HOTSWAP_FLAG_ENTRY_TRAMPOLINES != 0)
+        .strict_mode(given.flags & HOTSWAP_FLAG_STRICT_MODE != 0)
+        .details(given.flags & HOTSWAP_FLAG_DETAILS != 0)
+        .jobs(given.jobs as usize);
+    with_rules(options, &text(given.rules, ""))
+}

@@ -1,0 +1,119 @@
+//! What a load gets: the program's bytes, rewritten ones, or a refusal.
+
+use crate::abi::Status;
+use crate::cache::{Cache, Cached};
+use crate::device::{Device, Stepping};
+use crate::settings::{Level, SETTINGS};
+use crate::source::Source;
+use hotswap::{Error, printable};
+use hotswap_boundary::{contain, copy, explain, log, summary, warnings};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use twox_hash::XxHash3_64;
+
+/// The settings never change, so they are no part of the key.
+static CACHE: LazyLock<Cache<(u64, Stepping), Decision>> =
+    LazyLock::new(|| Cache::new(SETTINGS.cache_budget));
+
+pub type Code = Arc<Vec<u8>>;
+
+/// `None` means the program's own bytes.
+pub type Decision = Result<Option<Code>, Refusal>;
+
+#[derive(Clone)]
+pub struct Refusal {
+    pub status: Status,
+    pub reason: String,
+}
+
+pub fn refusal(status: Status, reason: impl std::fmt::Display) -> Refusal {
+    Refusal { status, reason: reason.to_string() }
+}
+
+impl Cached for Decision {
+    fn weight(&self) -> Option<usize> {
+        match self {
+            Ok(code) => Some(code.as_ref().map_or(0, |code| code.len())),
+            Err(Refusal { status: Status::OUT_OF_RESOURCES, .. }) => None,
+            Err(refusal) => Some(refusal.reason.len()),
+        }
+    }
+}
+
+/// `source` is `None` for a reader that was made behind the tool's back.
+pub fn decide(device: Device, source: Option<&Source>) -> Decision {
+    if !(device.may_be_a0() || device != Device::Other && SETTINGS.covers_b0) {
+        return Ok(None);
+    }
+    match (source, device) {
+        (Some(Source::OtherProcessor), _) => Ok(None),
+        (Some(Source::Generic), _) => {
+            if SETTINGS.level >= Level::Warning {
+                log("warning: ", "gfx12-5-generic code is loaded as it is, and may fail on A0");
+            }
+            Ok(None)
+        }
+        (_, Device::Unknown | Device::Other) => {
+            Err(refusal(Status::INVALID_AGENT, "the runtime does not tell if the device is an A0"))
+        }
+        (None, _) => Err(refusal(
+            Status::INVALID_CODE_OBJECT_READER,
+            "its reader was destroyed, or was made in a way that the tool does not see",
+        )),
+        (Some(Source::Unreadable(error)), _) => {
+            let status = match error.kind() {
+                ErrorKind::OutOfMemory => Status::OUT_OF_RESOURCES,
+                _ => Status::INVALID_CODE_OBJECT,
+            };
+            Err(refusal(status, format_args!("it cannot be read: {error}")))
+        }
+        (Some(Source::Examinable(bytes)), Device::Gfx1250(stepping)) => {
+            let (input, hash) = (bytes.get(), XxHash3_64::oneshot(bytes.get()));
+            CACHE.get_or_make((hash, stepping), input, || rewrite(input, hash, stepping))
+        }
+    }
+}
+
+fn rewrite(input: &[u8], hash: u64, stepping: Stepping) -> Decision {
+    let options = SETTINGS.options_for(stepping).map_err(|why| refusal(Status::ERROR, why))?;
+    let name = format!("{hash:016x}");
+    let result = contain(|| {
+        let rewritten = hotswap::rewrite_object(input, &options)?;
+        if SETTINGS.level >= Level::Warning {
+            warnings(rewritten.report()).for_each(|it| log("warning: ", &format!("{name}: {it}")));
+        }
+        if SETTINGS.level >= Level::Info {
+            log("", &format!("{name}: {}", summary(&rewritten)));
+        }
+        rewritten.is_changed().then(|| copy(rewritten.bytes()).map(Arc::new)).transpose()
+    });
+    result.flatten().map_err(|error| {
+        let status = match error {
+            Error::OutOfMemory(_) => Status::OUT_OF_RESOURCES,
+            _ => Status::INVALID_CODE_OBJECT,
+        };
+        refusal(status, format_args!("{name}: {}\n{}", explain(&error), keep_refused(input, &name)))
+    })
+}
+
+/// Saves the input if that was asked for, and tells the user where it is.
+fn keep_refused(input: &[u8], name: &str) -> String {
+    let Some(dir) = &SETTINGS.refused_dir else {
+        return "set HOTSWAP_REFUSED_DIR to a folder to get a copy of the object".into();
+    };
+    let path = dir.join(name).with_extension("co");
+    let shown = printable(&path.to_string_lossy()).into_owned();
+    match save(dir, &path, input) {
+        Ok(()) => format!("the object is saved as {shown}"),
+        Err(error) => format!("the object cannot be saved as {shown}: {error}"),
+    }
+}
+
+/// The processes of one job refuse the same object at once, so each writes apart and renames.
+fn save(dir: &Path, path: &Path, input: &[u8]) -> io::Result<()> {
+    std::fs::create_dir_all(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    io::Write::write_all(&mut file, input)?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}

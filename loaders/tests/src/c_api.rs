@@ -1,0 +1,80 @@
+//! `libhotswap`.
+
+use crate::support::{A0, B0, Folder, RELEASE, compile, succeed};
+use serde_json::Value;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| compile("api", "api.c", &["-lhotswap"]));
+
+// The client prints the verdict, the error and the count of skipped parts. The numbers are ABI.
+const UNCHANGED: &str = "0 0 0";
+const REWRITTEN: &str = "1 0 0";
+
+/// Returns the message and the file's part of the JSON report.
+#[track_caller]
+fn rewrite(folder: &Folder, arguments: &[&str], expected: &str) -> (String, Value) {
+    let ran = succeed(folder.command(&*CLIENT).args(arguments));
+    assert_eq!(ran.stdout, expected, "{}", ran.stderr);
+    let report: Value = serde_json::from_slice(&folder.read("out.json")).unwrap();
+    (ran.stderr, report["files"][0].clone())
+}
+
+#[test]
+fn rewrites_what_is_faulty_and_hands_back_the_rest() {
+    let folder = Folder::new();
+    let (message, report) = rewrite(&folder, &["faulty.co"], REWRITTEN);
+    folder.assert_output_is_fixed("faulty.co");
+    assert_eq!((message.as_str(), &report["verdict"]), ("", &"needs-rewrite".into()));
+
+    let (_, report) = rewrite(&folder, &["safe.co"], UNCHANGED);
+    folder.assert_output_is("safe.co");
+    assert_eq!(report["verdict"], "safe");
+}
+
+#[test]
+fn a_failure_gives_no_bytes_and_says_why() {
+    let folder = Folder::new();
+    let (message, report) = rewrite(&folder, &["unfixable.co"], "2 6 0");
+    assert!(message.contains("elects at") && message.contains("isfirst -3"), "{message}");
+    assert_eq!(report["verdict"], "unfixable");
+    assert!(report.to_string().contains("elects") && !folder.path("out.co").exists());
+
+    let (message, report) = rewrite(&folder, &["gfx942.co"], "2 2 0");
+    assert!(message.contains("gfx942"), "{message}");
+    assert_eq!((&report["verdict"], &report["error"]), (&"error".into(), &message.into()));
+}
+
+#[test]
+fn each_option_has_its_effect() {
+    let folder = Folder::new();
+    rewrite(&folder, &["faulty.co", "rules", "all=off, clause-nop=on"], REWRITTEN);
+    folder.assert_output_has(&["_2addr_"], &["s_clause"]);
+    rewrite(&folder, &["faulty.co", "placement", "1"], REWRITTEN);
+    folder.assert_output_has(&["s_branch"], &[]);
+    rewrite(&folder, &["faulty.co", "placement", "2"], REWRITTEN);
+    assert!(folder.listing("out.co").split(".text.hotswap").nth(1).unwrap().contains("s_endpgm"));
+    let (warning, _) = rewrite(&folder, &["unfixable.co", "on_failure", "1"], REWRITTEN);
+    folder.assert_output_has(&["s_trap 2"], &["isfirst"]);
+    assert!(warning.contains("elects"), "{warning}");
+
+    rewrite(&folder, &["faulty.co", "source_isa", A0], UNCHANGED);
+    rewrite(&folder, &["faulty.co", "target_isa", B0], UNCHANGED);
+    rewrite(&folder, &["safe.co", "flags", "1"], REWRITTEN);
+    folder.assert_output_has(&["global_prefetch_b8"], &[]);
+    rewrite(&folder, &["faulty.co", "target_isa", B0, "flags", "2"], REWRITTEN);
+    folder.assert_output_has(&["s_getreg_b32", "s_clause"], &[]);
+    for (flags, count) in [("0", 0), ("4", 1)] {
+        let (_, report) = rewrite(&folder, &["safe.co", "flags", flags], UNCHANGED);
+        assert_eq!(report["objects"][0]["kernels"].as_array().map_or(0, Vec::len), count);
+    }
+}
+
+#[test]
+fn misuse_is_an_error_and_nothing_leaks() {
+    let folder = Folder::new();
+    let version = succeed(folder.memory_checked(&CLIENT).args(["misuse", "faulty.co"])).stdout;
+    let command = succeed(Command::new(RELEASE.join("bin/hotswap-rewrite")).arg("--version"));
+    assert_eq!(command.stdout, format!("hotswap-rewrite {version}"));
+}

@@ -1,0 +1,10 @@
+//! Tests the unpacked release tarball with the C and C++ programs of `programs/`.
+
+mod c_api;
+mod comgr;
+mod header;
+mod hsa_tool;
+mod inputs;
+mod run;
+mod support;
+mod tarball;
