@@ -20,7 +20,7 @@ impl Status {
 
 macro_rules! handles {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         #[repr(C)]
         pub struct $name(pub u64);
     )*};

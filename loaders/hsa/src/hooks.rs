@@ -7,7 +7,9 @@ use crate::policy::{Refusal, decide, refusal};
 use crate::session::{self, Session};
 use crate::source::Source;
 use hotswap_boundary::{contain, lock, log};
+use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_void};
+use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
 /// It is in no session, since programs keep an extension's table across a shutdown.
@@ -92,8 +94,8 @@ pub unsafe extern "C" fn executable_destroy(executable: Executable) -> Status {
 
 /// Takes a handle's record out before the call, since right after it another thread may be given
 /// the same handle. The record lives through the call, and goes back if that fails.
-fn destroy<K: Ord, V>(
-    records: &Mutex<std::collections::BTreeMap<K, V>>,
+fn destroy<K: Eq + Hash, V>(
+    records: &Mutex<HashMap<K, V>>,
     handle: K,
     call: impl FnOnce() -> Status,
 ) -> Status {

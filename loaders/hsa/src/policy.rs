@@ -7,6 +7,7 @@ use crate::settings::{Level, SETTINGS};
 use crate::source::Source;
 use hotswap::{Error, printable};
 use hotswap_boundary::{contain, copy, explain, log, summary, warnings};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -112,8 +113,8 @@ fn keep_refused(input: &[u8], name: &str) -> String {
 
 /// The processes of one job refuse the same object at once, so each writes apart and renames.
 fn save(dir: &Path, path: &Path, input: &[u8]) -> io::Result<()> {
-    std::fs::create_dir_all(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    io::Write::write_all(&mut file, input)?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
+    fs::create_dir_all(dir)?;
+    let partial = path.with_extension(format!("{}.part", std::process::id()));
+    let saved = fs::write(&partial, input).and_then(|()| fs::rename(&partial, path));
+    saved.inspect_err(|_| drop(fs::remove_file(&partial)))
 }

@@ -4,7 +4,7 @@ use crate::abi::{Core, Executable, Reader};
 use crate::policy::Code;
 use crate::source::Source;
 use hotswap_boundary::lock;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 /// None is ever freed, since profilers read the loaded code at exit. Each has tables of its own,
@@ -14,9 +14,9 @@ static SESSIONS: Mutex<Vec<&'static Session>> = Mutex::new(Vec::new());
 pub struct Session {
     /// The functions as they were before our hooks.
     pub core: Core,
-    pub readers: Mutex<BTreeMap<Reader, Arc<Source>>>,
+    pub readers: Mutex<HashMap<Reader, Arc<Source>>>,
     /// The loader keeps pointers into these, even after a load that failed.
-    pub loaded: Mutex<BTreeMap<Executable, Vec<Code>>>,
+    pub loaded: Mutex<HashMap<Executable, Vec<Code>>>,
 }
 
 pub fn begin(core: Core) {
