@@ -10,7 +10,7 @@ use std::process::Command;
 
 const PACKAGES: [&str; 4] = ["hotswap-rewrite", "hotswap-c", "hotswap-comgr", "hotswap-hsa"];
 
-/// This sets only how the last step inlines. It takes 5% off the size, for 1 to 3% more instructions.
+/// Only the link-time step heeds this. The tool shrinks, and runs 1 to 3% more instructions.
 const SMALLER_TOOL: &str = r#"--config=profile.release.package.hotswap-hsa.opt-level="s""#;
 
 /// What cargo builds, and where it goes.

@@ -22,7 +22,7 @@ enum Task {
     Test,
     /// Run the lit tests, or those whose names contain one of these words
     Lit { filters: Vec<String> },
-    /// Test the C API, comgr's interface, the HSA tool and the tarball, or tests named like these words
+    /// Run the tests of the libraries and the tarball, or those whose names contain a word
     Loaders { filters: Vec<String> },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy
     Lint,
@@ -34,7 +34,7 @@ enum Task {
         #[arg(long, default_value_t = 22)]
         mebibytes: usize,
     },
-    /// Time the C API on small objects, also on the .co files below a folder, and weigh the HSA tool
+    /// Time the C API on small objects, and on those below a folder; give the HSA tool's size
     Latency { folder: Option<std::path::PathBuf> },
     /// Build a tarball of the command, the libraries, the header and the manual
     Dist,

@@ -73,7 +73,8 @@ macro_rules! core_table {
                 // SAFETY: each entry is within the table's size, and has this type or is null.
                 unsafe {
                     let size = (*table).table_size as usize;
-                    let entry = |offset| (offset + size_of::<usize>() <= size).then(|| table.byte_add(offset));
+                    let fits = |offset| offset + size_of::<usize>() <= size;
+                    let entry = |offset| fits(offset).then(|| table.byte_add(offset));
                     Some(Core { $($name: entry(offset::$name)?.cast::<Option<_>>().read()?,)* })
                 }
             }

@@ -53,7 +53,9 @@ unsafe fn install(table: *mut Version) -> bool {
 
     // The array makes each hook have the type of the entry that it replaces.
     macro_rules! hooks {
-        ($($name:ident),*) => { [$((offset::$name, [hooks::$name, core.$name][0] as *const ())),*] };
+        ($($name:ident),*) => {
+            [$((offset::$name, [hooks::$name, core.$name][0] as *const ())),*]
+        };
     }
     let hooks = hooks![
         get_extension_table,

@@ -1,6 +1,7 @@
 /* A client of the C API.
  *
  *   api misuse FILE            checks what bad arguments give
+ *   api starved FILE           checks what a lack of memory gives
  *   api FILE [FIELD VALUE]...  prints verdict, error and skipped; writes out.co and out.json
  */
 #include "check.h"
@@ -60,6 +61,11 @@ static void misuse(const char *input, size_t size) {
   printf("%s\n", hotswap_version());
 }
 
+static void starved(const char *input, size_t size) {
+  run_short_of_memory();
+  CHECK(error_of(input, size, NULL) == HOTSWAP_ERROR_OUT_OF_MEMORY);
+}
+
 /* Programs that are already built hold these numbers, so the tests give them as numbers. */
 static void set(hotswap_options_t *options, const char *field, const char *value) {
   if (!strcmp(field, "source_isa")) options->source_isa = value;
@@ -89,10 +95,11 @@ static void rewrite(const char *input, size_t size, char **fields) {
 
 int main(int argc, char **argv) {
   CHECK(argc >= 2);
-  int is_misuse = !strcmp(argv[1], "misuse");
+  int is_misuse = !strcmp(argv[1], "misuse"), is_starved = !strcmp(argv[1], "starved");
   size_t size;
-  char *input = read_file(argv[is_misuse ? 2 : 1], &size);
+  char *input = read_file(argv[is_misuse || is_starved ? 2 : 1], &size);
   if (is_misuse) misuse(input, size);
+  else if (is_starved) starved(input, size);
   else rewrite(input, size, argv + 2);
   free(input);
 }

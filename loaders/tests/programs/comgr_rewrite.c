@@ -1,6 +1,7 @@
 /* A client of comgr's rewrite functions.
  *
  *   comgr_rewrite misuse FILE               checks what bad arguments give
+ *   comgr_rewrite starved FILE              checks what a lack of memory gives
  *   comgr_rewrite isa FILE                  prints the ISA name
  *   comgr_rewrite FILE SOURCE TARGET FLAGS  prints the status; writes out.co
  */
@@ -82,6 +83,16 @@ static void misuse(amd_comgr_data_t input, const char *bytes, size_t size) {
   CHECK(major == 3 && minor == 4);
 }
 
+static void starved(amd_comgr_data_t input, const char *bytes, size_t size) {
+  const char *isa = "amdgcn-amd-amdhsa--gfx1250";
+  const amd_comgr_status_t expected = AMD_COMGR_STATUS_ERROR_OUT_OF_RESOURCES;
+  amd_comgr_data_t output = {UNTOUCHED};
+  struct rlimit plenty = run_short_of_memory();
+  CHECK(amd_comgr_set_data(input, size, bytes) == expected);
+  CHECK(amd_comgr_hotswap_rewrite(input, isa, isa, &output) == expected);
+  CHECK(output.handle == UNTOUCHED && setrlimit(RLIMIT_AS, &plenty) == 0);
+}
+
 static void print_isa(amd_comgr_data_t input) {
   size_t size, part = 3;
   INVALID(get_data_isa_name(input, NULL, NULL));
@@ -125,6 +136,7 @@ int main(int argc, char **argv) {
   amd_comgr_data_t input = data_of(AMD_COMGR_DATA_KIND_EXECUTABLE, bytes, size);
   if (argc == 5) rewrite(input, argv[2], argv[3], atoi(argv[4]));
   else if (!strcmp(argv[1], "isa")) print_isa(input);
+  else if (!strcmp(argv[1], "starved")) starved(input, bytes, size);
   else misuse(input, bytes, size);
 
   char *after = bytes_of(input, &size_after);

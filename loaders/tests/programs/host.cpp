@@ -11,8 +11,13 @@ using namespace runtime;
 enum : uint64_t { CPU = 1, B0, GFX942, GFX1251, A0, A0_STRICT, A0_WITH_FEATURES, MUTE = A0 + 8 };
 
 static void add_agents() {
-  agents = {{nullptr, 0}, {"gfx1250", 1},        {"gfx942", 0},
-            {"gfx1251", 0}, {"gfx1250", 0}, {"gfx1250-strict", 0}, {"gfx1250:sramecc+:xnack-", 0}};
+  agents = {{nullptr, 0},
+            {"gfx1250", 1},
+            {"gfx942", 0},
+            {"gfx1251", 0},
+            {"gfx1250", 0},
+            {"gfx1250-strict", 0},
+            {"gfx1250:sramecc+:xnack-", 0}};
   agents.resize(MUTE - 1, {"gfx1250", 0});
   agents.push_back({"gfx1250", -1});
 }
@@ -77,7 +82,9 @@ static void mixed_agents() {
 static void relocations() {
   Load before(B0, contents("calls.co")), after(A0, contents("calls.co"));
   after.save("out.co");
-  auto distance = [](Image &image) { return image.u64_at(image.address_of("steps")) - image.address_of("steps"); };
+  auto distance = [](Image &image) {
+    return image.u64_at(image.address_of("steps")) - image.address_of("steps");
+  };
   CHECK(distance(*before.got.image) != distance(*after.got.image));
   for (auto &image : {before.got.image, after.got.image}) {
     CHECK(image->u64_at(image->address_of("steps")) == image->address_of("_Z5twicei"));
@@ -104,7 +111,8 @@ static void all_readers() {
   CHECK(Load(A0, file_reader(safe, whole)).got.reader.file_contents);
 
   hsa_ven_amd_loader_1_02_pfn_t by_size, by_version;
-  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, sizeof by_size, &by_size));
+  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, sizeof by_size,
+                                                     &by_size));
   CHECK(!api.hsa_system_get_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, 2, &by_version));
   for (auto &table : {by_size, by_version}) {
     auto part = [&](int file, hsa_code_object_reader_t *reader) {
@@ -116,10 +124,12 @@ static void all_readers() {
 
   // Tables that are too short for that reader, or of another extension, stay as they are.
   auto older = std::make_unique<hsa_ven_amd_loader_1_01_pfn_t>();
-  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, sizeof *older, older.get()));
+  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, sizeof *older,
+                                                     older.get()));
   CHECK(!api.hsa_system_get_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, 1, older.get()));
   std::string other(64, 0);
-  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_IMAGES, 1, other.size(), other.data()));
+  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_IMAGES, 1, other.size(),
+                                                     other.data()));
   CHECK(other == std::string(64, 0x55));
 
   // A JIT uses one buffer for one object after another, and frees it.
@@ -131,11 +141,14 @@ static void all_readers() {
 
   hsa_code_object_reader_t reader;
   CHECK(whole(-1, &reader) == HSA_STATUS_ERROR_INVALID_FILE);
-  CHECK(api.hsa_code_object_reader_create_from_memory_fn(nullptr, 9, nullptr) == HSA_STATUS_ERROR_INVALID_ARGUMENT);
+  CHECK(api.hsa_code_object_reader_create_from_memory_fn(nullptr, 9, nullptr) ==
+        HSA_STATUS_ERROR_INVALID_ARGUMENT);
 }
 
 static void refusals() {
-  auto refused = [](const Load &load, hsa_status_t status) { return load.status == status && !load.address(); };
+  auto refused = [](const Load &load, hsa_status_t status) {
+    return load.status == status && !load.address();
+  };
   auto faulty = contents("faulty.co"), unfixable = contents("unfixable.co");
   CHECK(refused(Load(A0, unfixable), HSA_STATUS_ERROR_INVALID_CODE_OBJECT));
   CHECK(refused(Load(A0 + 1, unfixable), HSA_STATUS_ERROR_INVALID_CODE_OBJECT));
@@ -149,7 +162,8 @@ static void refusals() {
   CHECK(!Load(B0, unseen()).status);
 
   auto for_program = [](std::string_view bytes) {
-    return api.hsa_executable_load_program_code_object_fn(new_executable(), memory_reader(bytes), "", nullptr);
+    return api.hsa_executable_load_program_code_object_fn(new_executable(), memory_reader(bytes),
+                                                          "", nullptr);
   };
   auto deprecated = [](uint64_t agent) {
     return api.hsa_executable_load_code_object_fn(new_executable(), {agent}, {1}, "");
@@ -223,6 +237,23 @@ static void unknown_tables() {
   }
 }
 
+static void starved() {
+  auto huge = contents("huge.co");
+  hsa_code_object_reader_t from_file;
+  rlimit plenty = run_short_of_memory();
+  CHECK(Load(A0, huge).status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+  CHECK(!setrlimit(RLIMIT_AS, &plenty));
+
+  // Room for the runtime's copy of the file, and not for the tool's.
+  void *room = malloc(huge.size());
+  run_short_of_memory();
+  free(room);
+  CHECK(!api.hsa_code_object_reader_create_from_file_fn(open("huge.co", O_RDONLY), &from_file));
+  CHECK(!setrlimit(RLIMIT_AS, &plenty));
+  CHECK(Load(A0, from_file).status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+  Load(A0, huge).save("out.co");
+}
+
 static void threads() {
   enum { COUNT = 16 };
   static pthread_barrier_t barrier;
@@ -272,6 +303,7 @@ int main(int argc, char **argv) {
       {"all_readers", all_readers},   {"refusals", refusals},
       {"lifetimes", lifetimes},       {"restarts", restarts},
       {"threads", threads},           {"unknown_tables", unknown_tables},
+      {"starved", starved},
   };
   // Set before the tool is loaded, so that it runs after anything that the tool does at exit.
   atexit([] {

@@ -80,7 +80,8 @@ private:
   void add_symbols(const Elf64_Shdr &table, const Elf64_Shdr &names) {
     for (size_t i = 1; i < table.sh_size / sizeof(Elf64_Sym); i++) {
       auto symbol = read<Elf64_Sym>(table.sh_offset, i);
-      bool is_new = symbols.emplace(&file.at(names.sh_offset + symbol.st_name), symbol.st_value).second;
+      bool is_new =
+          symbols.emplace(&file.at(names.sh_offset + symbol.st_name), symbol.st_value).second;
       CHECK(is_new || symbol.st_info != ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT));
     }
   }

@@ -71,8 +71,7 @@ inline hsa_status_t extension_table(uint16_t extension, uint16_t major, size_t s
       reader_from_file_part;
   if (extension == HSA_EXTENSION_AMD_LOADER && major == 1)
     memcpy(table, &loader, std::min(size, sizeof loader));
-  else
-    memset(table, 0x55, size);
+  else memset(table, 0x55, size);
   return HSA_STATUS_SUCCESS;
 }
 
@@ -181,8 +180,7 @@ inline void init(uint32_t core_major = 2, uint32_t core_size = sizeof api) {
     using OnLoad = bool(HsaApiTable *, uint64_t, uint64_t, const char *const *);
     if (reinterpret_cast<OnLoad *>(dlsym(tool, "OnLoad"))(&tables.root, 3, 0, nullptr))
       tools.push_back(tool);
-    else
-      dlclose(tool);
+    else dlclose(tool);
   }
 }
 

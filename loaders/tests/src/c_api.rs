@@ -78,3 +78,8 @@ fn misuse_is_an_error_and_nothing_leaks() {
     let command = succeed(Command::new(RELEASE.join("bin/hotswap-rewrite")).arg("--version"));
     assert_eq!(command.stdout, format!("hotswap-rewrite {version}"));
 }
+
+#[test]
+fn a_lack_of_memory_for_the_output_is_an_error() {
+    succeed(Folder::new().command(&*CLIENT).args(["starved", "huge.co"]));
+}

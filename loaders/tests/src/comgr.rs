@@ -68,6 +68,7 @@ fn each_cause_has_comgrs_status() {
     for input in ["unfixable.co", "full.co"] {
         assert_status(&folder, [input, B0, A0, "0"], "ERROR");
     }
+    succeed(folder.command(&*CLIENT).args(["starved", "huge.co"]));
 }
 
 #[test]

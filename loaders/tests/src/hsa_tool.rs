@@ -103,6 +103,14 @@ fn sixteen_threads_share_one_rewrite() {
 }
 
 #[test]
+fn a_lack_of_memory_fails_the_load_and_is_not_remembered() {
+    let folder = Folder::new();
+    let log = with_tool(folder.command(&*HOST), &["starved"], &[]).stderr;
+    assert_eq!(log.matches("refusing to load").count(), 2, "{log}");
+    folder.assert_output_has(&["ds_load_b32"], &["s_clause", "_2addr_"]);
+}
+
+#[test]
 fn listing_the_tool_twice_does_no_harm() {
     let (folder, twice) = (Folder::new(), format!("{0} {0}", tool().display()));
     load(&folder, ["a0", "faulty.co"], &[("HSA_TOOLS_LIB", &twice)], "0");

@@ -40,6 +40,7 @@ pub static INPUTS: LazyLock<PathBuf> = LazyLock::new(|| {
             .unwrap()
             .replace(".include \"kernel.inc\"", ""),
     );
+    gfx1250("huge.co", &(kernel("k", FAULTY) + ".data\n.fill 1 << 22, 8, 1"));
     // It takes long enough for threads to meet, and the rewriter starts threads of its own for it.
     let long = format!("{FAULTY}\n.fill 20000, 4, 0xbf800000");
     gfx1250("large.co", &(0..8).map(|n| kernel(&format!("k{n}"), &long)).collect::<String>());

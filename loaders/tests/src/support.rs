@@ -65,7 +65,7 @@ pub fn compile(name: &str, source: &str, flags: &[&str]) -> PathBuf {
         if source.ends_with(".cpp") { ("c++", "-std=c++17") } else { ("cc", "-std=c99") };
     succeed(
         Command::new(compiler)
-            .args([standard, "-g", "-Wall", "-Wextra", "-Werror", "-o"])
+            .args([standard, "-D_GNU_SOURCE", "-g", "-Wall", "-Wextra", "-Werror", "-o"])
             .args([&program, &checkout("loaders/tests/programs").join(source)])
             .arg(format!("-I{}", RELEASE.join("include").display()))
             .args([
@@ -84,7 +84,8 @@ impl Folder {
     pub fn new() -> Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
         for input in INPUTS.read_dir().unwrap().map(Result::unwrap) {
-            fs::copy(input.path(), folder.0.path().join(input.file_name())).unwrap();
+            std::os::unix::fs::symlink(input.path(), folder.0.path().join(input.file_name()))
+                .unwrap();
         }
         folder
     }
