@@ -7,9 +7,10 @@
 
 enum { LATER_CALLS = 101 };
 
+/* A small object is rewritten on one thread, so this is wall time less other programs' turns. */
 static double milliseconds(void) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
   return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 

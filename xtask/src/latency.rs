@@ -50,8 +50,10 @@ pub fn measure(folder: Option<&Path>) -> Result<()> {
             scaled.push(median.parse::<f64>()? * 50.0 / kilobytes);
         }
         scaled.sort_by(f64::total_cmp);
-        let time = scaled[scaled.len() / 2];
-        println!("  median for 50 KB: {time:.2} ms, {}", judge(time, TARGET_MILLISECONDS));
+        for (which, index) in [("median", scaled.len() / 2), ("slowest", scaled.len() - 1)] {
+            let verdict = judge(scaled[index], TARGET_MILLISECONDS);
+            println!("  {which} object, scaled to 50 KB: {:.2} ms, {verdict}", scaled[index]);
+        }
     }
     let size = dist.join("lib/libhotswap_hsa.so").metadata()?.len() as f64 / 1e6;
     println!("stripped HSA tool: {size:.2} MB, {}", judge(size, TARGET_TOOL_MEGABYTES));
