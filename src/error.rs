@@ -12,7 +12,7 @@ pub enum Error {
     /// An ISA name, rule id or mode is not valid.
     #[error("{0}")]
     InvalidOption(String),
-    /// The input is something other than a linked code object for the source processor.
+    /// The input is neither a linked code object for the source processor nor a known container.
     #[error("{0}")]
     WrongInput(String),
     /// The input is a code object or a container, but damaged or cut short.
@@ -21,8 +21,8 @@ pub enum Error {
     /// The input or the output would pass a limit of this library or of the ELF format.
     #[error("{0}")]
     TooLarge(String),
-    /// There is no memory for the output.
-    #[error("cannot allocate {0} bytes for the output")]
+    /// There is no memory for the output, or for what the input expands to.
+    #[error("cannot allocate {0} bytes")]
     OutOfMemory(usize),
     /// These sites, in address order, need a fix that cannot be made.
     #[error("{} site{} cannot be rewritten", .0.len(), if .0.len() == 1 { "" } else { "s" })]
@@ -30,6 +30,21 @@ pub enum Error {
     /// The output failed the rewriter's own check. This is a bug in the rewriter.
     #[error("internal error, please report it with the input: {0}")]
     Internal(String),
+}
+
+impl Error {
+    /// Says which part of the input is meant.
+    pub(crate) fn within(self, part: &str) -> Error {
+        let named = |why| format!("{}: {why}", printable(part));
+        match self {
+            _ if part.is_empty() => self,
+            Error::WrongInput(why) => Error::WrongInput(named(why)),
+            Error::Malformed(why) => Error::Malformed(named(why)),
+            Error::TooLarge(why) => Error::TooLarge(named(why)),
+            Error::Internal(why) => Error::Internal(named(why)),
+            other => other,
+        }
+    }
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

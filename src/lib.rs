@@ -21,6 +21,7 @@
 
 mod address;
 mod analysis;
+mod container;
 mod debug;
 mod elf;
 mod error;
@@ -39,6 +40,7 @@ mod test_llvm;
 mod text;
 mod verify;
 
+pub use container::may_hold_code;
 pub use error::{Error, FailedSite};
 pub use options::{OnFailure, Options, Placement};
 pub use report::{
@@ -48,16 +50,22 @@ pub use report::{
 pub use rules::Rule;
 pub use source_line::SourceLine;
 pub use text::printable;
-pub use verify::{Finding, FindingKind, Verification, VerifyOptions, verify};
+pub use verify::{Finding, FindingKind, Verification, VerifyOptions};
 
 use pipeline::Buffer;
 
-/// Rewrites one code object.
+/// Rewrites a code object, or those in a container: an offload bundle, a host program or library,
+/// an offload binary or a kpack archive.
 ///
-/// Success means that every known A0 fault in it is fixed, unless `options` turned a rule off.
+/// Success means that every known A0 fault in it is fixed, unless `options` turned a rule off or
+/// the report lists [skipped](Report::skipped) code.
 /// A site that cannot be fixed gives [`Error::Unfixable`], and no output.
 pub fn rewrite<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, Error> {
-    rewrite_object(input, options)
+    if !container::takes(input, options) {
+        return rewrite_object(input, options);
+    }
+    let (output, report) = container::rewrite(input, options)?;
+    Ok(Rewritten { input, output, report })
 }
 
 /// Like [`rewrite`], but only for a bare code object, as a loader has it. A program that calls no
@@ -71,13 +79,46 @@ pub fn rewrite_object<'a>(input: &'a [u8], options: &Options) -> Result<Rewritte
 /// Tells what [`rewrite`] would do, and gives no output. Sites that cannot be fixed are no error
 /// here: they are in the report, beside those that can.
 pub fn check(input: &[u8], options: &Options) -> Result<Report, Error> {
-    check_object(input, options)
+    if container::takes(input, options) {
+        container::check(input, options)
+    } else {
+        check_object(input, options)
+    }
 }
 
 /// Like [`check`], but only for a bare code object.
 pub fn check_object(input: &[u8], options: &Options) -> Result<Report, Error> {
     let object = pipeline::dry_run(input, options)?;
     Ok(Report { size: (object.size.0, None), objects: vec![object], skipped: Vec::new() })
+}
+
+/// Checks that `rewritten`, on a model of A0, behaves as `original` does on a model of B0.
+///
+/// It needs nothing but the two files. An error means that one of them cannot be read;
+/// differences are in the result. A pass is evidence from a model, not from silicon.
+///
+/// In a container, each gfx1250 object is checked so, and every other entry must keep its bytes.
+///
+/// ```
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let original = std::fs::read("fixtures/gemm_fp8.co")?;
+/// let rewritten = hotswap::rewrite(&original, &hotswap::Options::new())?;
+/// let options = hotswap::VerifyOptions::new();
+/// assert!(hotswap::verify(&original, rewritten.bytes(), &options)?.passed());
+///
+/// // The original itself does not run on A0.
+/// let unfixed = hotswap::verify(&original, &original, &options)?;
+/// assert_eq!(unfixed.findings()[0].kind(), hotswap::FindingKind::Fault);
+/// println!("{}", unfixed.findings()[0]);
+/// # Ok(())
+/// # }
+/// ```
+pub fn verify(
+    original: &[u8],
+    rewritten: &[u8],
+    options: &VerifyOptions,
+) -> Result<Verification, Error> {
+    container::verify(original, rewritten, options)
 }
 
 /// Every rule, for listing them or building [`Options`].
@@ -93,7 +134,7 @@ pub struct Rewritten<'a> {
 }
 
 impl Rewritten<'_> {
-    /// The code object to load.
+    /// The code object or container to load.
     pub fn bytes(&self) -> &[u8] {
         self.output.as_deref().unwrap_or(self.input)
     }
@@ -111,6 +152,11 @@ impl Rewritten<'_> {
     /// What was done.
     pub fn report(&self) -> &Report {
         &self.report
+    }
+
+    /// The same, owned.
+    pub fn into_report(self) -> Report {
+        self.report
     }
 }
 

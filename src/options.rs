@@ -24,6 +24,7 @@ pub struct Options {
     pub(crate) entry_trampolines: bool,
     pub(crate) on_failure: OnFailure,
     pub(crate) details: bool,
+    pub(crate) pass_through: bool,
     /// How far a branch reaches, in bytes. Tests shrink it, so that small inputs need islands.
     pub(crate) branch_reach: u32,
 }
@@ -74,6 +75,7 @@ impl Default for Options {
             entry_trampolines: false,
             on_failure: OnFailure::default(),
             details: false,
+            pass_through: false,
             branch_reach: Self::FULL_REACH,
         }
     }
@@ -164,6 +166,18 @@ impl Options {
     /// Has the report list every kernel, and the code before and after each change.
     pub fn details(self, details: bool) -> Self {
         Options { details, ..self }
+    }
+
+    /// Takes any input, as a walk over a folder needs. One that is no container and no code object
+    /// for the source processor comes back unchanged, and is not an [`Error::WrongInput`].
+    pub fn pass_through(self, pass_through: bool) -> Self {
+        Options { pass_through, ..self }
+    }
+
+    /// Whether an object for `processor` is one that these options are about.
+    pub(crate) fn takes(&self, processor: Processor) -> bool {
+        processor == self.processor
+            || (processor, self.processor) == (Processor::Gfx1250Strict, Processor::Gfx1250)
     }
 
     /// Whether an object for `processor` is to become A0 code.

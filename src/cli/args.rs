@@ -1,5 +1,7 @@
 //! The command line.
 
+use crate::console::Console;
+use crate::output::is_stdout;
 use clap::{Parser, ValueEnum};
 use hotswap::{Error, OnFailure, Options, Placement, VerifyOptions};
 use std::ffi::OsString;
@@ -8,19 +10,22 @@ use std::path::{Path, PathBuf};
 
 const AFTER_HELP: &str = "\
 Examples:
-  hotswap-rewrite kernel.co -o kernel.a0.co       rewrite for A0
-  hotswap-rewrite kernel.co                       only tell what would be done
-  hotswap-rewrite kernel.co -o out.co --rule all=off --rule wmma-k128=on
+  hotswap-rewrite kernel.co -o kernel.a0.co       rewrite a code object for A0
+  hotswap-rewrite libkernels.so --in-place        or a library, a bundle or a kpack archive
+  hotswap-rewrite site-packages -o for-a0         or everything in a folder
+  hotswap-rewrite site-packages --check           is it safe on A0 as it is?
+  hotswap-rewrite kernel.co --diff --kernel gemm  show what would change
   hotswap-rewrite kernel.co --verify out.co       check a rewrite by execution on a model
+  hotswap-rewrite --run -- python train.py        rewrite code as a program loads it
 
-Exit status: 0 done; 1 a site cannot be rewritten, or --verify did not pass;
-2 bad usage, bad input or an I/O error.";
+Exit status: 0 done, or safe; 1 a site cannot be rewritten, --check cannot tell, or --verify
+did not pass; 2 bad usage, bad input or an I/O error; 3 --check found code to rewrite.";
 
-/// Rewrites an AMD gfx1250 code object built for the B0 stepping so that it runs on A0.
+/// Rewrites AMD gfx1250 code built for the B0 stepping so that it runs on A0.
 #[derive(Parser)]
 #[command(name = "hotswap-rewrite", version, after_help = AFTER_HELP, args_override_self = true)]
 pub struct Args {
-    /// The code object, or - for standard input
+    /// A code object, bundle, host program or library, kpack archive or folder; - for standard input
     #[arg(required_unless_present_any = ["list_rules", "run", "generate"])]
     pub input: Option<PathBuf>,
     /// As in comgr, such as amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+ [default: gfx1250 B0]
@@ -32,7 +37,22 @@ pub struct Args {
     /// Write the result here, or to standard output for -; without this it is a dry run
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
-    /// Rewrite nothing; check that this object behaves on the target as the input does
+    /// Replace the input, or each file in it that needs it
+    #[arg(long, conflicts_with_all = ["output", "dump", "expect_status"])]
+    pub in_place: bool,
+    /// Write nothing; exit 0 if it is safe on A0, 3 if it needs rewriting, 1 if it cannot be made safe
+    #[arg(long, conflicts_with_all = ["output", "in_place", "dump", "check_idempotent", "expect_status"])]
+    pub check: bool,
+    /// Write what was found and done as JSON, to standard output for -
+    #[arg(long, value_name = "PATH")]
+    pub report: Option<PathBuf>,
+    /// Show each site before and after, as assembly
+    #[arg(long, conflicts_with_all = ["check_idempotent", "expect_status"])]
+    pub diff: bool,
+    /// Show only kernels whose name holds this, mangled or not; * and ? are wildcards
+    #[arg(long = "kernel", value_name = "PATTERN", requires = "diff")]
+    pub kernels: Vec<String>,
+    /// Rewrite nothing; check that this file or folder behaves on the target as the input does
     #[arg(long, value_name = "REWRITTEN", conflicts_with_all = REWRITING_ONLY)]
     pub verify: Option<PathBuf>,
     /// Set a rule, or `all`, to on, off or one of its modes; later ones win
@@ -60,7 +80,7 @@ pub struct Args {
     #[arg(short, long)]
     pub quiet: bool,
     /// Start the program given after --, and rewrite its GPU code as it is loaded
-    #[arg(long, conflicts_with_all = ["input", "output", "verify", "dump", "check_idempotent", "expect_status"])]
+    #[arg(long, conflicts_with_all = ["input", "output", "in_place", "check", "report", "diff", "verify", "dump", "check_idempotent", "expect_status"])]
     pub run: bool,
     /// The program for --run, and its arguments.
     #[arg(skip)]
@@ -80,8 +100,12 @@ pub struct Args {
     pub expect_status: Option<Status>,
 }
 
-const REWRITING_ONLY: [&str; 9] = [
+const REWRITING_ONLY: [&str; 13] = [
     "output",
+    "in_place",
+    "check",
+    "report",
+    "diff",
     "rules",
     "list_rules",
     "placement",
@@ -171,6 +195,14 @@ impl Args {
             .map(PathBuf::as_path)
     }
 
+    pub fn writes(&self) -> bool {
+        self.in_place || self.outputs().next().is_some()
+    }
+
+    pub fn console(&self) -> Console {
+        Console { is_stdout_taken: self.outputs().chain(self.report.as_deref()).any(is_stdout) }
+    }
+
     pub fn verify_options(&self) -> Result<VerifyOptions, Error> {
         let options = VerifyOptions::new().strict_mode(self.strict_mode);
         match (&self.source_isa, &self.target_isa) {
@@ -182,6 +214,7 @@ impl Args {
     pub fn options(&self) -> Result<Options, Error> {
         let mut options = Options::new()
             .jobs(self.jobs.unwrap_or(0))
+            .details(self.diff || self.report.is_some())
             .entry_trampolines(self.entry_trampolines)
             .strict_mode(self.strict_mode)
             .placement(match self.placement {

@@ -1,127 +1,61 @@
 //! The `hotswap-rewrite` command.
 
 mod args;
-mod files;
+mod console;
+mod diff;
+mod exit;
+mod folder;
+mod input;
+mod interrupt;
 mod manual;
+mod output;
+mod results;
 mod run;
+mod single;
 mod summary;
+mod table;
 mod verify;
 
-use anyhow::{Context, Result};
-use args::{Args, Status};
-
-use hotswap::{Error, Options, Rewritten};
-use std::io::Write;
+use anyhow::{Context, Result, ensure};
+use args::Args;
+use exit::Exit;
 use std::process::ExitCode;
-
-const UNFIXABLE: u8 = 1;
-const UNVERIFIED: u8 = 1;
-const TROUBLE: u8 = 2;
 
 fn main() -> ExitCode {
     let args = Args::from_command_line();
-    let mut console = Console { object_on_stdout: args.outputs().any(files::is_stdout) };
-    let result = if args.list_rules {
-        console.say(&summary::rules()).map(|()| 0)
-    } else if let Some(what) = args.generate {
-        let written = manual::generate(what).and_then(|text| std::io::stdout().write_all(&text));
-        written.map(|()| 0).context("cannot write to standard output")
-    } else if args.run {
-        run::program(&args)
-    } else {
-        run(&args, &mut console)
-    };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        complain(format_args!("error: {error:#}"));
-        TROUBLE
+    let code = if args.run { run::program(&args) } else { answer(&args).map(Exit::code) };
+    ExitCode::from(code.unwrap_or_else(|error| {
+        console::complain(&format!("error: {}", console::described(&error)));
+        Exit::Trouble.code()
     }))
 }
 
-/// Where comgr's status lines go: standard output, unless the object does.
-struct Console {
-    object_on_stdout: bool,
-}
-
-impl Console {
-    fn say(&mut self, line: &str) -> Result<()> {
-        if self.object_on_stdout {
-            return Ok(());
-        }
-        writeln!(std::io::stdout(), "{line}").context("cannot write to standard output")
+fn answer(args: &Args) -> Result<Exit> {
+    if args.list_rules {
+        return args.console().show(&summary::rules()).map(|()| Exit::Done);
     }
-}
-
-/// If standard error is closed, there is nobody left to tell.
-fn complain(message: std::fmt::Arguments) {
-    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
-}
-
-fn run(args: &Args, console: &mut Console) -> Result<u8> {
+    if let Some(what) = args.generate {
+        let text = manual::generate(what)?;
+        return args.console().show(&String::from_utf8_lossy(&text)).map(|()| Exit::Done);
+    }
     let path = args.input.as_deref().context("no input file")?;
     if let Some(rewritten) = &args.verify {
-        return Ok(if verify::run(args, path, rewritten)? { 0 } else { UNVERIFIED });
+        return verify::run(args, path, rewritten);
     }
-    let input = files::read(path, args.jobs != Some(1))?;
-    let result =
-        args.options().and_then(|options| Ok((hotswap::rewrite(&input, &options)?, options)));
-    if let Err(error) = &result {
-        complain(format_args!("{}", summary::failure(path, error)));
+    if let Some(report) = &args.report {
+        let clashes = |other| output::is_same_file(report, other);
+        let shares_stdout = output::is_stdout(report) && args.outputs().any(output::is_stdout);
+        ensure!(
+            !shares_stdout && !args.outputs().chain([path]).any(clashes),
+            "--report needs a file of its own, apart from the input and the output"
+        );
     }
-    let status = result.as_ref().map_or_else(Status::of, |_| Status::Success);
-    if let Some(expected) = args.expect_status {
-        console.say(&format!("RESULT: {status}"))?;
-        if status != expected {
-            console.say(&format!("FAILED: expected status {expected}, saw {status}"))?;
-        }
-        return Ok(u8::from(status != expected));
+    if args.writes() || args.report.is_some() {
+        interrupt::watch();
     }
-    match result {
-        Ok((rewritten, options)) => deliver(args, console, &rewritten, &options),
-        Err(error) => {
-            console.say(&format!("RESULT: {status}"))?;
-            Ok(if matches!(error, Error::Unfixable(_) | Error::Internal(_)) {
-                UNFIXABLE
-            } else {
-                TROUBLE
-            })
-        }
+    if path.is_dir() && !input::is_dash(path) {
+        folder::run(args, path)
+    } else {
+        single::run(args, path)
     }
-}
-
-fn deliver(
-    args: &Args,
-    console: &mut Console,
-    rewritten: &Rewritten,
-    options: &Options,
-) -> Result<u8> {
-    // Tried before anything is written, so that a failure leaves no output.
-    let second = args.check_idempotent.then(|| hotswap::rewrite(rewritten.bytes(), options));
-    let is_idempotent = second
-        .as_ref()
-        .is_none_or(|second| second.as_ref().is_ok_and(|second| !second.is_changed()));
-    if is_idempotent {
-        args.outputs().try_for_each(|path| files::write(path, rewritten.bytes()))?;
-    }
-    let text = summary::success(rewritten, args.quiet, args.outputs().next().is_none());
-    if !text.is_empty() {
-        complain(format_args!("{}", text.trim_end()));
-    }
-    let is_rewrite_only = args.output.is_none() && (args.dump.is_some() || args.check_idempotent);
-    if is_idempotent || is_rewrite_only {
-        console.say(if is_rewrite_only { "REWRITE: SUCCESS" } else { "RESULT: SUCCESS" })?;
-    }
-    match second {
-        None => {}
-        Some(Ok(_)) if is_idempotent => console.say("IDEMPOTENT: YES")?,
-        Some(Ok(second)) => console.say(&format!(
-            "IDEMPOTENT: NO ({} vs {})",
-            second.bytes().len(),
-            rewritten.bytes().len()
-        ))?,
-        Some(Err(error)) => console.say(&format!(
-            "FAILED: idempotent rewrite failed with status {}",
-            Status::of(&error) as u8
-        ))?,
-    }
-    Ok(if is_idempotent { 0 } else { UNFIXABLE })
 }

@@ -53,7 +53,7 @@ pub fn program(args: &Args) -> Result<u8> {
         command.env("HOTSWAP_LOG", "info");
     }
     let error = replace_process(&mut command);
-    crate::complain(format_args!("error: cannot start {}: {error}", program.display()));
+    crate::console::complain(&format!("error: cannot start {}: {error}", program.display()));
     // As a shell does.
     Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
@@ -89,7 +89,9 @@ fn tool_list() -> Result<String> {
     let (named, mut others): (Vec<_>, Vec<_>) =
         inherited.split_whitespace().partition(|tool| is_named(tool, TOOL));
     for tool in others.extract_if(.., |tool| AMD_TOOLS.iter().any(|name| is_named(tool, name))) {
-        crate::complain(format_args!("warning: {tool} is left out, since it is a rewriter too"));
+        crate::console::complain(&format!(
+            "warning: {tool} is left out, since it is a rewriter too"
+        ));
     }
     let ours = find_tool(named.first().map(PathBuf::from))?;
     let text = ours.to_str().filter(|text| !text.contains([' ', '"', '\\']));

@@ -1,31 +1,17 @@
-//! The text that people read.
+//! The lines that say what a run came to.
 
-use hotswap::{Action, Error, Rewritten};
-use std::path::Path;
+use crate::console::plural;
+use hotswap::{Action, ObjectReport, Verdict};
+use std::collections::BTreeMap;
 
 pub fn rules() -> String {
-    let row = |id: &str, modes: &str, summary: &str| format!("{id:22}{modes:17}{summary}");
+    let row = |id: &str, modes: &str, summary: &str| format!("{id:22}{modes:17}{summary}\n");
     let rows = hotswap::rules()
         .map(|rule| row(rule.id(), &rule.modes().collect::<Vec<_>>().join(", "), rule.summary()));
     let footer =
-        "\nThe first mode is the default. Every rule also takes on and off: --rule ID=MODE".into();
-    [row("RULE", "MODES", "WHAT IT DOES")]
-        .into_iter()
-        .chain(rows)
-        .chain([footer])
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-pub fn failure(input: &Path, error: &Error) -> String {
-    match error {
-        Error::Unfixable(sites) => {
-            let sites: String = sites.iter().map(|site| format!("error: {site}\n")).collect();
-            format!("{sites}error: {}: {error}; nothing was written", input.display())
-        }
-        Error::InvalidOption(_) => format!("error: {error}"),
-        _ => format!("error: {}: {error}", input.display()),
-    }
+        "\nThe first mode is the default. Every rule also takes on and off: --rule ID=MODE\n"
+            .into();
+    [row("RULE", "MODES", "WHAT IT DOES")].into_iter().chain(rows).chain([footer]).collect()
 }
 
 const ACTIONS: [(Action, &str); 6] = [
@@ -37,38 +23,77 @@ const ACTIONS: [(Action, &str); 6] = [
     (Action::Trapped, "made a trap"),
 ];
 
-/// The warnings, and unless `quiet` a line for each rule that matched.
-pub fn success(rewritten: &Rewritten, quiet: bool, is_dry_run: bool) -> String {
-    let report = &rewritten.report().objects()[0];
-    let mut text: String =
-        report.warnings().iter().map(|warning| format!("warning: {warning}\n")).collect();
-    if quiet {
-        return text;
-    }
-    let mut counts = std::collections::BTreeMap::<_, [usize; ACTIONS.len()]>::new();
-    for site in report.sites() {
-        if let Some(column) = ACTIONS.iter().position(|action| action.0 == site.action()) {
-            counts.entry(site.rule()).or_default()[column] += 1;
+pub fn action_name(action: Action) -> &'static str {
+    ACTIONS.iter().find(|known| known.0 == action).map_or("handled", |known| known.1)
+}
+
+/// Sums over objects.
+#[derive(Default)]
+pub struct Tally {
+    sites: BTreeMap<String, [usize; ACTIONS.len()]>,
+    pub objects: usize,
+    pub changed: usize,
+    unsafe_objects: usize,
+    /// Pieces of code that a gfx1250 may run, and that were not examined.
+    pub unknown: usize,
+}
+
+impl Tally {
+    pub fn add(&mut self, object: &ObjectReport) {
+        self.objects += 1;
+        self.changed += usize::from(object.is_changed());
+        self.unsafe_objects += usize::from(object.verdict() != Verdict::Safe);
+        // A look-up by name for each of millions of sites would show in the profile.
+        let mut counts = Vec::<(&str, [usize; ACTIONS.len()])>::new();
+        for site in object.sites() {
+            let is_same = |known: &(&str, _)| std::ptr::eq(known.0, site.rule());
+            let row = counts.iter().position(is_same).unwrap_or_else(|| {
+                counts.push((site.rule(), Default::default()));
+                counts.len() - 1
+            });
+            let column = ACTIONS.iter().position(|action| action.0 == site.action());
+            column.iter().for_each(|&column| counts[row].1[column] += 1);
+        }
+        for (rule, counts) in counts {
+            let sums = self.sites.entry(rule.into()).or_default();
+            sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
         }
     }
-    for (id, counts) in counts {
-        let parts = counts.iter().zip(ACTIONS).filter(|(count, _)| **count != 0);
-        let parts: Vec<_> = parts.map(|(count, (_, name))| format!("{count} {name}")).collect();
-        let summary = hotswap::rules()
-            .find(|rule| rule.id() == id)
-            .map(|rule| format!(" ({})", rule.summary()));
-        text += &format!("{id}: {}{}\n", parts.join(", "), summary.unwrap_or_default());
-    }
-    match (rewritten.is_changed(), report.sites().is_empty()) {
-        (false, true) => text += "nothing needs rewriting\n",
-        (false, false) => text += "nothing was changed\n",
-        (true, true) => {
-            text += "no instruction needs a fix; only kernel entries or revision tags changed\n"
+
+    /// A line for each rule that matched, and one if that leaves anything unsaid.
+    pub fn of_rewrite(&self, is_bare_object: bool) -> String {
+        let mut text = String::new();
+        for (id, counts) in &self.sites {
+            let parts = counts.iter().zip(ACTIONS).filter(|(count, _)| **count != 0);
+            let parts: Vec<_> = parts.map(|(count, (_, name))| format!("{count} {name}")).collect();
+            let rule = hotswap::rules().find(|rule| rule.id() == id);
+            let summary = rule.map(|rule| format!(" ({})", rule.summary())).unwrap_or_default();
+            text += &format!("{id}: {}{summary}\n", parts.join(", "));
         }
-        (true, false) => {}
+        text += match (self.changed, self.sites.is_empty()) {
+            _ if self.objects == 0 && self.unknown == 0 => "no gfx1250 code was found\n",
+            (0, true) if self.unknown == 0 => "nothing needs rewriting\n",
+            (0, _) => "nothing was changed\n",
+            (_, true) => {
+                "no instruction needs a fix; only kernel entries or revision tags changed\n"
+            }
+            (_, false) => "",
+        };
+        if !is_bare_object && self.changed != 0 {
+            text +=
+                &format!("{} of {} changed\n", self.changed, plural(self.objects, "code object"));
+        }
+        text
     }
-    if is_dry_run && rewritten.is_changed() {
-        text += "dry run: use --output to write the result\n";
+
+    pub fn of_check(&self, verdict: Verdict) -> String {
+        let objects = plural(self.objects, "code object");
+        let details = match verdict {
+            Verdict::Safe if self.objects == 0 => "no gfx1250 code was found".into(),
+            Verdict::Safe => format!("no known A0 fault in {objects}"),
+            Verdict::Unknown => "a gfx1250 may run code that cannot be examined here".into(),
+            _ => format!("{} of {objects} cannot run on A0", self.unsafe_objects),
+        };
+        format!("{}: {details}\n", crate::table::verdict_name(verdict))
     }
-    text
 }

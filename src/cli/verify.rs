@@ -1,9 +1,12 @@
-//! `--verify`: compares the input with a rewritten object.
+//! `--verify`: compares the input with a rewritten file or folder.
 
 use crate::args::Args;
-use crate::{complain, files};
-use anyhow::{Context, Result};
-use hotswap::Verification;
+use crate::console::{complain, described, plural, shown};
+use crate::exit::Exit;
+use crate::folder::{Tree, progress_bar};
+use crate::input;
+use anyhow::{Context, Result, ensure};
+use hotswap::{SkippedCode, Verification, VerifyOptions};
 use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -13,24 +16,80 @@ const SHOWN_FINDINGS: usize = 10;
 /// A run that is over sooner shows no progress.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Returns whether the two behave alike.
-pub fn run(args: &Args, original: &Path, rewritten: &Path) -> Result<bool> {
-    let may_use_thread = args.jobs != Some(1);
-    let (old, new) =
-        (files::read(original, may_use_thread)?, files::read(rewritten, may_use_thread)?);
+pub fn run(args: &Args, original: &Path, rewritten: &Path) -> Result<Exit> {
     let mut options = args.verify_options()?;
+    if original.is_dir() {
+        return folders(args, original, rewritten, &options);
+    }
     if !args.quiet && std::io::stderr().is_terminal() {
         options = options.progress(progress_line());
     }
-    let verification = hotswap::verify(&old, &new, &options).with_context(|| {
-        format!("cannot compare {} with {}", original.display(), rewritten.display())
-    })?;
+    let verification = files(args, original, rewritten, &options)?;
     if !verification.passed() {
-        complain(format_args!("{}", failure(&verification)));
+        complain(&failure(&verification));
     } else if !args.quiet {
-        complain(format_args!("{}", success(&verification)));
+        complain(&success(std::slice::from_ref(&verification)));
     }
-    Ok(verification.passed())
+    Ok(Exit::unless(verification.passed()))
+}
+
+fn files(args: &Args, old: &Path, new: &Path, options: &VerifyOptions) -> Result<Verification> {
+    let read = |path| input::read(path, args.jobs != Some(1));
+    hotswap::verify(&read(old)?, &read(new)?, options)
+        .with_context(|| format!("cannot compare {} with {}", shown(old), shown(new)))
+}
+
+/// Compares the files that hold code which a gfx1250 may run.
+fn folders(
+    args: &Args,
+    original: &Path,
+    rewritten: &Path,
+    options: &VerifyOptions,
+) -> Result<Exit> {
+    ensure!(rewritten.is_dir(), "{} is a folder, and {} is not", shown(original), shown(rewritten));
+    let (tree, survey) = (Tree::list(original), args.options()?.pass_through(true));
+    let bar = progress_bar(args, &tree);
+    let (mut passed, mut exit) = (Vec::new(), Exit::Done);
+    let mut fail = |text: String, status| {
+        bar.suspend(|| complain(&text));
+        exit = exit.max(status);
+    };
+    for (_, error) in &tree.unreadable {
+        fail(format!("error: {}", described(error)), Exit::Trouble);
+    }
+    for file in &tree.files {
+        bar.set_message(shown(&file.name));
+        let path = original.join(&file.name);
+        let holds_code = input::read(&path, false).and_then(|bytes| {
+            let report = hotswap::check(&bytes, &survey).with_context(|| shown(&path))?;
+            let is_open =
+                |code| SkippedCode::may_run(code) && !tree.holds_archive_of(&file.name, code);
+            Ok(!report.objects().is_empty() || report.skipped().iter().any(is_open))
+        });
+        let names = std::iter::once(&file.name).chain(&file.hard_links);
+        for name in names.filter(|_| holds_code.as_ref().is_ok_and(|&holds| holds)) {
+            match files(args, &path, &rewritten.join(name), options) {
+                Ok(verification) if verification.passed() => passed.push(verification),
+                Ok(failed) => {
+                    fail(format!("{} in {}", failure(&failed), shown(name)), Exit::Failed)
+                }
+                Err(error) => fail(format!("error: {}", described(&error)), Exit::Trouble),
+            }
+        }
+        if let Err(error) = holds_code {
+            fail(format!("error: {}", described(&error)), Exit::Trouble);
+        }
+        bar.inc(file.metadata.len());
+    }
+    drop(bar);
+    if exit == Exit::Done && !args.quiet {
+        complain(&format!(
+            "{} with gfx1250 code {}",
+            plural(passed.len(), "file"),
+            success(&passed)
+        ));
+    }
+    Ok(exit)
 }
 
 /// Keeps one line up to date, and erases it at the end.
@@ -48,17 +107,14 @@ fn progress_line() -> impl Fn(f64) + Send + Sync {
     }
 }
 
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn success(verification: &Verification) -> String {
+fn success(all: &[Verification]) -> String {
     let mut text = format!(
         "verified on the model: {} executed, {} unchanged",
-        plural(verification.executed_sites(), "site"),
-        plural(verification.unchanged_instructions(), "instruction")
+        plural(all.iter().map(Verification::executed_sites).sum(), "site"),
+        plural(all.iter().map(Verification::unchanged_instructions).sum(), "instruction")
     );
-    if let Some(difference) = verification.rounding_difference() {
+    let differences = all.iter().filter_map(Verification::rounding_difference);
+    if let Some(difference) = differences.reduce(f64::max) {
         text += &format!(
             "\nmatrix sums are reordered: on random inputs an element moved by {difference:.1e} of the largest"
         );

@@ -25,7 +25,7 @@ pub fn header(bytes: &[u8]) -> Result<(&Header, Processor)> {
     match header.e_machine.get(LE) {
         elf::EM_AMDGPU => {}
         elf::EM_CUDA => return wrong("an NVIDIA GPU's object, not an AMD GPU code object"),
-        _ => return wrong("a host program or library; extract its gfx1250 code objects first"),
+        _ => return wrong("a host program or library, not a bare code object"),
     }
     let machine = header.e_flags.get(LE) as u8;
     let Some(processor) = Processor::from_machine(machine) else {
@@ -43,14 +43,16 @@ pub fn header(bytes: &[u8]) -> Result<(&Header, Processor)> {
 }
 
 fn other_format(bytes: &[u8]) -> &'static str {
-    const BUNDLE: &str = "an offload bundle; extract its gfx1250 entry with clang-offload-bundler";
+    const BUNDLE: &str = "an offload bundle, not a bare code object";
     const BITCODE: &str = "LLVM bitcode, which holds no machine code; compile and link it first";
-    const MAGICS: [(&[u8], &str); 7] = [
+    const MAGICS: [(&[u8], &str); 9] = [
         (b"BC\xc0\xde", BITCODE),
         (b"\xde\xc0\x17\x0b", BITCODE),
         (b"__CLANG_OFFLOAD_BUNDLE__", BUNDLE),
         (b"CCOB", BUNDLE),
-        (b"\x10\xff\x10\xad", "an LLVM offload binary; extract its image with llvm-offload-binary"),
+        (b"\x10\xff\x10\xad", "an LLVM offload binary, not a bare code object"),
+        (b"KPAK", "a kpack archive, not a bare code object"),
+        (b"PK\x03\x04", "a zip archive or a wheel; unpack it, and give the folder"),
         (b"\x03\x02\x23\x07", "SPIR-V, which holds no machine code"),
         (b"!<arch>\n", "a static archive, not a linked code object"),
     ];

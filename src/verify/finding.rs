@@ -1,5 +1,6 @@
 //! What the verifier reports.
 
+use crate::text::printable;
 use std::fmt;
 
 /// How much of a long replacement `Display` shows.
@@ -7,7 +8,7 @@ const SHOWN_INSTRUCTIONS: usize = 80;
 
 pub(super) type Problem = (FindingKind, String);
 
-/// The result of [`verify`](super::verify).
+/// The result of [`verify`](crate::verify()).
 #[derive(Clone, Debug, Default)]
 pub struct Verification {
     pub(super) findings: Vec<Finding>,
@@ -44,6 +45,30 @@ impl Verification {
     pub fn rounding_difference(&self) -> Option<f64> {
         self.rounding_difference
     }
+
+    /// Takes in the result for the object at `location` of a container.
+    pub(crate) fn append(&mut self, location: &str, other: Verification) {
+        let located = |finding| Finding { location: location.into(), ..finding };
+        self.findings.extend(other.findings.into_iter().map(located));
+        self.unchanged_instructions += other.unchanged_instructions;
+        self.executed_sites += other.executed_sites;
+        let differences = self.rounding_difference.into_iter().chain(other.rounding_difference);
+        self.rounding_difference = differences.reduce(f64::max);
+    }
+
+    /// Adds a finding about a whole entry of a container.
+    pub(crate) fn add(&mut self, kind: FindingKind, location: &str, detail: String) {
+        self.findings.push(Finding {
+            kind,
+            location: location.into(),
+            symbol: String::new(),
+            original_address: 0,
+            rewritten_address: 0,
+            original_code: Vec::new(),
+            rewritten_code: Vec::new(),
+            detail,
+        });
+    }
 }
 
 /// Why a place did not pass.
@@ -62,6 +87,7 @@ pub enum FindingKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub(super) kind: FindingKind,
+    pub(super) location: String,
     pub(super) symbol: String,
     pub(super) original_address: u64,
     pub(super) rewritten_address: u64,
@@ -76,7 +102,13 @@ impl Finding {
         self.kind
     }
 
-    /// The kernel or function, or for data the section, as the original spells it.
+    /// Where in a container it is, like [`ObjectReport::location`](crate::ObjectReport::location).
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// The kernel or function, or for data the section, as the original spells it. Empty, with
+    /// addresses of 0, if it concerns a whole entry of a container.
     pub fn symbol(&self) -> &str {
         &self.symbol
     }
@@ -115,7 +147,13 @@ impl fmt::Display for Finding {
             FindingKind::Fault => "fault",
             FindingKind::NotVerified => "not verified",
         };
-        write!(f, "{kind} in {}: {}", self.symbol.escape_debug(), self.detail)?;
+        let place = [&self.location, &self.symbol].into_iter().filter(|name| !name.is_empty());
+        let place = place.map(|name| printable(name)).collect::<Vec<_>>().join(": ");
+        let place = if place.is_empty() { "the file" } else { &place };
+        write!(f, "{kind} in {place}: {}", printable(&self.detail))?;
+        if self.symbol.is_empty() && self.original_address == 0 {
+            return Ok(());
+        }
         for (name, address, code) in [
             ("original", self.original_address, &self.original_code),
             ("rewritten", self.rewritten_address, &self.rewritten_code),

@@ -27,6 +27,7 @@ pub fn compare(old: &CodeObject, new: &CodeObject) -> Comparison {
 impl Comparison {
     fn differ(&mut self, symbol: &[u8], at: Address, detail: impl Into<String>) {
         self.findings.push(Finding {
+            location: String::new(),
             kind: FindingKind::Difference,
             symbol: String::from_utf8_lossy(symbol).into(),
             original_address: at.0,

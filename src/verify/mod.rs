@@ -32,6 +32,7 @@ use std::sync::Arc;
 /// How to verify. The default takes the original for B0 code and the rewritten object for A0 code.
 #[derive(Clone, Default)]
 pub struct VerifyOptions {
+    pub(crate) processor: Option<Processor>,
     source: Option<Stepping>,
     target: Option<Stepping>,
     strict_mode: bool,
@@ -51,7 +52,12 @@ impl VerifyOptions {
         if source.processor != target.processor {
             return Err(Error::InvalidOption("source and target name different processors".into()));
         }
-        Ok(VerifyOptions { source: source.stepping, target: target.stepping, ..self })
+        Ok(VerifyOptions {
+            processor: Some(source.processor),
+            source: source.stepping,
+            target: target.stepping,
+            ..self
+        })
     }
 
     /// For a B0 target, demands that no tensor load multicasts outside a cluster.
@@ -62,6 +68,12 @@ impl VerifyOptions {
     /// Has `report` called now and then, on the calling thread, with the fraction that is done.
     pub fn progress(self, report: impl Fn(f64) + Send + Sync + 'static) -> Self {
         VerifyOptions { progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// For one object of many, whose work is this share of the whole.
+    pub(crate) fn for_share(&self, share: std::ops::Range<f64>) -> Self {
+        let Some(report) = self.progress.clone() else { return self.clone() };
+        self.clone().progress(move |done| report(share.start + done * (share.end - share.start)))
     }
 
     fn chip(&self, processor: Processor) -> Chip {
@@ -84,25 +96,7 @@ impl fmt::Debug for VerifyOptions {
     }
 }
 
-/// Checks that `rewritten`, on a model of A0, behaves as `original` does on a model of B0.
-///
-/// It needs nothing but the two code objects. An error means that one of them cannot be read;
-/// differences are in the result. A pass is evidence from a model, not from silicon.
-///
-/// ```
-/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let original = std::fs::read("fixtures/gemm_fp8.co")?;
-/// let rewritten = hotswap::rewrite(&original, &hotswap::Options::new())?;
-/// let options = hotswap::VerifyOptions::new();
-/// assert!(hotswap::verify(&original, rewritten.bytes(), &options)?.passed());
-///
-/// // The original itself does not run on A0.
-/// let unfixed = hotswap::verify(&original, &original, &options)?;
-/// assert_eq!(unfixed.findings()[0].kind(), hotswap::FindingKind::Fault);
-/// println!("{}", unfixed.findings()[0]);
-/// # Ok(())
-/// # }
-/// ```
+/// Compares two bare code objects.
 pub fn verify(
     original: &[u8],
     rewritten: &[u8],
@@ -122,10 +116,5 @@ pub fn verify(
 
 /// Says in any error which of the two objects is meant.
 fn parse<'a>(bytes: &'a [u8], name: &str) -> Result<CodeObject<'a>, Error> {
-    CodeObject::parse(bytes).map_err(|error| match error {
-        Error::WrongInput(why) => Error::WrongInput(format!("{name}: {why}")),
-        Error::Malformed(why) => Error::Malformed(format!("{name}: {why}")),
-        Error::TooLarge(why) => Error::TooLarge(format!("{name}: {why}")),
-        other => other,
-    })
+    CodeObject::parse(bytes).map_err(|error| error.within(name))
 }

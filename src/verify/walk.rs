@@ -85,6 +85,7 @@ impl<'a> Walk<'a> {
 
     fn report(&mut self, (at, other): Pair, code: &[Located], (kind, detail): Problem) {
         self.findings.push(Finding {
+            location: String::new(),
             kind,
             symbol: self.old.function_name(at),
             original_address: at.0,

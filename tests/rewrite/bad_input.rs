@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn message(input: &[u8]) -> String {
-    hotswap::rewrite(input, &Options::new()).unwrap_err().to_string()
+    hotswap::rewrite_object(input, &Options::new()).unwrap_err().to_string()
 }
 
 #[test]

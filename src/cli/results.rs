@@ -1,0 +1,162 @@
+//! Presents what came of each file, in every form that was asked for.
+
+use crate::args::Args;
+use crate::console::{Console, complain, described, joined, plural, shown};
+use crate::diff::Diff;
+use crate::exit::Exit;
+use crate::output::{Output, cannot_write};
+use crate::summary::Tally;
+use crate::table::Table;
+use anyhow::{Context, Result};
+use hotswap::{JsonWriter, Report, SkippedCode, Verdict};
+use std::io::BufWriter;
+use std::path::Path;
+
+pub struct Results<'a> {
+    args: &'a Args,
+    console: Console,
+    is_folder: bool,
+    json: Option<(JsonWriter<BufWriter<Output>>, &'a Path)>,
+    diff: Option<Diff>,
+    table: Table,
+    tally: Tally,
+    is_bare_object: bool,
+    verdict: Verdict,
+    /// A line for each file that failed.
+    failures: Vec<String>,
+    exit: Exit,
+}
+
+impl<'a> Results<'a> {
+    /// Opens the report, so that a bad path for it is found before anything is done.
+    pub fn new(args: &'a Args, is_folder: bool) -> Result<Self> {
+        let open = |path: &'a Path| {
+            let open = || anyhow::Ok(JsonWriter::new(BufWriter::new(Output::named(path)?))?);
+            open().map(|writer| (writer, path)).with_context(|| cannot_write(path))
+        };
+        Ok(Results {
+            args,
+            console: args.console(),
+            is_folder,
+            json: args.report.as_deref().map(open).transpose()?,
+            diff: args.diff.then(|| Diff::new(&args.kernels)),
+            table: Table::default(),
+            tally: Tally::default(),
+            is_bare_object: !is_folder,
+            verdict: Verdict::Safe,
+            failures: Vec::new(),
+            exit: Exit::Done,
+        })
+    }
+
+    /// `is_covered` tells of skipped code whether this run meets it in another file.
+    pub fn report(
+        &mut self,
+        path: &Path,
+        report: &Report,
+        is_covered: impl Fn(&SkippedCode) -> bool,
+    ) -> Result<()> {
+        if self.is_folder && report.objects().is_empty() && report.skipped().is_empty() {
+            return Ok(());
+        }
+        if let Some((json, to)) = &mut self.json {
+            json.file(Some(path), report).with_context(|| cannot_write(to))?;
+        }
+        let (file, mut messages) = (shown(path), String::new());
+        let prefix = if self.is_folder { file.as_str() } else { "" };
+        let failures: Vec<_> = report.objects().iter().flat_map(|it| it.failures()).collect();
+        for object in report.objects() {
+            let (name, place) =
+                (joined([&file, object.location()]), joined([prefix, object.location()]));
+            for warning in object.warnings() {
+                messages += &format!("warning: {}\n", joined([&place, &warning.to_string()]));
+            }
+            if let Some(diff) = &mut self.diff {
+                self.console.show(&diff.object(&name, object))?;
+            }
+            if self.args.check {
+                self.table.object(&file, object);
+                self.verdict = self.verdict.max(object.verdict());
+            }
+            // A file with a failure is not written, so nothing was done to its other objects.
+            if !self.args.quiet && (failures.is_empty() || self.args.check) {
+                self.tally.add(object);
+            }
+            self.is_bare_object &= object.location().is_empty();
+        }
+        for code in report.skipped().iter().filter(|code| !is_covered(code)) {
+            let (level, rest) = match code.may_run() {
+                true => ("warning", "; until then it is not known to be safe on A0"),
+                false => ("note", ""),
+            };
+            messages += &format!("{level}: {}{rest}\n", joined([prefix, &code.to_string()]));
+            self.table.skipped(&file, code);
+            self.tally.unknown += usize::from(code.may_run());
+            self.verdict =
+                self.verdict.max(if code.may_run() { Verdict::Unknown } else { Verdict::Safe });
+        }
+        let separator = if self.is_folder { ": " } else { "" };
+        messages.extend(failures.iter().map(|site| format!("error: {prefix}{separator}{site}\n")));
+        complain(&messages);
+        if !failures.is_empty() && !self.args.check {
+            let count = plural(failures.len(), "site");
+            self.fail(
+                format!("{file}: {count} cannot be rewritten; nothing was written"),
+                Exit::Failed,
+            );
+        }
+        Ok(())
+    }
+
+    pub fn error(&mut self, path: &Path, error: &anyhow::Error) -> Result<()> {
+        if let Some((json, to)) = &mut self.json {
+            json.error(Some(path), &format!("{error:#}")).with_context(|| cannot_write(to))?;
+        }
+        // The library's errors do not know the file's name.
+        let file = if error.is::<hotswap::Error>() { shown(path) } else { String::new() };
+        self.fail(joined([&file, &described(error)]), Exit::of_error(error));
+        Ok(())
+    }
+
+    /// Something that a folder leads to, and that this run does not cover.
+    pub fn out_of_reach(&mut self, path: &Path, why: &str, verdict: Verdict) {
+        complain(&format!("warning: {}: {why}", shown(path)));
+        self.verdict = self.verdict.max(verdict);
+        self.tally.unknown += usize::from(verdict != Verdict::Safe);
+    }
+
+    fn fail(&mut self, line: String, exit: Exit) {
+        self.failures.push(line);
+        self.exit = self.exit.max(exit);
+    }
+
+    pub fn finish(mut self) -> Result<Exit> {
+        let (args, tally, failures) = (self.args, &self.tally, &self.failures);
+        let has_answer = self.is_folder || failures.is_empty();
+        if args.check {
+            self.exit = self.exit.max(Exit::of_verdict(self.verdict));
+        }
+        if args.check && !args.quiet && has_answer {
+            let verdict =
+                if failures.is_empty() { self.verdict } else { self.verdict.max(Verdict::Unknown) };
+            self.console.show(&(self.table.text() + &tally.of_check(verdict)))?;
+        } else if !args.quiet && (failures.is_empty() || tally.objects != 0) {
+            complain(&tally.of_rewrite(self.is_bare_object));
+            if !args.writes() && tally.changed != 0 {
+                complain("dry run: use --output to write the result");
+            }
+        }
+        if self.diff.is_some_and(|diff| diff.is_empty) && !args.kernels.is_empty() && has_answer {
+            complain("warning: --kernel matches no kernel or function that has a site");
+        }
+        complain(&failures.iter().map(|line| format!("error: {line}\n")).collect::<String>());
+        if self.is_folder && !failures.is_empty() {
+            complain(&format!("error: {} failed", plural(failures.len(), "file")));
+        }
+        if let Some((json, to)) = self.json {
+            let finish = || json.finish()?.into_inner()?.commit();
+            finish().with_context(|| cannot_write(to))?;
+        }
+        Ok(self.exit)
+    }
+}

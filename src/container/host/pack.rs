@@ -1,0 +1,159 @@
+//! Finds room for the new bundles. No section of the host moves.
+//!
+//! If each fits where it was, it stays there. Otherwise the bundles of a section close ranks, and
+//! those that still do not fit go to a new segment.
+
+use super::grow::Growth;
+use super::{Host, Slot};
+use crate::address::Address;
+use crate::container::bundle::ALIGNMENT;
+use crate::elf::{LE, Symbol};
+use crate::error::{Error, Result};
+use crate::pipeline::Buffer;
+use object::{elf, pod};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Spot {
+    /// This offset of the file, in the bundle's old section.
+    Home(usize),
+    /// This offset of the new segment.
+    Spilled(usize),
+}
+
+struct Bundle<'a> {
+    slot: &'a Slot,
+    bytes: &'a [u8],
+    is_new: bool,
+    spot: Spot,
+}
+
+impl Bundle<'_> {
+    fn old(&self) -> Range<usize> {
+        self.slot.member.range.clone()
+    }
+
+    fn can_move(&self) -> bool {
+        self.slot.member.is_known && !self.slot.wrappers.is_empty()
+    }
+
+    fn has_moved(&self) -> bool {
+        self.spot != Spot::Home(self.old().start)
+    }
+}
+
+/// The new file, if any bundle is new.
+pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Buffer>]) -> Result<Option<Buffer>> {
+    if outputs.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    let bundles = slots.iter().zip(outputs).map(|(slot, new)| Bundle {
+        slot,
+        bytes: new.as_deref().unwrap_or(&host.bytes[slot.member.range.clone()]),
+        is_new: new.is_some(),
+        spot: Spot::Home(slot.member.range.start),
+    });
+    let mut bundles: Vec<_> = bundles.collect();
+    bundles.sort_by_key(|bundle| bundle.old().start);
+
+    let (mut spilled, mut emptied) = (0, None);
+    let share_a_home = |a: &Bundle, b: &Bundle| a.slot.home.is_some() && a.slot.home == b.slot.home;
+    let starts: Vec<_> = bundles.iter().map(|bundle| bundle.old().start).collect();
+    for group in bundles.chunk_by_mut(share_a_home) {
+        let (home, last) = (group[0].slot.home, group[group.len() - 1].old());
+        let end = home.map_or(Ok(last.clone()), |home| host.extent(&host.sections[home]))?.end;
+        let next = starts.get(starts.partition_point(|&start| start <= last.start));
+        arrange(group, next.map_or(end, |&next| next.min(end)), &mut spilled)?;
+        if group.iter().all(|bundle| matches!(bundle.spot, Spot::Spilled(_))) {
+            emptied = emptied.or(home);
+        }
+    }
+    let growth = (spilled != 0).then(|| Growth::new(host, spilled, emptied)).transpose()?;
+    write(host, &bundles, growth.as_ref()).map(Some)
+}
+
+/// Gives a spot to the bundles of one section, which ends at `end`.
+fn arrange(group: &mut [Bundle], end: usize, spilled: &mut usize) -> Result<()> {
+    let next_starts = group.iter().skip(1).map(|bundle| bundle.old().start).chain([end]);
+    if group.iter().zip(next_starts).all(|(it, next)| it.old().start + it.bytes.len() <= next) {
+        return Ok(());
+    }
+    // Each bundle must end before the next one that cannot move.
+    let mut limits = vec![end; group.len()];
+    for index in (1..group.len()).rev() {
+        let bundle = &group[index];
+        limits[index - 1] = if bundle.can_move() { limits[index] } else { bundle.old().start };
+    }
+    let (first, mut used) = (group[0].old().start, 0usize);
+    for (bundle, limit) in group.iter_mut().zip(limits) {
+        let start = match bundle.can_move() {
+            true => first + used.next_multiple_of(ALIGNMENT),
+            false => bundle.old().start,
+        };
+        if start + bundle.bytes.len() <= limit {
+            (bundle.spot, used) = (Spot::Home(start), start + bundle.bytes.len() - first);
+        } else if bundle.can_move() {
+            let start = spilled.next_multiple_of(ALIGNMENT);
+            (bundle.spot, *spilled) = (Spot::Spilled(start), start + bundle.bytes.len());
+        } else {
+            return Err(Error::TooLarge(format!(
+                "the bundle at offset {start:#x} outgrows its place, and cannot move since no \
+                 HIP wrapper points at it; rewrite it before it is linked in"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn write(host: &Host, bundles: &[Bundle], growth: Option<&Growth>) -> Result<Buffer> {
+    let mut file = Buffer::zeroed(growth.map_or(host.bytes.len(), |growth| growth.file_size))?;
+    file[..host.bytes.len()].copy_from_slice(host.bytes);
+    let changed = || bundles.iter().filter(|bundle| bundle.is_new || bundle.has_moved());
+    // No B0 code stays behind, for a tool or a stray pointer to find.
+    changed().for_each(|bundle| file[bundle.old()].fill(0));
+    let mut moves = BTreeMap::new();
+    for bundle in changed() {
+        let old = bundle.slot.wrappers.first().map_or(Address(0), |wrapper| wrapper.target);
+        let (offset, address, section) = match (bundle.spot, growth) {
+            (Spot::Spilled(start), Some(growth)) => {
+                (growth.offset.0 + start, growth.address.offset(start as i64), growth.section)
+            }
+            (Spot::Home(start) | Spot::Spilled(start), _) => {
+                (start, old.offset(start as i64 - bundle.old().start as i64), None)
+            }
+        };
+        file[offset..][..bundle.bytes.len()].copy_from_slice(bundle.bytes);
+        if bundle.has_moved() {
+            bundle.slot.wrappers.iter().for_each(|wrapper| wrapper.aim(host, &mut file, address));
+        }
+        if let Some(home) = bundle.slot.home {
+            moves.insert((home, old), (section, address, bundle.bytes.len()));
+        }
+    }
+    follow_symbols(host, &mut file, &moves)?;
+    growth.iter().for_each(|growth| growth.write(&mut file));
+    Ok(file)
+}
+
+/// From a section and an address to the new section if it is another, the address and the size.
+type Moves = BTreeMap<(usize, Address), (Option<u16>, Address, usize)>;
+
+/// A bundle has a symbol such as `__hip_fatbin` if device code was linked across files.
+fn follow_symbols(host: &Host, file: &mut [u8], moves: &Moves) -> Result<()> {
+    let table = |kind| host.sections.iter().find(|section| section.sh_type.get(LE) == kind);
+    for table in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table) {
+        let symbols = pod::slice_from_all_bytes_mut::<Symbol>(&mut file[host.extent(table)?]);
+        for symbol in symbols.unwrap_or_default() {
+            let place = (symbol.st_shndx.get(LE).into(), Address(symbol.st_value.get(LE)));
+            let moved = moves.get(&place).filter(|_| symbol.st_type() != elf::STT_SECTION);
+            let Some(&(section, address, size)) = moved else { continue };
+            symbol.st_value.set(LE, address.0);
+            section.iter().for_each(|&section| symbol.st_shndx.set(LE, section));
+            if symbol.st_size.get(LE) != 0 {
+                symbol.st_size.set(LE, size as u64);
+            }
+        }
+    }
+    Ok(())
+}
