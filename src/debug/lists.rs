@@ -6,7 +6,7 @@ use super::sections::Name;
 use super::{DAMAGED, Result, Task};
 use crate::address::Address;
 use gimli::{DebugAddr, DebugAddrBase, Encoding, Reader as _};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,34 +78,22 @@ impl ListSections {
             ListPointer::Index(index) => Some(index.saturating_add(1)),
             ListPointer::Offset { .. } => None,
         });
-        let table = match table.filter(|_| encoding.version >= 5) {
-            Some((at, old)) => {
-                let new = lists.write_header(indices.max().unwrap_or(0))?;
+        match (table.filter(|_| encoding.version >= 5), indices.max()) {
+            (Some((at, old)), count) => {
+                let new = lists.convert_table(old, count.unwrap_or(0))?;
                 entries.uint_at(at, new as u64, word)?;
-                Some((old, new))
             }
-            None => None,
-        };
-
+            (None, Some(_)) => return Err(DAMAGED),
+            (None, None) => {}
+        }
         let mut converted = BTreeMap::new();
-        let mut convert = |lists: &mut UnitLists, old| match converted.get(&old) {
-            Some(&new) => Ok(new),
-            None => lists.convert(old).inspect(|&new| _ = converted.insert(old, new)),
-        };
         for &pointer in pointers {
-            match pointer {
-                ListPointer::Offset { at, old } => {
-                    entries.uint_at(at, convert(&mut lists, old)? as u64, word)?
-                }
-                ListPointer::Index(index) => {
-                    let (old_table, new_table) = table.ok_or(DAMAGED)?;
-                    let (mut slot, skip) = (reader(old_section), index * usize::from(word));
-                    slot.skip(old_table.saturating_add(skip))?;
-                    let old = old_table.saturating_add(slot.read_offset(encoding.format)?);
-                    let new = convert(&mut lists, old)?;
-                    lists.bytes.uint_at(new_table + skip, (new - new_table) as u64, word)?;
-                }
-            }
+            let ListPointer::Offset { at, old } = pointer else { continue };
+            let new = match converted.entry(old) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(unknown) => *unknown.insert(lists.convert(old)?),
+            };
+            entries.uint_at(at, new as u64, word)?;
         }
         Ok(lists)
     }
@@ -138,7 +126,19 @@ impl UnitLists<'_> {
         self.context.encoding.version >= 5
     }
 
-    /// Returns the offset of the table of indices. Each leads to an empty list until it is set.
+    /// Converts the first `count` lists of the table of indices at `old`, and returns its new offset.
+    /// They follow it in order and without a gap, which GNU `readelf` relies on.
+    fn convert_table(&mut self, old: usize, count: usize) -> Result<usize> {
+        let (format, table) = (self.context.encoding.format, self.write_header(count)?);
+        let mut old_table = reader(self.old_section.get(old..).ok_or(DAMAGED)?);
+        for slot in (table..).step_by(format.word_size().into()).take(count) {
+            let list = self.convert(old.saturating_add(old_table.read_offset(format)?))?;
+            self.bytes.uint_at(slot, (list - table) as u64, format.word_size())?;
+        }
+        Ok(table)
+    }
+
+    /// Returns the offset of the table of indices, which is still to be filled.
     fn write_header(&mut self, index_count: usize) -> Result<usize> {
         let Encoding { format, version, .. } = self.context.encoding;
         let table_size = index_count.saturating_mul(format.word_size().into());
@@ -148,8 +148,7 @@ impl UnitLists<'_> {
         self.bytes.extend_from_slice(&[ADDRESS_SIZE, 0]);
         self.bytes.uint(index_count as u64, 4);
         let table = self.bytes.len();
-        (0..index_count).for_each(|_| self.bytes.uint(table_size as u64, format.word_size()));
-        self.close_list();
+        self.bytes.resize(table + table_size, 0);
         Ok(table)
     }
 

@@ -125,6 +125,25 @@ fn data_that_multiplies_the_work_is_dropped() {
 }
 
 #[test]
+fn overlapping_sequences_and_frames_are_dropped() {
+    let sites =
+        format!("KERNEL k\n.Lk:\n.rept 3000\n{SITE}\n.endr\ns_endpgm\n.Lend:\nEND_KERNEL k\n");
+    let sequences = ".section .debug_line
+        .long 3f - 1f\n1: .short 4\n.long 2f - 4f
+        4: .byte 1, 1, 1, -5, 14, 10, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0
+        2: .rept 20000\n.byte 0, 9, 2\n.quad .Lk\n.byte 1, 9\n.short .Lend - .Lk\n.byte 0, 1, 1\n.endr\n3:";
+    let frames = ".section .debug_frame
+        .long 12, -1\n.byte 4, 0, 8, 0, 4, 4, 16, 0
+        .rept 20000\n.long 20, 0\n.quad .Lk, .Lend - .Lk\n.endr";
+    for debug_data in [sequences, frames] {
+        let input = assembled(&format!("{sites}{debug_data}"), "");
+        let (output, report) = rewritten(&input, &Options::new());
+        assert!(matches!(losses(&report)[..], [loss] if loss.contains("out of all proportion")));
+        assert!(output.len() < 2 * input.len());
+    }
+}
+
+#[test]
 fn nesting_has_no_limit() {
     let blocks = ".rept 100000\n.byte 2\n.quad .Lk\n.long .Lend - .Lk\n.endr\n.zero 100000";
     let input = assembled(&(kernel() + &unit(".byte 0x0b, 1, 0x11, 1, 0x12, 6", blocks)), "");

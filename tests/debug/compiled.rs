@@ -27,7 +27,9 @@ fn optimised_code_keeps_its_inlined_calls_variables_and_call_sites() {
     for version in ["-gdwarf-4", "-gdwarf-5"] {
         let input = compiled(PROGRAM, &format!("-O2 {version}"));
         assert_has(&input, "--debug-info", &["inlined_subroutine", "call_site", "): DW_OP_"]);
-        assert_follows_everywhere(&input);
+        for judged in assert_follows_everywhere(&input) {
+            assert_eq!(dump::gnu_complaints(&judged.output), dump::gnu_complaints(&input));
+        }
     }
 }
 
@@ -38,11 +40,12 @@ fn functions_that_are_called_through_pointers_follow() {
 
 #[test]
 fn triton_kernels_keep_their_lines_and_frames() {
-    for name in ["gemm_fp8", "gemm_fp8_banks"] {
+    for name in ["gemm_fp8", "gemm_fp8_banks", "gemm_fp8_inlined"] {
         let input = fixture(name);
         assert_has(&input, "--all", &["triton_kernels.py", "DW_OP_LLVM_form_aspace_address"]);
         assert_follows_everywhere(&input);
     }
+    assert_has(&fixture("gemm_fp8_inlined"), "--debug-info", &["inlined_subroutine"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::support::llvm::{command, run_with_input, stdout_of};
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::process::Command;
 
 fn hex(text: &str) -> u64 {
     let digits = text.trim().trim_start_matches("0x");
@@ -17,9 +18,18 @@ pub fn dwarfdump(file: &[u8], options: &str) -> String {
 pub fn complaints(file: &[u8]) -> BTreeSet<String> {
     let output = run_with_input(command("llvm-dwarfdump").args(["--verify", "-"]), file);
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(text.contains("Verifying"), "{text}");
+    assert!(text.contains("No errors.") || text.contains("Errors detected."), "{text}");
     let lines = text.lines().filter(|line| line.contains("error:") || line.contains("warning:"));
     lines.map(|line| line.replace(|c: char| c.is_ascii_digit(), "")).collect()
+}
+
+/// GNU `readelf` is stricter than LLVM about the order of lists.
+pub fn gnu_complaints(file: &[u8]) -> String {
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&copy, file).unwrap();
+    let output = Command::new("readelf").arg("--debug-dump").arg(copy.path()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("DW_TAG_compile_unit"));
+    String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
 /// For each address, its functions and source positions, innermost first.

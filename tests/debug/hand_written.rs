@@ -7,7 +7,7 @@ use crate::support::llvm::disassemble;
 use crate::support::loader::load;
 use crate::{PLACEMENTS, SITE, losses, rewritten};
 use goblin::elf::{Elf, program_header};
-use hotswap::{Options, Placement};
+use hotswap::{Options, Placement, VerifyOptions};
 
 const RETURN: &str = "s_set_pc_i64 s[30:31]";
 
@@ -57,6 +57,9 @@ fn the_index_of_a_loaded_eh_frame_is_rebuilt() {
             |p: &&program_header::ProgramHeader| p.p_type == program_header::PT_GNU_EH_FRAME;
         let index = elf.program_headers.iter().find(is_index).unwrap();
         assert_eq!(&judged.output[index.file_range()], section(&judged.output, ".eh_frame_hdr"));
+
+        let verification = hotswap::verify(&input, &judged.output, &VerifyOptions::new()).unwrap();
+        assert!(verification.passed());
 
         // Search it as an unwinder does, in memory.
         let at = index.p_vaddr;
@@ -196,6 +199,39 @@ fn a_second_entry_and_a_replacement_of_two_instructions_follow() {
     for placement in PLACEMENTS {
         assert_follows(&input, &Options::new().placement(placement));
     }
+}
+
+/// LLVM gives one entry of `.debug_addr` to the end of a call and to the scope that starts there.
+/// The calls lie around 32 KiB, so that an island comes behind one.
+#[test]
+fn a_return_address_and_a_scope_can_share_an_address() {
+    const CALLS: usize = 60;
+    let each = |text: &dyn Fn(usize) -> String| (0..CALLS).map(text).collect::<String>();
+    let calls = each(&|n| format!("s_swap_pc_i64 s[30:31], s[4:5]\n.La{n}:\n"));
+    let source = format!(
+        "KERNEL k\n.Lk: {SITE}\n.fill 8160, 4, 0xbf800001\n{calls}s_endpgm\n.Lend:\nEND_KERNEL k\n.bss\n.zero 0x40000
+         .section .debug_abbrev
+         .byte 1, 0x11, 1, 0x73, 0x17, 0x11, 0x1b, 0x12, 6, 0, 0
+         .byte 4, 0x2e, 1, 0x7a, 0x19, 0x11, 0x1b, 0x12, 6, 0, 0
+         .byte 2, 0x48, 0, 0x7d, 0x1b, 0, 0
+         .byte 3, 0x0b, 0, 0x11, 0x1b, 0x12, 6, 0, 0, 0
+         .section .debug_info
+         .long 2f - 1f
+         1: .short 5\n.byte 1, 8\n.long 0\n.byte 1\n.long 8\n.byte 0\n.long .Lend - .Lk
+         .byte 4, 0\n.long .Lend - .Lk
+         {entries}.byte 0, 0\n2:
+         .section .debug_addr
+         .long 2f - 1f
+         1: .short 5\n.byte 8, 0\n.quad .Lk\n{addresses}2:",
+        entries =
+            each(&|n| format!(".byte 3\n.uleb128 {0}\n.long 4\n.byte 2\n.uleb128 {0}\n", n + 1)),
+        addresses = each(&|n| format!(".quad .La{n}\n")),
+    );
+    let options = Options::new().placement(Placement::Trampoline);
+    let code = disassemble(&assert_follows(&assembled(&source, ""), &options).output);
+    assert!(
+        code.windows(2).any(|p| p[0].1.starts_with("s_swap") && p[1].1.starts_with("s_branch"))
+    );
 }
 
 /// LLVM 22 cannot decode these, so they are looked for as bytes.

@@ -101,10 +101,12 @@ fn assert_same_points(
         all.points.iter().map(|point| (point.entry, point.attribute.clone())).collect()
     };
     assert_eq!(entries(old), entries(new));
+    // Type units come last, and count their offsets anew.
+    let tags = old.rest.iter().rev().filter_map(|line| Some((line.split_once(':')?.0, line)));
+    let tags: BTreeMap<_, _> = tags.collect();
     let code_start = *origins.old.values().min().unwrap();
     for (before, after) in old.points.iter().zip(&new.points) {
-        let tag = format!("{:#010x}:", before.entry);
-        let tag = old.rest.iter().find(|line| line.starts_with(&tag)).unwrap();
+        let tag = tags[&format!("{:#010x}", before.entry)[..]];
         let symbol = old_image.symbols.iter().find(|(_, place)| place.0 == before.address);
         if before.address < code_start {
             assert_eq!(after.address, before.address, "{tag}");
