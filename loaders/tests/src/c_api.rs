@@ -1,6 +1,6 @@
 //! `libhotswap`.
 
-use crate::support::{A0, B0, Folder, RELEASE, compile, succeed};
+use crate::support::{A0, B0, Folder, RELEASE, compile, llvm, succeed};
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::Command;
@@ -31,6 +31,33 @@ fn rewrites_what_is_faulty_and_hands_back_the_rest() {
     let (_, report) = rewrite(&folder, &["safe.co"], UNCHANGED);
     folder.assert_output_is("safe.co");
     assert_eq!(report["verdict"], "safe");
+}
+
+#[test]
+fn rewrites_in_a_bundle_and_counts_what_it_cannot_examine() {
+    let folder = Folder::new();
+    let spir_v_header = [0x0723_0203u32, 0x1_0000, 0, 1, 0].map(u32::to_le_bytes);
+    std::fs::write(folder.path("code.spv"), spir_v_header.concat()).unwrap();
+    // This type gives HIP's plain layout; with `o` the first ELF input would be taken for the host.
+    let bundler = |arguments: &str| {
+        let mut bundler = llvm("clang-offload-bundler");
+        succeed(bundler.current_dir(folder.path("")).arg("--type=bc").args(arguments.split(' ')))
+    };
+    let (native, portable) =
+        ("hipv4-amdgcn-amd-amdhsa--gfx1250", "hip-spirv64-amd-amdhsa--amdgcnspirv");
+
+    bundler(&format!("--targets={portable} --input=code.spv --output=portable"));
+    let (message, report) = rewrite(&folder, &["portable"], "0 0 1");
+    assert!(message.contains("SPIR-V"), "{message}");
+    assert_eq!(report["verdict"], "unknown");
+
+    // The runtime prefers the code object, so this SPIR-V does not count.
+    let inputs = "--input=faulty.co --input=code.spv";
+    bundler(&format!("--targets={native},{portable} {inputs} --output=both"));
+    rewrite(&folder, &["both"], REWRITTEN);
+    std::fs::rename(folder.path("out.co"), folder.path("both")).unwrap();
+    bundler(&format!("--unbundle --targets={native} --input=both --output=out.co"));
+    folder.assert_output_is_fixed("faulty.co");
 }
 
 #[test]
