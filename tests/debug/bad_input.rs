@@ -45,12 +45,12 @@ fn no_damaged_byte_stops_the_rewrite_or_changes_the_code() {
         };
         let expected = code(&rewritten(&input, &Options::new()).0);
         let is_read = |(name, _): &(String, _)| !name.contains("_str");
-        for offset in
-            debug_sections(&input).into_iter().filter(is_read).flat_map(|(_, range)| range)
-        {
+        let offsets =
+            debug_sections(&input).into_iter().filter(is_read).flat_map(|(_, range)| range);
+        let values = |old: u8| [0xff, 0, old ^ 0x80, old.wrapping_add(1)];
+        for (offset, value) in offsets.flat_map(|at| values(input[at]).map(|value| (at, value))) {
             let mut damaged = input.clone();
-            damaged[offset] =
-                [0xff, 0, input[offset] ^ 0x80, input[offset].wrapping_add(1)][offset % 4];
+            damaged[offset] = value;
             let output = hotswap::rewrite(&damaged, &Options::new());
             let output = output.unwrap_or_else(|error| panic!("byte {offset:#x}: {error}"));
             assert!(code(output.bytes()) == expected, "byte {offset:#x}");

@@ -58,3 +58,28 @@ fn a_failed_site_has_its_source_line() {
     assert_eq!(sites[0].source().unwrap().to_string(), "/src/k.s:8");
     assert!(sites[0].to_string().contains("/src/k.s:8"));
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_diff_and_the_json_report_name_the_source_line() {
+    let input = fixture("gemm_fp8_inlined");
+    let print = |arguments: &[&str]| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_hotswap-rewrite"));
+        crate::support::llvm::stdout_of(command.arg("-").args(arguments), &input)
+    };
+    let report: serde_json::Value = serde_json::from_slice(&print(&["--report", "-"])).unwrap();
+    let diff = String::from_utf8(print(&["--diff"])).unwrap();
+    let sites = report["files"][0]["objects"][0]["sites"].as_array().unwrap();
+    let addresses = || sites.iter().map(|site| site["address"].as_u64().unwrap());
+    assert!(sites.len() > 4);
+    for ((site, address), line) in sites.iter().zip(addresses()).zip(expected(&input, addresses()))
+    {
+        let source = &site["source"];
+        if line.ends_with(":0") {
+            assert!(source.is_null());
+        } else {
+            assert_eq!(format!("{}:{}", source["file"].as_str().unwrap(), source["line"]), line);
+            assert!(diff.contains(&format!("{address:#x} ({line})")), "{address:#x}");
+        }
+    }
+}
