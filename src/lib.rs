@@ -121,6 +121,12 @@ pub fn verify(
     container::verify(original, rewritten, options)
 }
 
+/// Lets the fuzzer reach the printer with every instruction.
+#[cfg(fuzzing)]
+pub fn disassemble(code: &[u8]) -> impl Iterator<Item = (u64, String)> {
+    Listing { start: 0, bytes: code.into() }.instructions().collect::<Vec<_>>().into_iter()
+}
+
 /// Every rule, for listing them or building [`Options`].
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     rules::RULES.iter().copied()

@@ -212,14 +212,6 @@ fn a_bundle_of_a_later_version_is_reported_and_its_neighbours_are_rewritten() {
     assert!(seen.remove(1) == later && gfx1250_entries(&seen) == [a0(&object), a0(&object)]);
 }
 
-/// Assembles a library in which `bundle` is a file of these bytes.
-fn library(source: &str, bytes: &[u8]) -> Vec<u8> {
-    let scratch = Scratch::new();
-    scratch.write("bundle", bytes).write("k.s", source);
-    scratch.llvm("clang", "-shared -nostdlib -fuse-ld=lld k.s -o k.so");
-    scratch.read("k.so")
-}
-
 #[test]
 fn an_exported_bundle_takes_its_symbol_along() {
     let source = ".section .hip_fatbin,\"a\"\n.p2align 12\n.globl __hip_fatbin\n\

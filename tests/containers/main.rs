@@ -11,6 +11,7 @@ mod limits;
 mod offload_binaries;
 mod samples;
 mod scratch;
+mod seeds;
 #[path = "../support/mod.rs"]
 mod support;
 mod troubles;

@@ -155,15 +155,18 @@ pub fn kpack(entries: &[(&str, &[u8])], is_compressed: bool) -> Vec<u8> {
 
 /// A library as ROCm's packager leaves it: no code, and a wrapper that points at a note.
 pub fn kpack_host(search_path: &str) -> Vec<u8> {
-    let scratch = Scratch::new();
     let paths = Value::Array(vec![search_path.into()]);
     let note = map([("kernel_name", "lib/libk.so".into()), ("kpack_search_paths", paths)]);
-    scratch.write("note", encoded(&note)).write(
-        "k.s",
-        ".section .hip_fatbin,\"a\"\n.zero 4096\n\
-         .section .rocm_kpack_ref,\"a\"\nnote: .incbin \"note\"\n\
-         .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x4b504948, 1\n.quad note, 0\n",
-    );
-    scratch.llvm("clang", "-shared -fuse-ld=lld k.s -o k.so");
+    let source = ".section .hip_fatbin,\"a\"\n.zero 4096\n\
+                  .section .rocm_kpack_ref,\"a\"\nnote: .incbin \"bundle\"\n\
+                  .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x4b504948, 1\n.quad note, 0";
+    library(source, &encoded(&note))
+}
+
+/// Assembles a library in which `bundle` is a file of these bytes.
+pub fn library(source: &str, bytes: &[u8]) -> Vec<u8> {
+    let scratch = Scratch::new();
+    scratch.write("bundle", bytes).write("k.s", source);
+    scratch.llvm("clang", "-shared -nostdlib -fuse-ld=lld k.s -o k.so");
     scratch.read("k.so")
 }

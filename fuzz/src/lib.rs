@@ -1,0 +1,98 @@
+//! What must hold for every input. Besides these, nothing may panic, hang or fill the memory.
+
+mod graft;
+
+use graft::with_section;
+use hotswap::{Error, OnFailure, Options, Placement, Verdict, VerifyOptions};
+
+const PLAIN: &[u8] = include_bytes!("../../fixtures/in_place.co");
+const WITH_DEBUG_DATA: &[u8] = include_bytes!("../../fixtures/debug.co");
+
+/// Either an error that is the input's fault, or an output that needs nothing more.
+fn rewrites_once(input: &[u8], options: &Options) -> Option<Vec<u8>> {
+    match hotswap::rewrite(input, options) {
+        Err(Error::Internal(why)) => panic!("internal error: {why}"),
+        Err(error) => assert!(!error.to_string().is_empty()),
+        Ok(output) if output.is_changed() => {
+            let again = hotswap::rewrite(output.bytes(), options).expect("a second rewrite");
+            assert!(!again.is_changed(), "a second rewrite changes it");
+            assert_ne!(again.report().verdict(), Verdict::NeedsRewrite);
+            return Some(output.into_bytes());
+        }
+        Ok(_) => {}
+    }
+    None
+}
+
+/// The length chooses, so that a seed can be a plain file.
+fn options_for(data: &[u8]) -> Options {
+    let choice = data.len() / 4 + usize::from(data.last().copied().unwrap_or(0));
+    Options::new()
+        .jobs(1)
+        .placement([Placement::Auto, Placement::Trampoline, Placement::Inline][choice % 3])
+        .on_failure([OnFailure::Error, OnFailure::Trap][choice / 3 % 2])
+        .entry_trampolines(choice / 6 % 4 == 3)
+}
+
+pub fn rewrite(data: &[u8]) {
+    let options = options_for(data).details(true);
+    rewrites_once(data, &options);
+    if let Ok(report) = hotswap::check(data, &options) {
+        assert!(report.to_json().is_ascii());
+    }
+}
+
+pub fn verify(data: &[u8]) {
+    let output = hotswap::rewrite(data, &options_for(data));
+    let other = output.as_ref().map_or(data, |output| output.bytes());
+    let _ = hotswap::verify(data, other, &VerifyOptions::new());
+}
+
+pub fn instructions(data: &[u8]) {
+    #[cfg(fuzzing)]
+    assert!(hotswap::disassemble(data).all(|(_, text)| !text.is_empty()));
+    // The next segment leaves room for this much.
+    let code = &data[..data.len().min(4096)];
+    rewrites_once(&with_section(PLAIN, ".text", code), &options_for(data));
+}
+
+pub fn elf(data: &[u8]) {
+    let b0 = "amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+";
+    rewrites_once(data, &Options::new().isa(b0, b0).expect("a valid name").entry_trampolines(true));
+}
+
+pub fn metadata(data: &[u8]) {
+    const NT_AMDGPU_METADATA: u32 = 32;
+    let header = [7, data.len() as u32, NT_AMDGPU_METADATA].map(u32::to_le_bytes).concat();
+    let mut note = [&header, &b"AMDGPU\0\0"[..], data].concat();
+    note.resize(note.len().next_multiple_of(4), 0);
+    // The prefix raises the register counts, so the note is written too.
+    rewrites_once(&with_section(PLAIN, ".note", &note), &Options::new().entry_trampolines(true));
+}
+
+/// The section's name, a zero, and its bytes.
+pub fn debug(data: &[u8]) {
+    let Some(end) = data.iter().position(|&byte| byte == 0) else { return };
+    let name = String::from_utf8_lossy(&data[..end]);
+    if name.starts_with(".debug_") {
+        let input = with_section(WITH_DEBUG_DATA, &name, &data[end + 1..]);
+        assert!(rewrites_once(&input, &options_for(data)).is_some(), "debug data vetoes it");
+    }
+}
+
+/// Two names, on a line each.
+pub fn isa_name(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (first, second) = text.split_once('\n').unwrap_or((&text, &text));
+    let accepted = Options::new().isa(first, second).is_ok();
+    assert_eq!(accepted, VerifyOptions::new().isa(first, second).is_ok());
+    if let Err(error) = Options::new().rule(first, second) {
+        assert!(!error.to_string().contains(char::is_control));
+    }
+}
+
+pub fn container(magic: &[u8], data: &[u8]) {
+    if data.starts_with(magic) {
+        rewrite(data);
+    }
+}

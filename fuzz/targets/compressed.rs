@@ -1,0 +1,5 @@
+//! Compressed bundles.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| hotswap_fuzz::container(b"CCOB", data));
