@@ -10,9 +10,6 @@ use std::process::Command;
 
 const PACKAGES: [&str; 4] = ["hotswap-rewrite", "hotswap-c", "hotswap-comgr", "hotswap-hsa"];
 
-/// Only the link-time step heeds this. The tool shrinks, and runs 1 to 3% more instructions.
-const SMALLER_TOOL: &str = r#"--config=profile.release.package.hotswap-hsa.opt-level="s""#;
-
 /// What cargo builds, and where it goes.
 const BUILT: [(&str, &str); 4] = [
     ("hotswap-rewrite", "bin/hotswap-rewrite"),
@@ -42,7 +39,7 @@ pub struct Dist {
 pub fn build() -> Result<Dist> {
     install_missing(&[("objcopy", "binutils")])?;
     let packages = PACKAGES.map(|package| format!("--package={package}"));
-    run(cargo().args(["build", "--quiet", "--release", "--locked", SMALLER_TOOL]).args(packages))?;
+    run(cargo().args(["build", "--quiet", "--release", "--locked"]).args(packages))?;
     let release = target_dir().join("release");
     let ask = |words: &[&str]| stdout_of(Command::new(release.join("hotswap-rewrite")).args(words));
     let version = ask(&["--version"])?;

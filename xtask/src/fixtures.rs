@@ -3,15 +3,19 @@
 use crate::llvm::Llvm;
 use crate::python::Environment;
 use crate::shell::{files_below, root, run};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 pub fn rebuild() -> Result<()> {
     let (llvm, fixtures) = (Llvm::find_or_install()?, root().join("fixtures"));
-    for source in files_below(&fixtures.join("src"), "hip")? {
-        let output =
-            fixtures.join(source.file_name().context("no file name")?).with_extension("co");
+    let hip = [("calls", "calls"), ("calls", "debug"), ("in_place", "in_place"), ("wmma", "wmma")];
+    for (source, output) in hip {
+        let debug: &[_] =
+            if output == "debug" { &["-g", "-fdebug-compilation-dir=."] } else { &[] };
+        // Relative names keep this checkout's path out of symbols and debug data.
         run(llvm
             .command("clang")
+            .current_dir(fixtures.join("src"))
+            .args(debug)
             .args([
                 "-x",
                 "hip",
@@ -20,7 +24,7 @@ pub fn rebuild() -> Result<()> {
                 "--no-gpu-bundle-output",
             ])
             .args(["-nogpulib", "-nogpuinc", "-O2", "-fuse-cuid=none", "-o"])
-            .args([&output, &source]))?;
+            .args([format!("../{output}.co"), format!("{source}.hip")]))?;
     }
 
     // Triton's line tables record the script's path, which Python itself would make absolute.

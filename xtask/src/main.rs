@@ -5,8 +5,10 @@ mod bench;
 mod corpus;
 mod dist;
 mod fixtures;
+mod fuzz;
 mod isa;
 mod latency;
+mod library_bench;
 mod llvm;
 mod python;
 mod shell;
@@ -38,6 +40,15 @@ enum Task {
     Latency { folder: Option<std::path::PathBuf> },
     /// Build a tarball of the command, the libraries, the header and the manual
     Dist,
+    /// Time the rewrite of JAX's large library
+    Library,
+    /// Fuzz the parsers and the whole rewrite, or the targets whose names contain one of these words
+    Fuzz {
+        filters: Vec<String>,
+        /// How long each target runs
+        #[arg(long, default_value_t = 300)]
+        seconds: u32,
+    },
     /// Rebuild fixtures/*.co from their sources
     Fixtures,
     /// Derive isa/opcodes.txt from LLVM 22 and isa/corrections.txt, then run `codegen`
@@ -64,6 +75,8 @@ fn main() -> Result<()> {
         Task::Bench { mebibytes } => bench::measure(mebibytes),
         Task::Latency { folder } => latency::measure(folder.as_deref()),
         Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
+        Task::Library => library_bench::measure(),
+        Task::Fuzz { filters, seconds } => fuzz::run_targets(&filters, seconds),
         Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),
         Task::Codegen { check } => isa::generate_rust(check),

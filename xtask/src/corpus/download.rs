@@ -1,13 +1,11 @@
 //! Fetches the JAX wheels and takes their gfx1250 code objects out.
 
+use super::bundles::bundles;
 use crate::python::Environment;
 use crate::shell::{files_below, run, work_dir};
 use anyhow::{Context, Result, ensure};
-use object::LittleEndian;
-use object::elf::FileHeader64;
-use object::read::elf::{FileHeader, SectionHeader};
 use sha2::{Digest, Sha256};
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 struct Wheel {
@@ -29,19 +27,35 @@ const WHEELS: [Wheel; 2] = [
     },
 ];
 
-const OBJECT_COUNT: usize = 51;
-const BUNDLE_ALIGNMENT: usize = 4096;
+pub const OBJECT_COUNT: usize = 51;
 
-/// The objects' paths. They are kept between runs.
-pub fn jax_objects() -> Result<Vec<PathBuf>> {
-    let (corpus, dir) = (work_dir("corpus")?, work_dir("corpus")?.join("jax"));
+/// A folder that `fill` makes once, and that is kept between runs.
+fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let corpus = work_dir("corpus")?;
+    let dir = corpus.join(name);
     if !dir.exists() {
         let staging = tempfile::tempdir_in(&corpus)?;
-        for wheel in &WHEELS {
-            extract(&verified(wheel, &corpus)?, staging.path()).context(wheel.file)?;
-        }
+        fill(staging.path())?;
         std::fs::rename(staging.keep(), &dir)?;
     }
+    Ok(dir)
+}
+
+/// Both wheels, unpacked into one folder.
+pub fn jax_wheels() -> Result<PathBuf> {
+    cached("wheels", |dir| {
+        WHEELS.iter().try_for_each(|wheel| {
+            let bytes = verified(wheel, &work_dir("corpus")?)?;
+            zip::ZipArchive::new(Cursor::new(bytes))?.extract(dir).context(wheel.file)
+        })
+    })
+}
+
+/// The paths of their gfx1250 code objects.
+pub fn jax_objects() -> Result<Vec<PathBuf>> {
+    let dir = cached("jax", |dir| {
+        files_below(&jax_wheels()?, "so")?.iter().try_for_each(|library| extract(library, dir))
+    })?;
     let objects = files_below(&dir, "co")?;
     ensure!(
         objects.len() == OBJECT_COUNT,
@@ -81,53 +95,13 @@ fn verified(wheel: &Wheel, dir: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn extract(wheel: &[u8], dir: &Path) -> Result<()> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(wheel))?;
-    let libraries: Vec<_> =
-        archive.file_names().filter(|name| name.ends_with(".so")).map(PathBuf::from).collect();
-    for name in libraries {
-        let mut library = Vec::new();
-        archive.by_name(&name.to_string_lossy())?.read_to_end(&mut library)?;
-        let sections =
-            FileHeader64::<LittleEndian>::parse(&*library)?.sections(LittleEndian, &*library)?;
-        let Some((_, section)) = sections.section_by_name(LittleEndian, b".hip_fatbin") else {
-            continue;
-        };
-        let (mut rest, mut index) = (section.data(LittleEndian, &*library)?, 0);
-        while rest.iter().take(4).any(|&byte| byte != 0) {
-            ensure!(rest.starts_with(b"CCOB\x03\x00\x01\x00"), "not a version 3 zstd bundle");
-            let size = number(rest, 8)?;
-            let bundle = zstd::bulk::decompress(&rest[32..size], number(rest, 16)?)?;
-            if let Some(object) = gfx1250_entry(&bundle)? {
-                let stem = name.file_stem().unwrap_or_default().to_string_lossy();
-                std::fs::write(
-                    dir.join(format!("{}-{index:02}.co", stem.trim_start_matches('_'))),
-                    object,
-                )?;
-            }
-            (rest, index) = (
-                rest.get(size.next_multiple_of(BUNDLE_ALIGNMENT)..).unwrap_or_default(),
-                index + 1,
-            );
+fn extract(library: &Path, dir: &Path) -> Result<()> {
+    let stem = library.file_stem().unwrap_or_default().to_string_lossy();
+    for (index, bundle) in bundles(&std::fs::read(library)?)?.iter().enumerate() {
+        if let Some(object) = bundle.gfx1250_entry()? {
+            let name = format!("{}-{index:02}.co", stem.trim_start_matches('_'));
+            std::fs::write(dir.join(name), object)?;
         }
     }
     Ok(())
-}
-
-fn gfx1250_entry(bundle: &[u8]) -> Result<Option<&[u8]>> {
-    let mut at = 32;
-    for _ in 0..number(bundle, 24)? {
-        let (offset, size, id_size) =
-            (number(bundle, at)?, number(bundle, at + 8)?, number(bundle, at + 16)?);
-        at += 24 + id_size;
-        if bundle[..at].ends_with(b"-gfx1250") {
-            return Ok(Some(&bundle[offset..][..size]));
-        }
-    }
-    Ok(None)
-}
-
-fn number(bytes: &[u8], at: usize) -> Result<usize> {
-    Ok(u64::from_le_bytes(*bytes[at..].first_chunk().context("the bundle is cut short")?)
-        .try_into()?)
 }

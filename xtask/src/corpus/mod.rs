@@ -1,8 +1,11 @@
 //! Rewrites code that nobody here wrote. LLVM judges the decoder, and LLVM and the verifier the results.
 
+mod bundles;
 mod download;
+mod wheels;
 
-pub use download::jax_objects;
+pub use bundles::{Bundle, bundles};
+pub use download::{jax_objects, jax_wheels};
 
 use crate::llvm::{BIN_VARIABLE, Llvm};
 use crate::shell::{cargo, files_below, release_binary, run, stdout_of, work_dir};
@@ -83,6 +86,9 @@ pub fn check(folder: Option<&Path>) -> Result<()> {
     let failures = failures.into_inner()?;
     println!("corpus: {} passed, {failures} failed", objects.len() - failures);
     ensure!(failures == 0, "some objects failed");
+    if folder.is_none() {
+        wheels::check(&llvm, &rewriter)?;
+    }
     Ok(())
 }
 

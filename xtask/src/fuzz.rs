@@ -1,0 +1,37 @@
+//! Runs the targets of `fuzz/`, seeded from our own fixtures.
+
+use crate::llvm::{BIN_VARIABLE, Llvm};
+use crate::shell::{cargo, files_below, root, run, work_dir};
+use anyhow::{Result, ensure};
+use std::process::Stdio;
+
+/// Runs the targets whose names contain one of `filters`, or all, for `seconds` each.
+pub fn run_targets(filters: &[String], seconds: u32) -> Result<()> {
+    let (llvm, dir) = (Llvm::find_or_install()?, work_dir("fuzz")?);
+    let mut version = cargo();
+    if !version.args(["fuzz", "--version"]).stdout(Stdio::null()).status()?.success() {
+        run(cargo().args(["install", "--locked", "cargo-fuzz"]))?;
+    }
+    run(cargo()
+        .args(["test", "--quiet", "--locked", "--test", "containers", "seeds"])
+        .env("HOTSWAP_FUZZ_SEEDS", dir.join("corpus"))
+        .env(BIN_VARIABLE, &llvm.bin))?;
+
+    let sources = files_below(&root().join("fuzz/targets"), "rs")?;
+    let mut targets: Vec<_> =
+        sources.iter().filter_map(|path| path.file_stem()?.to_str()).collect();
+    targets.retain(|name| filters.is_empty() || filters.iter().any(|it| name.contains(it)));
+    ensure!(!targets.is_empty(), "no target has such a name");
+    for target in targets {
+        // The library has no unsafe code, and without a sanitizer a stable compiler will do.
+        run(cargo()
+            .args(["fuzz", "run", "--sanitizer=none", "--codegen-units=16", "--target-dir"])
+            .arg(&dir)
+            .arg(target)
+            .arg(dir.join("corpus").join(target))
+            .args(["--", "-timeout=20", "-rss_limit_mb=2048"])
+            .arg(format!("-max_total_time={seconds}"))
+            .env("CARGO_PROFILE_RELEASE_LTO", "off"))?;
+    }
+    Ok(())
+}
