@@ -29,8 +29,10 @@ impl Growth {
         let too_large = || Error::TooLarge("the host file has no room for another segment".into());
         let page = host.loads().map(|load| load.p_align.get(LE)).max().unwrap_or(0);
         let page = page.clamp(ALIGNMENT as u64, MAX_PAGE).next_power_of_two();
-        let ends =
-            host.loads().map(|load| load.p_vaddr.get(LE).saturating_add(load.p_memsz.get(LE)));
+        let ends = host.loads().map(|load| {
+            let size = load.p_memsz.get(LE).max(load.p_filesz.get(LE));
+            load.p_vaddr.get(LE).saturating_add(size)
+        });
         let image_end = ends.max().filter(|&end| end < 1 << 62).ok_or_else(too_large)?;
         let mut address = image_end.next_multiple_of(page);
         let mut offset = (host.bytes.len() as u64).next_multiple_of(page);
