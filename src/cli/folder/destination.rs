@@ -8,7 +8,7 @@ use crate::output::{Output, cannot_write, resolved};
 use anyhow::{Context, Result, ensure};
 use hotswap::Rewritten;
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
@@ -64,7 +64,7 @@ impl<'a> Destination<'a> {
         let write = || {
             let mut output = Output::replacing(&path, Some(file.metadata.clone()))?;
             match new {
-                Some(new) => output.write_all(new.bytes())?,
+                Some(new) => output.fill(new.bytes())?,
                 None => {
                     io::copy(&mut fs::File::open(&source)?, &mut output.file)?;
                     // Python takes its compiled files for stale if a source's time changes.
