@@ -146,7 +146,7 @@ impl<'a> Analysis<'a> {
     }
 
     #[inline]
-    fn all_vgpr_operands(&self) -> &VgprOperands {
+    pub fn all_vgpr_operands(&self) -> &VgprOperands {
         self.vgpr_operands.get_or_init(|| VgprOperands::new(self))
     }
 

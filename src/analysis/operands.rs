@@ -26,7 +26,7 @@ impl VgprOperands {
         starts.extend(stream.ids().map(|id| {
             if !matches!(stream.op(id).info().class, Class::Salu | Class::Smem) {
                 let banks = analysis.banks(id);
-                stream.inst(id).visit_operands(|info, value| {
+                stream.inst(id).visit_vgprs(|info, value| {
                     if let Some(vgprs) = Vgprs::of(info, value, banks) {
                         all.push(VgprOperand { vgprs, field: info.field, access: info.access });
                     }

@@ -1,10 +1,10 @@
 //! Kernel descriptors: the 64 bytes from which the hardware launches a kernel.
 
+use super::limits::NameReader;
 use super::{CodeObject, LE};
 use crate::address::{Address, FileOffset};
 use crate::error::{Result, malformed};
 use object::elf;
-use std::collections::HashSet;
 
 pub struct Kernel<'a> {
     /// The descriptor's symbol, which ends in `.kd` and is the key of the kernel's metadata.
@@ -84,39 +84,41 @@ impl Descriptor {
 }
 
 pub fn read_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
-    let (mut kernels, mut seen) = (Vec::new(), HashSet::new());
+    let mut candidates = Vec::new();
     for table in &object.symbol_tables {
-        for symbol in table.symbols {
-            let address = Address(symbol.st_value.get(LE));
-            let is_data =
-                matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_NOTYPE | elf::STT_COMMON);
-            if !is_data || symbol.st_shndx.get(LE) == elf::SHN_UNDEF || seen.contains(&address) {
-                continue;
-            }
-            let name = table.names.get(symbol.st_name.get(LE));
-            if !name.ends_with(b".kd") {
-                continue;
-            }
-            let bad =
-                |why| malformed(format!("the kernel descriptor {} {why}", name.escape_ascii()));
-            let bytes = object
-                .loaded(address, 64)
-                .and_then(<[u8]>::first_chunk)
-                .ok_or_else(|| bad("is not loaded"))?;
-            let descriptor = Descriptor(*bytes);
-            let entry = address.offset(descriptor.entry_distance());
-            if object.code_section_at(entry).is_none() || !entry.is_dword_aligned() {
-                return Err(bad("does not point at code"));
-            }
-            seen.insert(address);
-            kernels.push(Kernel {
-                symbol: name,
-                address,
-                offset: FileOffset::of(bytes, object.bytes),
-                descriptor,
-                entry,
-            });
+        let data = table.symbols.iter().filter(|symbol| {
+            matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_NOTYPE | elf::STT_COMMON)
+                && symbol.st_shndx.get(LE) != elf::SHN_UNDEF
+        });
+        candidates.extend(data.map(|it| (Address(it.st_value.get(LE)), table, it.st_name.get(LE))));
+    }
+    candidates.sort_by_key(|candidate| candidate.0);
+    let (mut kernels, mut names) = (Vec::<Kernel>::new(), NameReader::new(object.bytes));
+    for (address, table, name) in candidates {
+        if kernels.last().is_some_and(|kernel| kernel.address == address) {
+            continue;
         }
+        let name = names.get(table.names, name)?;
+        if !name.ends_with(b".kd") {
+            continue;
+        }
+        let bad = |why| malformed(format!("the kernel descriptor {} {why}", name.escape_ascii()));
+        let bytes = object
+            .loaded(address, 64)
+            .and_then(<[u8]>::first_chunk)
+            .ok_or_else(|| bad("is not loaded"))?;
+        let descriptor = Descriptor(*bytes);
+        let entry = address.offset(descriptor.entry_distance());
+        if object.code_section_at(entry).is_none() || !entry.is_dword_aligned() {
+            return Err(bad("does not point at code"));
+        }
+        kernels.push(Kernel {
+            symbol: name,
+            address,
+            offset: FileOffset::of(bytes, object.bytes),
+            descriptor,
+            entry,
+        });
     }
     kernels.sort_by_key(|kernel| (kernel.entry, kernel.address));
     Ok(kernels)

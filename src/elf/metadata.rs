@@ -1,7 +1,7 @@
 //! The MessagePack note that describes each kernel to the runtime. It can be a third of the file,
 //! so it is walked in place, and values are remembered by where they stand.
 
-use super::{CodeObject, LE};
+use super::{CodeObject, LE, limits};
 use crate::address::FileOffset;
 use crate::error::{Result, malformed};
 use object::elf;
@@ -62,9 +62,9 @@ pub fn records<'a>(object: &CodeObject<'a>) -> Result<Vec<Record<'a>>> {
     let mut records = Vec::new();
     for note in notes(object)? {
         let mut reader = Reader { file: object.bytes, rest: note.contents };
-        reader
-            .document(&mut records)
-            .ok_or_else(|| malformed("the kernel metadata is not valid MessagePack"))?;
+        let document = reader.document(&mut records);
+        limits::ensure(records.len(), limits::KERNEL_RECORDS, "kernels in its metadata")?;
+        document.ok_or_else(|| malformed("the kernel metadata is not valid MessagePack"))?;
     }
     Ok(records)
 }
@@ -85,6 +85,9 @@ impl<'a> Reader<'a> {
                 records.extend(
                     Some(self.record()?).filter(|r| !r.symbol.is_empty() || r.revision.is_some()),
                 );
+                if records.len() > limits::KERNEL_RECORDS {
+                    return None;
+                }
             }
         }
         Some(())

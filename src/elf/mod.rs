@@ -2,6 +2,7 @@
 
 mod identify;
 mod kernel;
+pub mod limits;
 pub mod metadata;
 mod relocation;
 
@@ -13,7 +14,6 @@ use crate::address::{Address, FileOffset};
 use crate::error::{Error, Result, malformed};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, elf, pod};
-use std::ffi::CStr;
 
 pub const LE: LittleEndian = LittleEndian;
 pub type Header = elf::FileHeader64<LittleEndian>;
@@ -21,8 +21,6 @@ pub type Segment = elf::ProgramHeader64<LittleEndian>;
 pub type Section = elf::SectionHeader64<LittleEndian>;
 pub type Symbol = elf::Sym64<LittleEndian>;
 
-/// Keeps sizes within 32 bits. The largest known object has 745 MB.
-const MAX_FILE_SIZE: usize = 1 << 31;
 /// The GPU's virtual addresses have 57 bits.
 const ADDRESS_LIMIT: u64 = 1 << 57;
 
@@ -61,7 +59,7 @@ impl<'a> Strings<'a> {
     /// Empty if there is no such string.
     pub fn get(self, offset: u32) -> &'a [u8] {
         let rest = self.0.get(offset as usize..).unwrap_or_default();
-        CStr::from_bytes_until_nul(rest).map_or(&[], CStr::to_bytes)
+        &rest[..memchr::memchr(0, rest).unwrap_or(0)]
     }
 }
 
@@ -74,7 +72,7 @@ impl CodeSection<'_> {
 impl<'a> CodeObject<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let (header, _) = identify(bytes)?;
-        if bytes.len() > MAX_FILE_SIZE {
+        if bytes.len() > limits::FILE_SIZE {
             return Err(Error::TooLarge("the code object is larger than 2 GiB".into()));
         }
         let truncated =
@@ -86,6 +84,7 @@ impl<'a> CodeObject<'a> {
         if usize::from(header.e_shstrndx.get(LE)) >= sections.len() || header.e_shnum.get(LE) == 0 {
             return Err(malformed("it has no usable section headers, which the ROCm loader needs"));
         }
+        limits::ensure(segments.len(), limits::SEGMENTS, "segments")?;
         let mut object = CodeObject {
             bytes,
             header,
@@ -99,6 +98,10 @@ impl<'a> CodeObject<'a> {
         };
         object.check_extents()?;
         object.section_names = Strings(object.contents(header.e_shstrndx.get(LE).into()));
+        let mut names = limits::NameReader::new(bytes);
+        for section in sections {
+            names.get(object.section_names, section.sh_name.get(LE))?;
+        }
         object.code = object.read_code()?;
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             object.symbol_tables.extend(object.read_symbols(kind)?);
@@ -188,6 +191,7 @@ impl<'a> CodeObject<'a> {
             self.sections.get(names).is_some_and(|names| names.sh_type.get(LE) == elf::SHT_STRTAB);
         match pod::slice_from_all_bytes(self.contents(index)) {
             Ok(symbols) if has_names => {
+                limits::ensure(symbols.len(), limits::SYMBOLS, "symbols in a table")?;
                 Ok(Some(SymbolTable { index, symbols, names: Strings(self.contents(names)) }))
             }
             _ => Err(malformed(format!("the symbol table in section {index} is invalid"))),
@@ -241,6 +245,15 @@ impl<'a> CodeObject<'a> {
             .iter()
             .flat_map(|t| t.symbols.iter().map(|symbol| (symbol, t.names)));
         all.filter(|(symbol, _)| self.names_code(symbol))
+    }
+
+    /// For callers that go on to read every symbol's name, which a rewrite does not.
+    pub fn check_symbol_names(&self) -> Result<()> {
+        let mut names = limits::NameReader::new(self.bytes);
+        self.symbol_tables.iter().try_for_each(|table| {
+            let mut offsets = table.symbols.iter().map(|symbol| symbol.st_name.get(LE));
+            offsets.try_for_each(|offset| names.get(table.names, offset).map(drop))
+        })
     }
 
     pub fn names_code(&self, symbol: &Symbol) -> bool {

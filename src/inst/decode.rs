@@ -5,21 +5,18 @@ use super::operand::code;
 use super::tables::{BY_PREFIX, IRREGULAR, LITERAL_SOURCES, LONG_PREFIXES, SOURCE_STARTS};
 use super::{DPP, Field, Inst, Kind, Op};
 
-/// All that decoding finds out. It fits a register, which an `Inst` does not.
-#[derive(Clone, Copy)]
-#[repr(align(4))]
-pub struct Shape {
-    op: Op,
-    dwords: u8,
-    reads_scratch_base: bool,
-}
+/// All that decoding finds out, in one word: the opcode, the length in dwords from bit 16, and from
+/// bit 24 whether it reads the scratch base.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape(u32);
 
 impl Shape {
     /// For a dword that does not decode.
     pub const UNKNOWN: Shape = Shape::plain(Op::UNKNOWN, 1);
+    const READS_SCRATCH_BASE: u32 = 1 << 24;
 
-    const fn plain(op: Op, dwords: u8) -> Shape {
-        Shape { op, dwords, reads_scratch_base: false }
+    pub(super) const fn plain(op: Op, dwords: u8) -> Shape {
+        Shape(op.0 as u32 | (dwords as u32) << 16)
     }
 
     /// The next instruction's address waits for this length, so the usual case takes it from one
@@ -30,11 +27,11 @@ impl Shape {
         let low = u128::from_le_bytes(*bytes) as u64;
         let lookup = &BY_PREFIX[(low as u32 >> 23) as usize];
         let slot = lookup.slot((low as u32).wrapping_shr(lookup.opcode_shift.into()));
-        let odd = scalar_codes_from(FIRST_ODD_CODE, low) & lookup.sources;
-        if odd | u64::from(slot & IRREGULAR) == 0 {
+        if !lookup.sources.any_is_odd(low) && slot & IRREGULAR == 0 {
             return Shape::plain(Op(slot), lookup.dwords);
         }
         std::hint::cold_path();
+        let odd = scalar_codes_from(FIRST_ODD_CODE, low) & lookup.sources.top_bits;
         let allowed = LITERAL_SOURCES.get(usize::from(slot)).unwrap_or(&0);
         if odd != 0 && odd & !(scalar_codes_from(code::LITERAL, low) & allowed) == 0 {
             return Shape::plain(Op(slot), lookup.dwords + 1);
@@ -48,15 +45,19 @@ impl Shape {
     }
 
     pub fn op(self) -> Op {
-        self.op
+        Op(self.0 as u16)
+    }
+
+    pub(super) fn dwords(self) -> u8 {
+        (self.0 >> 16) as u8
     }
 
     pub fn size(self) -> usize {
-        4 * usize::from(self.dwords)
+        4 * usize::from(self.dwords())
     }
 
     pub fn reads_scratch_base(self) -> bool {
-        self.reads_scratch_base
+        self.0 >= Self::READS_SCRATCH_BASE
     }
 }
 
@@ -66,22 +67,22 @@ impl Inst {
     pub fn decode(bytes: &[u8]) -> Option<Inst> {
         let window = window(bytes);
         let shape = Shape::of(&window);
-        let is_whole = shape.op != Op::UNKNOWN && shape.size() <= bytes.len();
+        let is_whole = shape.op() != Op::UNKNOWN && shape.size() <= bytes.len();
         is_whole.then(|| Inst::with_shape(&window, shape))
     }
 
     /// `shape` must be that of `bytes`, or `Shape::UNKNOWN`.
     #[inline(always)]
-    pub fn with_shape(bytes: &[u8; 16], Shape { op, dwords, reads_scratch_base }: Shape) -> Inst {
+    pub fn with_shape(bytes: &[u8; 16], shape: Shape) -> Inst {
         const MASKS: [[u32; 4]; 4] =
             [[!0, !0, !0, !0], [!0, 0, 0, 0], [!0, !0, 0, 0], [!0, !0, !0, 0]];
-        let (mask, all) = (&MASKS[usize::from(dwords % 4)], bytes.as_chunks().0);
+        let (mask, all) = (&MASKS[usize::from(shape.dwords() % 4)], bytes.as_chunks().0);
         let words = std::array::from_fn(|index| u32::from_le_bytes(all[index]) & mask[index]);
-        Inst { words, op, dwords, reads_scratch_base }
+        Inst { words, shape }
     }
 
     pub fn shape(&self) -> Shape {
-        Shape { op: self.op, dwords: self.dwords, reads_scratch_base: self.reads_scratch_base }
+        self.shape
     }
 
     pub(super) fn from_bits(encoding: u128) -> Option<Inst> {
@@ -95,12 +96,13 @@ impl Inst {
         if op == Op::UNKNOWN || (op == Op::V_ILLEGAL && encoding as u32 != 0) {
             return None;
         }
-        let mut shape = Shape::plain(op, format.lookup.dwords);
-        let inst = Inst::with_shape(&encoding.to_le_bytes(), shape);
+        let inst =
+            Inst::with_shape(&encoding.to_le_bytes(), Shape::plain(op, format.lookup.dwords));
+        let mut flags = 0;
         let second = inst.partner().map_or(&[][..], |op| op.info().operands);
 
         let (mut literal_dwords, mut has_dpp, mut unused_sources) =
-            (0, false, format.lookup.sources);
+            (0, false, format.lookup.sources.top_bits);
         for operand in op.info().operands.iter().chain(second) {
             unused_sources &= !(operand.bits.mask() as u64);
             let wanted = match inst.get(operand.bits) {
@@ -115,7 +117,7 @@ impl Inst {
                     continue;
                 }
                 code::SCRATCH_BASE_LO | code::SCRATCH_BASE_HI => {
-                    shape.reads_scratch_base = true;
+                    flags = Shape::READS_SCRATCH_BASE;
                     continue;
                 }
                 ..=208 | 235..=238 | 240..=248 | code::SCC | code::FIRST_VGPR.. => continue,
@@ -130,8 +132,8 @@ impl Inst {
         if (has_dpp && literal_dwords != 0) || marks_trailer(encoding as u64, unused_sources) {
             return None;
         }
-        shape.dwords += literal_dwords + u8::from(has_dpp);
-        Some(shape)
+        let dwords = format.lookup.dwords + literal_dwords + u8::from(has_dpp);
+        Some(Shape(Shape::plain(op, dwords).0 | flags))
     }
 }
 

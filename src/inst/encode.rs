@@ -1,7 +1,9 @@
 //! Building instructions and changing them. Every result has been decoded back.
 
 use super::operand::code;
-use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, bits_of, words_of};
+use super::{
+    Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape, bits_of, words_of,
+};
 
 /// An operand or modifier that the opcode cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,7 @@ impl Inst {
     pub fn sopp(op: Op, immediate: u16) -> Inst {
         debug_assert!(op.info().family == super::Family::Sopp);
         let words = [op.word() | u32::from(immediate), 0, 0, 0];
-        Inst { words, op, dwords: 1, reads_scratch_base: false }
+        Inst { words, shape: Shape::plain(op, 1) }
     }
 
     /// The trap at which the ROCm handler stops the wave for good.
@@ -46,7 +48,7 @@ impl Inst {
 
     pub fn v_nop() -> Inst {
         let words = [Op::V_NOP.word(), 0, 0, 0];
-        Inst { words, op: Op::V_NOP, dwords: 1, reads_scratch_base: false }
+        Inst { words, shape: Shape::plain(Op::V_NOP, 1) }
     }
 
     /// The same bits under another opcode of the family.
@@ -56,18 +58,18 @@ impl Inst {
     }
 
     pub fn with_operand(self, field: Field, value: Operand) -> Result<Inst, Unencodable> {
-        let info = self.info().operand(field).ok_or(Unencodable(self.op))?;
+        let info = self.info().operand(field).ok_or(Unencodable(self.op()))?;
         let is_literal = |value| matches!(value, Operand::Literal(_) | Operand::Literal64(_));
         let has_trailer = self.has_dpp()
             || self.operands().any(|(other, value)| other.field != field && is_literal(value));
-        let mut builder = Builder::new(self.op, self.bits(), has_trailer);
+        let mut builder = Builder::new(self.op(), self.bits(), has_trailer);
         builder.put(info, value)?;
         builder.finish()
     }
 
     /// Setting a modifier that the opcode lacks to 0 changes nothing.
     pub fn with_modifier(self, id: Modifier, value: u32) -> Result<Inst, Unencodable> {
-        let mut builder = Builder::new(self.op, self.bits(), true);
+        let mut builder = Builder::new(self.op(), self.bits(), true);
         builder.modify(id, value)?;
         builder.finish()
     }
@@ -75,17 +77,17 @@ impl Inst {
     /// Sets the bits of `mask`, which no operand or modifier owns, as LLVM's assembler does.
     pub fn with_usual_filler(self, mask: u128) -> Result<Inst, Unencodable> {
         let bits = self.bits() & !mask | self.info().template & mask;
-        if bits == self.bits() { Ok(self) } else { Builder::new(self.op, bits, true).finish() }
+        if bits == self.bits() { Ok(self) } else { Builder::new(self.op(), bits, true).finish() }
     }
 
     /// Makes the first source, a VGPR, come from the lanes that `model` reads. Only VOP3 models
     /// are meant: the short encodings keep neg and abs among the DPP controls.
     pub fn with_dpp_of(self, model: &Inst) -> Result<Inst, Unencodable> {
-        let error = Unencodable(self.op);
+        let error = Unencodable(self.op());
         let (info, source) = self.info().operand(Field::Src0).zip(model.dpp_code()).ok_or(error)?;
         let Operand::Vector { number, .. } = self.read(info) else { return Err(error) };
         let bits = self.bits() & !info.bits.mask() | u128::from(source) << info.bits.low;
-        let mut builder = Builder::new(self.op, bits, false);
+        let mut builder = Builder::new(self.op(), bits, false);
         builder.trail((model.trailer(0) & !0xff | u32::from(number)).into(), 0).ok_or(error)?;
         builder.finish()
     }
@@ -164,7 +166,7 @@ impl Builder {
 
     fn finish(self) -> Result<Inst, Unencodable> {
         Inst::from_bits(bits_of(&self.words))
-            .filter(|inst| inst.op == self.op)
+            .filter(|inst| inst.op() == self.op)
             .ok_or(Unencodable(self.op))
     }
 }

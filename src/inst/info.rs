@@ -1,6 +1,6 @@
 //! The types of the generated tables.
 
-use super::tables::{FORMATS, Family, Field, IRREGULAR, Modifier, OPS, SLOTS};
+use super::tables::{FORMATS, Family, Field, IRREGULAR, Modifier, OPS, SLOTS, SOURCE_STARTS};
 
 /// An opcode in one encoding family. The constants, such as `Op::S_NOP`, are generated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -290,11 +290,41 @@ impl Runs {
     }
 }
 
+/// The source fields of a family, with the constants that test them all at once.
+#[derive(Clone, Copy)]
+pub struct Sources {
+    /// The top bit of each field.
+    pub top_bits: u64,
+    /// The bits that tell a VGPR, which only 9-bit fields have.
+    vgpr_bits: u64,
+    /// The bits from the fifth up.
+    upper_bits: u64,
+    addend: u64,
+}
+
+impl Sources {
+    pub(super) const fn new(top_bits: u64) -> Sources {
+        let vgpr_bits = top_bits & SOURCE_STARTS << 8;
+        let starts = vgpr_bits >> 8 | (top_bits & !vgpr_bits) >> 7;
+        Sources {
+            top_bits,
+            vgpr_bits,
+            upper_bits: (starts * 0xf0) | vgpr_bits,
+            addend: starts * 0x30,
+        }
+    }
+
+    /// Whether any holds a code from 208 to 255. Just those carry out of their field when 48 is
+    /// added, and the carry lands among the low bits of the next field, which have been cleared.
+    pub(super) fn any_is_odd(&self, low: u64) -> bool {
+        (((low ^ self.vgpr_bits) & self.upper_bits) + self.addend) & !self.upper_bits != 0
+    }
+}
+
 /// What the first nine bits of an instruction tell.
 #[derive(Clone, Copy)]
 pub struct Lookup {
-    /// The top bit of each source field.
-    pub sources: u64,
+    pub sources: Sources,
     pub first_slot: u16,
     pub opcode_mask: u16,
     pub opcode_shift: u8,
@@ -303,8 +333,13 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    pub(super) const NONE: Lookup =
-        Lookup { sources: 0, first_slot: 0, opcode_mask: 0, opcode_shift: 0, dwords: 1 };
+    pub(super) const NONE: Lookup = Lookup {
+        sources: Sources::new(0),
+        first_slot: 0,
+        opcode_mask: 0,
+        opcode_shift: 0,
+        dwords: 1,
+    };
 
     /// `shifted` has the opcode at the bottom.
     pub(super) fn slot(&self, shifted: u32) -> u16 {

@@ -22,9 +22,7 @@ pub use tables::{Family, Field, Modifier};
 pub struct Inst {
     /// Zero past the instruction's end.
     words: [u32; 4],
-    op: Op,
-    dwords: u8,
-    reads_scratch_base: bool,
+    shape: Shape,
 }
 
 impl Inst {
@@ -32,11 +30,11 @@ impl Inst {
 
     /// The opcode; in a dual instruction, that of the X half.
     pub fn op(&self) -> Op {
-        self.op
+        self.shape.op()
     }
 
     pub fn info(&self) -> &'static OpInfo {
-        self.op.info()
+        self.op().info()
     }
 
     /// The Y half of a dual instruction.
@@ -47,7 +45,7 @@ impl Inst {
 
     /// The encoding.
     pub fn words(&self) -> &[u32] {
-        &self.words[..usize::from(self.dwords)]
+        &self.words[..usize::from(self.shape.dwords())]
     }
 
     /// Appends the encoding.
@@ -60,12 +58,12 @@ impl Inst {
 
     /// The length in bytes.
     pub fn size(&self) -> u32 {
-        4 * u32::from(self.dwords)
+        4 * u32::from(self.shape.dwords())
     }
 
     /// Whether a source is one of the two `src_flat_scratch_base` selectors.
     pub fn reads_scratch_base(&self) -> bool {
-        self.reads_scratch_base
+        self.shape.reads_scratch_base()
     }
 
     /// A modifier's value, or 0 if the opcode has no such modifier. A list's first element is bit 0.

@@ -138,15 +138,42 @@ impl Inst {
         self.info().operands.iter().chain(second).map(|info| (info, self.read(info)))
     }
 
-    /// Calls `visit` with each of [`operands`](Self::operands). The analyses go through every
-    /// operand of a unit, and this way only what `visit` looks at is worked out.
+    /// Calls `visit` with each operand that is a VGPR. The analyses go through every instruction of
+    /// a unit, so this passes over the others without reading them.
     #[inline(always)]
-    pub fn visit_operands(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
+    pub fn visit_vgprs(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
+        self.visit_infos(|info| {
+            let is_candidate = match info.kind {
+                Kind::Vgpr | Kind::DualVgpr => true,
+                kind => kind.is_source() && self.get(info.bits) >= code::DPP8,
+            };
+            if is_candidate && let value @ Operand::Vector { .. } = self.read_inline(info) {
+                visit(info, value);
+            }
+        })
+    }
+
+    /// The same for scalar registers and SCC.
+    #[inline(always)]
+    pub fn visit_scalars(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
+        self.visit_infos(|info| {
+            let is_candidate = match info.kind {
+                Kind::Sgpr | Kind::SgprPair | Kind::Vcc => true,
+                kind => kind.is_source() && matches!(self.get(info.bits), ..128 | code::SCC),
+            };
+            if is_candidate
+                && let value @ (Operand::Scalar { .. } | Operand::SCC) = self.read_inline(info)
+            {
+                visit(info, value);
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn visit_infos(&self, mut visit: impl FnMut(&'static OperandInfo)) {
         let (mut half, mut partner) = (self.info().operands, self.partner());
         loop {
-            for info in half {
-                visit(info, self.read_inline(info));
-            }
+            half.iter().for_each(&mut visit);
             let Some(op) = partner.take() else { return };
             half = op.info().operands;
         }
@@ -163,7 +190,7 @@ impl Inst {
 
     pub fn hwreg(&self) -> Option<HwReg> {
         let names_one =
-            matches!(self.op, Op::S_GETREG_B32 | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32);
+            matches!(self.op(), Op::S_GETREG_B32 | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32);
         names_one.then(|| HwReg::from_immediate(self.simm16().into()))
     }
 
@@ -174,7 +201,8 @@ impl Inst {
 
     pub(super) fn dpp_code(&self) -> Option<u32> {
         let info = self.info();
-        if info.flags & super::DPP == 0 || self.dwords == info.family.format().lookup.dwords {
+        if info.flags & super::DPP == 0 || self.shape.dwords() == info.family.format().lookup.dwords
+        {
             return None;
         }
         let source = self.get(info.operand(Field::Src0)?.bits);

@@ -14,7 +14,7 @@ impl Debug for Inst {
 
 impl Display for Inst {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        if self.op == Op::UNKNOWN {
+        if self.op() == Op::UNKNOWN {
             return write!(f, ".long {:#010x}", self.words[0]);
         }
         self.print_half(self.info(), f)?;
@@ -46,8 +46,8 @@ impl Inst {
             let is_null = value.sgpr() == Some(Sgpr::NULL);
             let text = match (value, operand.absent) {
                 (Operand::Absent, text) => text.unwrap_or_default().into(),
-                (_, Some(text)) if is_null && self.op != Op::TENSOR_SAVE => text.into(),
-                (Operand::Imm(0), _) if self.op == Op::S_ENDPGM => String::new(),
+                (_, Some(text)) if is_null && self.op() != Op::TENSOR_SAVE => text.into(),
+                (Operand::Imm(0), _) if self.op() == Op::S_ENDPGM => String::new(),
                 _ if offset_only && operand.field == Field::Soffset => {
                     signed_hex(self.modifier(Modifier::Offset))
                 }
@@ -80,7 +80,7 @@ impl Inst {
             (Operand::Imm(number @ ..=64), Kind::Imm) | (Operand::Imm(number), Kind::Label) => {
                 number.to_string()
             }
-            (Operand::Literal(small @ ..=64), _) if self.op == Op::S_SETREG_IMM32_B32 => {
+            (Operand::Literal(small @ ..=64), _) if self.op() == Op::S_SETREG_IMM32_B32 => {
                 small.to_string()
             }
             (Operand::Literal(literal), Kind::Literal) => format!("{literal:#x}"),

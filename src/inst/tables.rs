@@ -5924,29 +5924,29 @@ pub static FORMATS: [Format; 23] = [
     Format { lookup: LOOKUP_22, opcode: Bits { low: 14, count: 8 }, literal_dwords: 0, partner: None },
 ];
 
-const LOOKUP_0: Lookup = Lookup { sources: 0x0, first_slot: 1, opcode_mask: 0x7f, opcode_shift: 16, dwords: 1 };
-const LOOKUP_1: Lookup = Lookup { sources: 0x8080, first_slot: 129, opcode_mask: 0x7f, opcode_shift: 16, dwords: 1 };
-const LOOKUP_2: Lookup = Lookup { sources: 0x80, first_slot: 257, opcode_mask: 0xff, opcode_shift: 8, dwords: 1 };
-const LOOKUP_3: Lookup = Lookup { sources: 0x0, first_slot: 513, opcode_mask: 0x1f, opcode_shift: 23, dwords: 1 };
-const LOOKUP_4: Lookup = Lookup { sources: 0x8080, first_slot: 545, opcode_mask: 0x7f, opcode_shift: 23, dwords: 1 };
-const LOOKUP_5: Lookup = Lookup { sources: 0x0, first_slot: 673, opcode_mask: 0x3f, opcode_shift: 13, dwords: 2 };
-const LOOKUP_6: Lookup = Lookup { sources: 0x100, first_slot: 737, opcode_mask: 0xff, opcode_shift: 9, dwords: 1 };
-const LOOKUP_7: Lookup = Lookup { sources: 0x100, first_slot: 993, opcode_mask: 0xff, opcode_shift: 17, dwords: 1 };
-const LOOKUP_8: Lookup = Lookup { sources: 0x100, first_slot: 1249, opcode_mask: 0x3f, opcode_shift: 25, dwords: 1 };
-const LOOKUP_9: Lookup = Lookup { sources: 0x402010000000000, first_slot: 1313, opcode_mask: 0x3ff, opcode_shift: 16, dwords: 2 };
-const LOOKUP_10: Lookup = Lookup { sources: 0x402010000000000, first_slot: 2337, opcode_mask: 0xff, opcode_shift: 16, dwords: 2 };
-const LOOKUP_11: Lookup = Lookup { sources: 0x2010000000000, first_slot: 2593, opcode_mask: 0xff, opcode_shift: 80, dwords: 4 };
-const LOOKUP_12: Lookup = Lookup { sources: 0x2010000000000, first_slot: 2849, opcode_mask: 0xff, opcode_shift: 80, dwords: 4 };
-const LOOKUP_13: Lookup = Lookup { sources: 0x10000000100, first_slot: 3105, opcode_mask: 0xfff, opcode_shift: 12, dwords: 3 };
-const LOOKUP_14: Lookup = Lookup { sources: 0x10000000000, first_slot: 7201, opcode_mask: 0x3f, opcode_shift: 12, dwords: 3 };
-const LOOKUP_15: Lookup = Lookup { sources: 0x10000000100, first_slot: 7265, opcode_mask: 0x1ff, opcode_shift: 17, dwords: 2 };
-const LOOKUP_16: Lookup = Lookup { sources: 0x10000000000, first_slot: 7777, opcode_mask: 0x1f, opcode_shift: 17, dwords: 2 };
-const LOOKUP_17: Lookup = Lookup { sources: 0x0, first_slot: 7809, opcode_mask: 0xff, opcode_shift: 18, dwords: 2 };
-const LOOKUP_18: Lookup = Lookup { sources: 0x0, first_slot: 8065, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
-const LOOKUP_19: Lookup = Lookup { sources: 0x0, first_slot: 8321, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
-const LOOKUP_20: Lookup = Lookup { sources: 0x0, first_slot: 8577, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
-const LOOKUP_21: Lookup = Lookup { sources: 0x0, first_slot: 8833, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
-const LOOKUP_22: Lookup = Lookup { sources: 0x0, first_slot: 9089, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
+const LOOKUP_0: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 1, opcode_mask: 0x7f, opcode_shift: 16, dwords: 1 };
+const LOOKUP_1: Lookup = Lookup { sources: Sources::new(0x8080), first_slot: 129, opcode_mask: 0x7f, opcode_shift: 16, dwords: 1 };
+const LOOKUP_2: Lookup = Lookup { sources: Sources::new(0x80), first_slot: 257, opcode_mask: 0xff, opcode_shift: 8, dwords: 1 };
+const LOOKUP_3: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 513, opcode_mask: 0x1f, opcode_shift: 23, dwords: 1 };
+const LOOKUP_4: Lookup = Lookup { sources: Sources::new(0x8080), first_slot: 545, opcode_mask: 0x7f, opcode_shift: 23, dwords: 1 };
+const LOOKUP_5: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 673, opcode_mask: 0x3f, opcode_shift: 13, dwords: 2 };
+const LOOKUP_6: Lookup = Lookup { sources: Sources::new(0x100), first_slot: 737, opcode_mask: 0xff, opcode_shift: 9, dwords: 1 };
+const LOOKUP_7: Lookup = Lookup { sources: Sources::new(0x100), first_slot: 993, opcode_mask: 0xff, opcode_shift: 17, dwords: 1 };
+const LOOKUP_8: Lookup = Lookup { sources: Sources::new(0x100), first_slot: 1249, opcode_mask: 0x3f, opcode_shift: 25, dwords: 1 };
+const LOOKUP_9: Lookup = Lookup { sources: Sources::new(0x402010000000000), first_slot: 1313, opcode_mask: 0x3ff, opcode_shift: 16, dwords: 2 };
+const LOOKUP_10: Lookup = Lookup { sources: Sources::new(0x402010000000000), first_slot: 2337, opcode_mask: 0xff, opcode_shift: 16, dwords: 2 };
+const LOOKUP_11: Lookup = Lookup { sources: Sources::new(0x2010000000000), first_slot: 2593, opcode_mask: 0xff, opcode_shift: 80, dwords: 4 };
+const LOOKUP_12: Lookup = Lookup { sources: Sources::new(0x2010000000000), first_slot: 2849, opcode_mask: 0xff, opcode_shift: 80, dwords: 4 };
+const LOOKUP_13: Lookup = Lookup { sources: Sources::new(0x10000000100), first_slot: 3105, opcode_mask: 0xfff, opcode_shift: 12, dwords: 3 };
+const LOOKUP_14: Lookup = Lookup { sources: Sources::new(0x10000000000), first_slot: 7201, opcode_mask: 0x3f, opcode_shift: 12, dwords: 3 };
+const LOOKUP_15: Lookup = Lookup { sources: Sources::new(0x10000000100), first_slot: 7265, opcode_mask: 0x1ff, opcode_shift: 17, dwords: 2 };
+const LOOKUP_16: Lookup = Lookup { sources: Sources::new(0x10000000000), first_slot: 7777, opcode_mask: 0x1f, opcode_shift: 17, dwords: 2 };
+const LOOKUP_17: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 7809, opcode_mask: 0xff, opcode_shift: 18, dwords: 2 };
+const LOOKUP_18: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 8065, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
+const LOOKUP_19: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 8321, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
+const LOOKUP_20: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 8577, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
+const LOOKUP_21: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 8833, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
+const LOOKUP_22: Lookup = Lookup { sources: Sources::new(0x0), first_slot: 9089, opcode_mask: 0xff, opcode_shift: 14, dwords: 3 };
 
 pub static BY_PREFIX: [Lookup; 512] = [
     LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8, LOOKUP_8,

@@ -1,7 +1,7 @@
 //! Looking ahead of a site along every path, for the rules that guard against timing hazards.
 
 use super::{Site, VgprOperand};
-use crate::inst::{Flow, Inst, Op};
+use crate::inst::{Inst, Op};
 use crate::program::InstId;
 use rustc_hash::FxHashSet;
 use std::ops::ControlFlow;
@@ -12,8 +12,39 @@ const MAX_STEPS: usize = 1024;
 /// One instruction on a path.
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
-    pub inst: &'a Inst,
+    pub op: Op,
+    /// See [`Inst::simm16`].
+    pub simm16: u16,
     pub vgpr_operands: &'a [VgprOperand],
+}
+
+/// What the second stage has added after instructions so far.
+#[derive(Default)]
+pub struct Appended {
+    /// For each instruction, 0 or one more than the index of its list.
+    numbers: Vec<u32>,
+    lists: Vec<Vec<Inst>>,
+}
+
+impl Appended {
+    #[inline]
+    pub fn after(&self, id: InstId) -> &[Inst] {
+        match self.numbers.get(id.index()) {
+            Some(&number @ 1..) => &self.lists[number as usize - 1],
+            _ => &[],
+        }
+    }
+
+    pub fn add(&mut self, id: InstId, code: Vec<Inst>) {
+        self.numbers.resize(self.numbers.len().max(id.index() + 1), 0);
+        match &mut self.numbers[id.index()] {
+            number @ 0 => {
+                self.lists.push(code);
+                *number = self.lists.len() as u32;
+            }
+            &mut number => self.lists[number as usize - 1].extend(code),
+        }
+    }
 }
 
 struct Walk<'a, V> {
@@ -34,6 +65,7 @@ impl Site<'_> {
         _ = walk.line(self.id, None);
         while let Some((id, count)) = walk.pending.pop() {
             if seen.insert((id, count)) {
+                self.context.walked_back.update(|so_far| so_far || id <= self.id);
                 _ = walk.line(id, Some(count));
             }
         }
@@ -45,29 +77,33 @@ impl<V: FnMut(Option<Step>, u8) -> ControlFlow<(), u8>> Walk<'_, V> {
     /// With no count yet, `id` is the site itself, which is not shown.
     fn line(&mut self, mut id: InstId, count: Option<u8>) -> ControlFlow<()> {
         let analysis = self.site.analysis();
-        let (stream, appended) = (analysis.stream, &self.site.context.appended);
-        let (mut is_shown, mut count) = (count.is_some(), count.unwrap_or(0));
+        let (stream, cfg, operands) =
+            (analysis.stream, analysis.cfg(), analysis.all_vgpr_operands());
+        let (hidden, mut count) = (count.is_none().then_some(id), count.unwrap_or(0));
         loop {
-            let (inst, info) = (&stream.inst(id), stream.op(id).info());
-            if is_shown && inst.op() != Op::S_BRANCH {
-                let vgpr_operands = analysis.vgpr_operands(id);
-                count = self.show(Step { inst, vgpr_operands }, count)?;
-            }
-            if info.class.is_matrix() {
-                for inst in appended.get(&id).into_iter().flatten() {
-                    count = self.show(Step { inst, vgpr_operands: &[] }, count)?;
+            let last = cfg.last(cfg.block_of(id));
+            for id in (id.0..last.0 + 1).map(InstId) {
+                let (op, simm16) = (stream.op(id), stream.simm16(id));
+                if Some(id) != hidden && op != Op::S_BRANCH {
+                    count = self.show(
+                        Step { op, simm16, vgpr_operands: operands.of(id..id.next()) },
+                        count,
+                    )?;
+                }
+                for inst in self.site.context.appended.after(id) {
+                    count = self.show(
+                        Step { op: inst.op(), simm16: inst.simm16(), vgpr_operands: &[] },
+                        count,
+                    )?;
                 }
             }
-            let next = stream.fall_through(id);
-            if info.flow != Flow::Next || next.is_none() {
-                if stream.leaves(id) {
-                    return (self.visit)(None, count).map_continue(drop);
-                }
-                self.pending.extend(stream.target(id).map(|target| (target, count)));
+            if stream.leaves(last) {
+                return (self.visit)(None, count).map_continue(drop);
             }
-            match next {
-                Some(next) if !stream.is_label(next) => (id, is_shown) = (next, true),
-                _ => {
+            self.pending.extend(stream.target(last).map(|target| (target, count)));
+            match stream.fall_through(last) {
+                Some(next) if !stream.is_label(next) => id = next,
+                next => {
                     self.pending.extend(next.map(|next| (next, count)));
                     return ControlFlow::Continue(());
                 }
@@ -78,8 +114,7 @@ impl<V: FnMut(Option<Step>, u8) -> ControlFlow<(), u8>> Walk<'_, V> {
     #[inline(always)]
     fn show(&mut self, step: Step, count: u8) -> ControlFlow<(), u8> {
         // Filler and waits do not count, so that adding them cannot change a later answer.
-        self.steps +=
-            usize::from(!matches!(step.inst.op(), Op::S_NOP | Op::V_NOP | Op::S_WAIT_ALU));
+        self.steps += usize::from(!matches!(step.op, Op::S_NOP | Op::V_NOP | Op::S_WAIT_ALU));
         if self.steps <= MAX_STEPS {
             return (self.visit)(Some(step), count);
         }

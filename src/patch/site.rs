@@ -1,10 +1,10 @@
 //! What a rule may ask about one instruction.
 
+use super::paths::Appended;
 use super::{Arg, Budget, INVALID_OPERAND, Reason, Sequence, Vgprs};
 use crate::analysis::{Analysis, VgprOperand};
 use crate::inst::{Field, Inst};
 use crate::program::{InstId, ScalarSet};
-use rustc_hash::FxHashMap;
 use std::cell::Cell;
 
 /// What the sites of one unit share.
@@ -12,8 +12,9 @@ pub struct Context<'a> {
     pub analysis: &'a Analysis<'a>,
     /// `None` until the kernels that reach the unit have been worked out.
     pub budget: Option<Budget>,
-    /// In the second stage, what has been added after each matrix instruction so far.
-    pub appended: FxHashMap<InstId, Vec<Inst>>,
+    pub appended: Appended,
+    /// Set when a walk has come to the site or to an instruction before it.
+    pub walked_back: Cell<bool>,
     /// Set when a rule needed the budget and there was none yet.
     pub wants_budget: Cell<bool>,
     /// How many instructions before the site the last rule has looked at.
@@ -27,7 +28,8 @@ impl<'a> Context<'a> {
         Context {
             analysis,
             budget,
-            appended: FxHashMap::default(),
+            appended: Appended::default(),
+            walked_back: Cell::new(false),
             wants_budget: Cell::new(false),
             looked_back: Cell::new(0),
             looked_around: Cell::new(false),

@@ -152,7 +152,7 @@ impl Examiner<'_> {
             || (uses_pc_blindly && indirect().next().is_some())
             || may_reach_orphans();
         if finding.is_opaque {
-            finding.facts.extend(self.partition.links_to_later_labels(unit));
+            finding.facts.extend(self.partition.link_to_later_labels(unit));
         }
         holds_data
     }

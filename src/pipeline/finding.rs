@@ -7,6 +7,7 @@ use crate::analysis::Analysis;
 use crate::inst::{Inst, Op};
 use crate::patch::{Claims, Warning};
 use crate::program::{Branch, Extent, Fact, Listing, Reference, ReferenceKind, References, Unit};
+use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -41,7 +42,7 @@ pub struct SiteRecord {
 /// What is known of one unit. Every list is in address order.
 pub struct Finding {
     pub unit: Unit,
-    pub extents: Vec<Extent>,
+    pub extents: SmallVec<[Extent; 1]>,
     /// Those that placement has to aim.
     pub branches: Vec<Branch>,
     pub references: Vec<Reference>,
@@ -70,7 +71,7 @@ impl Finding {
     /// What is known before any rule has run.
     pub fn new(unit: Unit, listing: &Listing, facts: Vec<Fact>) -> Finding {
         Finding {
-            extents: listing.extents.clone(),
+            extents: SmallVec::from_slice(&listing.extents),
             references: Vec::new(),
             branches: Vec::new(),
             new_code: Vec::new(),

@@ -33,6 +33,9 @@ use std::collections::BTreeSet;
 use survey::Survey;
 use workers::Workers;
 
+/// Each attempt to place the patches surveys the object anew.
+const MAX_ATTEMPTS: usize = 32;
+
 /// What every phase may read.
 struct Job<'a> {
     options: &'a Options,
@@ -44,15 +47,19 @@ struct Job<'a> {
 /// The output, unless it equals the input, and the report.
 pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectReport)> {
     let job = Job::new(input, options)?;
+    job.workers.enter(|| run_phases(&job, input))
+}
+
+fn run_phases(job: &Job, input: &[u8]) -> Result<(Option<Buffer>, ObjectReport)> {
     let object = CodeObject::parse(input)?;
-    let (survey, layout) = plan(&job, &object)?;
+    let (survey, layout) = plan(job, &object)?;
     let mut warnings = Vec::new();
-    let output = write::object(&job, &object, &survey, &layout, &mut warnings)?;
+    let output = write::object(job, &object, &survey, &layout, &mut warnings)?;
     let (checked, mut report) = job.workers.join(
         || {
             output
                 .iter()
-                .try_for_each(|output| check::output(&job, &object, &survey, &layout, output))
+                .try_for_each(|output| check::output(job, &object, &survey, &layout, output))
         },
         || summary::report(&object, &survey, &layout),
     );
@@ -60,9 +67,10 @@ pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectRep
     report.warnings.append(&mut warnings);
     report.is_changed = output.is_some();
     report.size = (input.len() as u64, Some(output.as_deref().unwrap_or(input).len() as u64));
-    if options.details {
+    if job.options.details {
         details::add(&object, &survey, &layout, output.as_deref(), &mut report)?;
     }
+    job.workers.join(|| drop(survey), || drop(layout));
     Ok((output, report))
 }
 
@@ -81,7 +89,7 @@ pub fn dry_run(input: &[u8], options: &Options) -> Result<ObjectReport> {
 
 /// Finds the patches and a place for each.
 fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> {
-    let mut unplaceable = BTreeSet::new();
+    let (mut unplaceable, mut attempts) = (BTreeSet::new(), 1..MAX_ATTEMPTS);
     loop {
         let survey = Survey::take(job, object, &unplaceable)?;
         let placed = place::all(job, object, &survey);
@@ -89,7 +97,10 @@ fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> 
         let known = unplaceable.len();
         unplaceable.extend(homeless.iter().map(|site| site.address));
         // A trap needs no room, so the next round can place what is left.
-        if job.options.on_failure == OnFailure::Trap && unplaceable.len() > known {
+        if job.options.on_failure == OnFailure::Trap
+            && unplaceable.len() > known
+            && attempts.next().is_some()
+        {
             continue;
         }
         let failures = summary::failures(object, &survey, homeless);

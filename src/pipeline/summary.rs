@@ -7,6 +7,7 @@ use super::place::{ChunkKind, Homeless, Layout, PLACEMENT, Placed};
 use super::survey::Survey;
 use crate::address::Address;
 use crate::debug::source_lines;
+use crate::elf::limits::NameReader;
 use crate::elf::{CodeObject, LE, Strings};
 use crate::error::FailedSite;
 use crate::inst::Inst;
@@ -22,6 +23,7 @@ pub struct Names<'a> {
     object: &'a CodeObject<'a>,
     /// By address.
     functions: Vec<(Address, Strings<'a>, u32)>,
+    reader: NameReader,
     /// The last answer, and the addresses for which it holds.
     last: Option<(Range<Address>, Arc<str>)>,
 }
@@ -40,7 +42,7 @@ impl<'a> Names<'a> {
             .collect();
         functions.sort_by_key(|function| function.0);
         functions.dedup_by_key(|function| function.0);
-        Names { object, functions, last: None }
+        Names { object, functions, reader: NameReader::new(object.bytes), last: None }
     }
 
     pub fn at(&mut self, address: Address) -> Arc<str> {
@@ -58,7 +60,9 @@ impl<'a> Names<'a> {
                 {
                     kernel.name()
                 }
-                (Some(&(_, names, offset)), _) => names.get(offset),
+                (Some(&(_, names, offset)), _) => {
+                    self.reader.get(names, offset).unwrap_or(b"(name too long)")
+                }
                 (None, _) => b"(no symbol)",
             };
             let next = later

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::patch::Budget;
 use crate::program::Partition;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// Bounds the work on an object whose findings do not settle.
 const MAX_ROUNDS: usize = 32;
@@ -31,58 +32,50 @@ impl<'a> Survey<'a> {
         object: &CodeObject<'a>,
         unplaceable: &BTreeSet<Address>,
     ) -> Result<Self> {
-        let mut survey =
-            Survey { findings: Vec::new(), owners: Owners::default(), kernels: Kernels::default() };
-        if !job.dispatcher.has_rules() {
-            survey.kernels = Kernels::new(object, metadata::records(object)?);
-            return Ok(survey);
-        }
-        let mut partition = Partition::new(object);
-        let places = object
-            .relocations
-            .iter()
-            .map(|relocation| relocation.place..relocation.place + relocation.size);
-        let mut relocated: Vec<_> =
-            places.filter(|place| object.code_section_at(place.start).is_some()).collect();
-        relocated.sort_by_key(|place| place.start);
-        let (mut calls_in_mode_zero, mut budgets) = (true, None::<Vec<Budget>>);
-
-        for round in 0..MAX_ROUNDS {
+        let (mut partition, mut calls_in_mode_zero) = (Partition::default(), true);
+        let relocated = &relocated_code(object);
+        let examine = |partition: &_, calls_in_mode_zero, earlier, budgets: Option<&[Budget]>| {
             let dispatcher = &job.dispatcher;
             let examiner = Examiner {
                 object,
-                partition: &partition,
+                partition,
                 dispatcher,
                 calls_in_mode_zero,
-                relocated: &relocated,
+                relocated,
                 unplaceable,
             };
-            let earlier = std::mem::take(&mut survey.findings);
-            let (findings, records) = job.workers.join(
-                || examine_changed(job, &examiner, earlier, budgets.as_deref()),
-                || (round == 0).then(|| metadata::records(object)),
-            );
-            survey.findings = findings;
-            if let Some(records) = records {
-                survey.kernels = Kernels::new(object, records?);
-            }
+            examine_changed(job, &examiner, earlier, budgets)
+        };
+        let (findings, records) = job.workers.join(
+            || {
+                if job.dispatcher.has_rules() {
+                    partition = Partition::new(object);
+                }
+                examine(&partition, calls_in_mode_zero, Vec::new(), None)
+            },
+            || metadata::records(object),
+        );
+        let kernels = Kernels::new(object, records?);
+        let (mut survey, mut budgets) =
+            (Survey { findings, owners: Owners::default(), kernels }, None);
 
-            if partition
-                .learn(survey.findings.iter().flat_map(|finding| finding.facts.iter().copied()))
-            {
-                continue;
-            }
-            if calls_in_mode_zero
+        for _ in 0..MAX_ROUNDS {
+            let facts = survey.findings.iter().flat_map(|finding| finding.facts.iter().copied());
+            if partition.learn(facts) {
+                // The units that have changed are examined again.
+            } else if calls_in_mode_zero
                 && survey.findings.iter().any(|finding| finding.leaves_in_other_bank_mode)
             {
                 (calls_in_mode_zero, survey.findings) = (false, Vec::new());
-                continue;
+            } else {
+                survey.owners = Owners::new(&survey.findings);
+                if !survey.findings.iter().any(|finding| finding.wants_budget) {
+                    return Ok(survey);
+                }
+                budgets = Some(survey.kernels.budgets(object, &survey));
             }
-            survey.owners = Owners::new(&survey.findings);
-            if !survey.findings.iter().any(|finding| finding.wants_budget) {
-                return Ok(survey);
-            }
-            budgets = Some(survey.kernels.budgets(object, &survey));
+            survey.findings =
+                examine(&partition, calls_in_mode_zero, survey.findings, budgets.as_deref());
         }
         Err(Error::TooLarge(format!(
             "the code's jumps between functions are nested more than {MAX_ROUNDS} deep"
@@ -101,6 +94,15 @@ impl<'a> Survey<'a> {
             .flat_map(|finding| &finding.sites)
             .any(|site| matches!(site.verdict, Verdict::Skipped))
     }
+}
+
+/// The bytes of code that the loader overwrites, sorted.
+fn relocated_code(object: &CodeObject) -> Vec<Range<Address>> {
+    let places = object.relocations.iter().map(|it| it.place..it.place + it.size);
+    let mut places: Vec<_> =
+        places.filter(|place| object.code_section_at(place.start).is_some()).collect();
+    places.sort_by_key(|place| place.start);
+    places
 }
 
 /// Keeps each earlier finding that still holds. `budgets` is indexed like the units.

@@ -22,6 +22,14 @@ impl Workers {
         )
     }
 
+    /// Runs `work` on one of the threads. From there, handing out work wakes nobody who waits for it.
+    pub fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        match &self.0 {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+
     pub fn join<A: Send, B: Send>(
         &self,
         a: impl FnOnce() -> A + Send,

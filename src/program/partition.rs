@@ -5,6 +5,7 @@ use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, LE};
 use crate::inst::{Inst, Op};
 use object::elf;
+use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How a piece can be entered, from the weakest claim to the strongest.
@@ -37,10 +38,16 @@ pub struct Piece {
     pub unsure: Vec<Address>,
 }
 
+impl Piece {
+    fn is_label(&self) -> bool {
+        self.symbol_size.is_none() && self.entry != Entry::Kernel
+    }
+}
+
 /// Pieces, by address, that no direct branch leaves or enters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unit {
-    pub pieces: Vec<Piece>,
+    pub pieces: SmallVec<[Piece; 1]>,
 }
 
 impl Unit {
@@ -59,12 +66,15 @@ impl Unit {
 pub enum Fact {
     /// The pieces at these addresses belong together.
     Link(Address, Address),
+    /// The piece at this address belongs with every label up to the next function.
+    LinkLabels(Address),
     Entry(Address),
     Data(Address),
     /// See `Piece::unsure`.
     Unsure(Address),
 }
 
+#[derive(Default)]
 pub struct Partition {
     /// By address.
     pieces: Vec<Piece>,
@@ -142,18 +152,17 @@ impl Partition {
     }
 
     fn labels_after(&self, index: usize) -> impl Iterator<Item = Address> {
-        let is_label = |piece: &&Piece| piece.symbol_size.is_none() && piece.entry != Entry::Kernel;
-        self.pieces[index + 1..].iter().take_while(is_label).map(|piece| piece.start)
+        self.pieces[index + 1..]
+            .iter()
+            .take_while(|piece| piece.is_label())
+            .map(|piece| piece.start)
     }
 
     /// Joins the unit with every label up to the next function.
-    pub fn links_to_later_labels(&self, unit: &Unit) -> impl Iterator<Item = Fact> {
-        let last = unit.pieces.iter().rfind(|piece| piece.symbol_size.is_none_or(|size| size == 0));
-        let labels = last
-            .and_then(|piece| self.index_at(piece.start))
-            .into_iter()
-            .flat_map(|index| self.labels_after(index));
-        labels.map(|label| Fact::Link(unit.start(), label))
+    pub fn link_to_later_labels(&self, unit: &Unit) -> Option<Fact> {
+        let last =
+            unit.pieces.iter().rfind(|piece| piece.symbol_size.is_none_or(|size| size == 0))?;
+        self.labels_after(self.index_at(last.start)?).next().map(|_| Fact::LinkLabels(last.start))
     }
 
     /// Returns whether any of the facts is new.
@@ -168,6 +177,7 @@ impl Partition {
     }
 
     fn apply_facts(&mut self) {
+        self.pieces.iter_mut().for_each(|piece| piece.unsure.clear());
         let mut cuts = Vec::new();
         for &fact in &self.facts {
             let (Fact::Entry(address) | Fact::Data(address)) = fact else { continue };
@@ -197,9 +207,10 @@ impl Partition {
                 });
             }
         }
-        self.pieces.extend(cuts);
-        self.tidy();
-        self.pieces.iter_mut().for_each(|piece| piece.unsure.clear());
+        if !cuts.is_empty() {
+            self.pieces.extend(cuts);
+            self.tidy();
+        }
         for &fact in self.facts.range(Fact::Unsure(Address(0))..) {
             if let Fact::Unsure(address) = fact
                 && let Some(index) = self.index_at(address)
@@ -246,20 +257,36 @@ impl Partition {
             }
             index
         }
+        let mut join = |a, b| {
+            let (a, b) = (leader(&mut leaders, a), leader(&mut leaders, b));
+            leaders[a.max(b)] = a.min(b);
+        };
+        let mut last_label = 0;
         for &fact in &self.facts {
-            if let Fact::Link(from, to) = fact
-                && let (Some(from), Some(to)) = (self.index_at(from), self.index_at(to))
-            {
-                let (from, to) = (leader(&mut leaders, from), leader(&mut leaders, to));
-                leaders[from.max(to)] = from.min(to);
+            match fact {
+                Fact::Link(from, to)
+                    if let Some((from, to)) = self.index_at(from).zip(self.index_at(to)) =>
+                {
+                    join(from, to)
+                }
+                // These come in order, so a run of labels is passed only once.
+                Fact::LinkLabels(from)
+                    if let Some(from) = self.index_at(from)
+                        && from >= last_label =>
+                {
+                    last_label = from + self.labels_after(from).count();
+                    (from..last_label).for_each(|index| join(index, index + 1));
+                }
+                _ => {}
             }
         }
-        let (mut units, mut unit_of) = (Vec::<Unit>::new(), vec![0; self.pieces.len()]);
+        let (mut units, mut unit_of) =
+            (Vec::<Unit>::with_capacity(self.pieces.len()), vec![0; self.pieces.len()]);
         for (index, piece) in self.pieces.iter().enumerate() {
             match leader(&mut leaders, index) {
                 first if first == index => {
                     unit_of[index] = units.len();
-                    units.push(Unit { pieces: vec![piece.clone()] });
+                    units.push(Unit { pieces: smallvec![piece.clone()] });
                 }
                 first => units[unit_of[first]].pieces.push(piece.clone()),
             }

@@ -1,9 +1,11 @@
 //! Finds every address that a unit's code holds, and from those the edges of its stream.
 
 use super::idiom::{self, Idiom, Usage};
-use super::{Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, ScalarSet, Unit};
+use super::{
+    Entry, Fact, InstId, Listing, Marks, Partition, ScalarEffect, ScalarSet, Stream, Unit,
+};
 use crate::address::Address;
-use crate::inst::{Field, Flow, Inst, Op, Operand, Sgpr, sign_extend_24};
+use crate::inst::{Field, Flow, Op, Operand, Sgpr, sign_extend_24};
 use std::collections::BTreeSet;
 
 /// A branch, a direct call, or an `s_add_pc_i64` with a constant.
@@ -108,17 +110,17 @@ impl References {
 
 /// Where a branch, a direct call or a constant `s_add_pc_i64` leads.
 #[inline]
-fn branch_target(inst: &Inst, address: Address) -> Option<Address> {
-    let distance = match inst.info().flow {
-        Flow::Branch | Flow::BranchIf | Flow::Call => 4 * i64::from(inst.simm16() as i16),
-        Flow::JumpBy => match inst.operand(Field::Src0) {
+fn branch_target(stream: &Stream, id: InstId, address: Address) -> Option<Address> {
+    let distance = match stream.flow(id) {
+        Flow::Branch | Flow::BranchIf | Flow::Call => 4 * i64::from(stream.simm16(id) as i16),
+        Flow::JumpBy => match stream.inst(id).operand(Field::Src0) {
             Operand::Literal64(bits) => bits as i64,
             // The operand is signed, so the hardware sign-extends a short literal.
             short => i64::from(short.as_u32()? as i32),
         },
         _ => return None,
     };
-    Some((address + inst.size()).offset(distance))
+    Some((address + stream.span(id).len() as u32).offset(distance))
 }
 
 struct Finder<'a> {
@@ -135,7 +137,7 @@ struct Finder<'a> {
 impl Finder<'_> {
     fn direct(&mut self, listing: &Listing, id: InstId) {
         let (at, flow) = (listing.address(id), listing.stream.flow(id));
-        let Some(target) = branch_target(&listing.stream.inst(id), at) else {
+        let Some(target) = branch_target(&listing.stream, id, at) else {
             self.found.has_computed_jump |= flow == Flow::JumpBy;
             return;
         };

@@ -96,11 +96,10 @@ impl ScalarEffect {
             kills: ScalarSet::implicit(info.writes),
             writes: ScalarSet::implicit(info.writes | info.may_write),
         };
-        inst.visit_operands(|operand, value| {
+        inst.visit_scalars(|operand, value| {
             let set = match value {
                 Operand::Scalar { first, count } => ScalarSet::of(first, count),
-                Operand::SCC => ScalarSet::SCC,
-                _ => return,
+                _ => ScalarSet::SCC,
             };
             if operand.access.reads() {
                 effect.reads |= set;

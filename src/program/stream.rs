@@ -62,7 +62,7 @@ impl Stream {
     /// returns their size. Every byte of an object passes through this loop.
     pub fn append(&mut self, code: &[u8], stop: usize, table: &MarkTable) -> usize {
         let (base, mut offset) = (self.code.len(), 0);
-        let mut slots = [(0, Shape::UNKNOWN); GROUP_SIZE / 4];
+        let (mut slots, mut marked) = ([(0, Shape::UNKNOWN); 64], [0_u8; 64]);
         while offset < stop {
             let (start, rest) = (base + offset, &code[offset..]);
             let room = (stop - offset).min(GROUP_SIZE - start % GROUP_SIZE);
@@ -75,40 +75,36 @@ impl Stream {
                     &padded
                 }
             };
-            let (mut size, mut count, mut starts) = (0, 0, 0_u64);
+            let (mut size, mut count, mut marked_count, mut starts) = (0, 0_u8, 0_u8, 0_u64);
             while size < room
                 && let Some(window) = bytes[size..].first_chunk()
             {
                 let shape = Shape::of(window);
-                slots[count % slots.len()] = ((start + size) as u32, shape);
+                slots[usize::from(count % 64)] = (size as u32, shape);
                 starts |= 1 << (size / 4);
+                // No branch: about one instruction in ten is marked, and which is unpredictable.
+                marked[usize::from(marked_count % 64)] = count;
+                marked_count += u8::from(table.get(shape) != Marks::default());
                 (size, count) = (size + shape.size(), count + 1);
             }
             if size > rest.len() {
-                let cut_off = std::mem::replace(&mut slots[count - 1].1, Shape::UNKNOWN);
-                size = size - cut_off.size() + 4;
+                let cut_off = &mut slots[usize::from(count - 1)];
+                (size, cut_off.1) = (cut_off.0 as usize + 4, Shape::UNKNOWN);
+                let earlier = marked[..marked_count.into()].partition_point(|&it| it < count - 1);
+                (marked[earlier], marked_count) = (count - 1, earlier as u8 + 1);
             }
-            self.starts.resize(start / GROUP_SIZE + 1, (0, self.end()));
+            let first = self.end();
+            self.starts.resize(start / GROUP_SIZE + 1, (0, first));
             self.starts[start / GROUP_SIZE].0 |= starts << (start / 4 % 64);
-            self.add_slots(&slots[..count], table);
+            self.add_marks(marked[..marked_count.into()].iter().map(|&index| {
+                (InstId(first.0 + u32::from(index)), table.get(slots[usize::from(index % 64)].1))
+            }));
+            let new = slots[..count.into()].iter();
+            self.slots.extend(new.map(|&(skip, shape)| (start as u32 + skip, shape)));
             offset += size;
         }
         self.code.extend_from_slice(&code[..offset]);
         offset
-    }
-
-    /// `slots` has at most a group's worth.
-    #[inline]
-    fn add_slots(&mut self, slots: &[(u32, Shape)], table: &MarkTable) {
-        let (mut marked, mut count) = ([(InstId(0), Marks::default()); GROUP_SIZE / 4], 0);
-        for (&(_, shape), id) in slots.iter().zip(self.end().0..) {
-            // No branch: about one instruction in ten is marked, and which is unpredictable.
-            let marks = table.get(shape);
-            marked[count % marked.len()] = (InstId(id), marks);
-            count += usize::from(marks != Marks::default());
-        }
-        self.add_marks(marked[..count].iter().copied());
-        self.slots.extend_from_slice(slots);
     }
 
     fn add_marks(&mut self, marked: impl Iterator<Item = (InstId, Marks)>) {
@@ -164,6 +160,15 @@ impl Stream {
         Inst::with_shape(&window(&self.code[offset as usize..]), shape)
     }
 
+    /// The low half of the first dword: the immediate of a SOPP or SOPK instruction.
+    #[inline]
+    pub fn simm16(&self, id: InstId) -> u16 {
+        let bytes =
+            self.code.get(self.slots[id.index()].0 as usize..).and_then(<[u8]>::first_chunk);
+        bytes.map_or(0, |bytes| u16::from_le_bytes(*bytes))
+    }
+
+    #[inline]
     pub fn op(&self, id: InstId) -> Op {
         self.slots[id.index()].1.op()
     }

@@ -9,7 +9,7 @@
 use super::matrix::has_narrow_floats;
 use super::{Rule, Trigger};
 use crate::inst::{Class, Inst, Op};
-use crate::patch::{Change, Outcome, Patch, Site, wait_alu};
+use crate::patch::{Change, Outcome, Patch, Site, Step, wait_alu};
 use std::ops::ControlFlow::{Break, Continue};
 
 pub static RULE: Rule = Rule {
@@ -23,7 +23,7 @@ pub static RULE: Rule = Rule {
 const LONGEST_RUN: u8 = 64;
 
 fn apply(site: &Site) -> Outcome {
-    if !needs_wait(&site.inst) {
+    if !needs_wait(site.inst.op()) {
         return Outcome::NoMatch;
     }
     let result = site.vgpr_operands().iter().find(|operand| operand.access.writes());
@@ -33,11 +33,11 @@ fn apply(site: &Site) -> Outcome {
         let mut inputs = step.vgpr_operands.iter().filter(|operand| operand.access.reads());
         let mut reads_result =
             || result.is_some_and(|d| inputs.any(|input| d.vgprs.may_overlap(input.vgprs)));
-        match step.inst.op() {
+        match step.op {
             Op::S_SET_VGPR_MSB | Op::V_NOP | Op::S_NOP => Continue(run),
-            _ if needs_wait(step.inst) && run < LONGEST_RUN && !reads_result() => Continue(run + 1),
+            _ if needs_wait(step.op) && run < LONGEST_RUN && !reads_result() => Continue(run + 1),
             _ => {
-                is_awaited = awaits_vector_results(step.inst);
+                is_awaited = awaits_vector_results(step);
                 Break(())
             }
         }
@@ -48,12 +48,11 @@ fn apply(site: &Site) -> Outcome {
     Patch::from(Change::Append(vec![Inst::sopp(Op::S_WAIT_ALU, wait_alu::VECTOR_RESULTS)])).into()
 }
 
-fn needs_wait(inst: &Inst) -> bool {
-    inst.info().class == Class::Wmma && has_narrow_floats(inst.op())
+fn needs_wait(op: Op) -> bool {
+    op.info().class == Class::Wmma && has_narrow_floats(op)
 }
 
-fn awaits_vector_results(inst: &Inst) -> bool {
+fn awaits_vector_results(step: Step) -> bool {
     const PENDING_RESULTS: u16 = 0xf000;
-    inst.op() == Op::S_WAIT_IDLE
-        || (inst.op() == Op::S_WAIT_ALU && inst.simm16() & PENDING_RESULTS == 0)
+    step.op == Op::S_WAIT_IDLE || (step.op == Op::S_WAIT_ALU && step.simm16 & PENDING_RESULTS == 0)
 }

@@ -26,23 +26,25 @@ pub static RULE: Rule = Rule {
 #[derive(Clone, Copy)]
 struct Half {
     product: Product,
+    scales: [Arg; 2],
     /// 0 or 1. The upper rows find their scales in the upper lanes.
     row: u32,
 }
 
 fn split(site: &Site) -> Result<Patch, Reason> {
-    let whole = Product::at(site)?;
+    let (whole, scales) = (Product::at(site)?, scales(site));
     let [lower, upper] = [0, 1].map(|row| {
         let c = whole.c.vgprs().map_or(whole.c, |c| c.halves()[row].into());
         Half {
             product: Product { d: whole.d.halves()[row], a: whole.a.halves()[row], c, ..whole },
+            scales,
             row: row as u32,
         }
     });
     let mut code = site.sequence();
-    if !lower.destroys_input_of(&upper, site) {
+    if !lower.destroys_input_of(&upper) {
         [lower, upper].iter().for_each(|half| half.emit(site, &mut code));
-    } else if !upper.destroys_input_of(&lower, site) {
+    } else if !upper.destroys_input_of(&lower) {
         [upper, lower].iter().for_each(|half| half.emit(site, &mut code));
     } else {
         let held = code.borrow_vgprs(lower.product.d.count)?;
@@ -62,8 +64,8 @@ fn scales(site: &Site) -> [Arg; 2] {
 }
 
 impl Half {
-    fn destroys_input_of(&self, other: &Half, site: &Site) -> bool {
-        let inputs = other.product.args().into_iter().skip(1).chain(scales(site));
+    fn destroys_input_of(&self, other: &Half) -> bool {
+        let inputs = other.product.args().into_iter().skip(1).chain(self.scales);
         inputs.filter_map(Arg::vgprs).any(|input| self.product.d.may_overlap(input))
     }
 
@@ -75,15 +77,18 @@ impl Half {
             Op::V_WMMA_SCALE_F32_32X16X128_F4 => (Op::V_WMMA_SCALE_F32_16X16X128_F8F6F4, self.row),
             _ => (Op::V_WMMA_SCALE_F32_16X16X128_F8F6F4, 0),
         };
-        let new = [
+        let kept = |id| (id, site.inst.modifier(id));
+        let ([d, a, b, c], [a_scale, b_scale]) = (self.product.args(), self.scales);
+        let modifiers = [
             (Modifier::MatrixAFmt, format::FP4),
             (Modifier::MatrixBFmt, format::FP4),
             (Modifier::MatrixAScale, row),
+            kept(Modifier::MatrixBScale),
+            kept(Modifier::MatrixAScaleFmt),
+            kept(Modifier::MatrixBScaleFmt),
+            self.product.c_modifiers[0],
+            self.product.c_modifiers[1],
         ];
-        let kept = [Modifier::MatrixBScale, Modifier::MatrixAScaleFmt, Modifier::MatrixBScaleFmt];
-        let modifiers =
-            [&new[..], &kept.map(|id| (id, site.inst.modifier(id))), &self.product.c_modifiers]
-                .concat();
-        code.emit(op, &[&self.product.args()[..], &scales(site)].concat(), &modifiers);
+        code.emit(op, &[d, a, b, c, a_scale, b_scale], &modifiers);
     }
 }

@@ -28,20 +28,22 @@ fn apply(site: &Site) -> Outcome {
         return Outcome::NoMatch;
     };
     let mut missing = 0;
+    let trap = Inst::fatal_trap();
     site.walk(|step, slots| {
-        let class = step.as_ref().map(|step| step.inst.info().class);
-        let needed = match &step {
-            None => before_wmma,
-            Some(step) if *step.inst == Inst::fatal_trap() => {
-                return Break(());
-            }
-            Some(step) if !conflicts(step, result, inputs) => 0,
-            Some(step) if step.inst.info().class.is_matrix() => before_wmma,
-            Some(_) => before_valu,
+        let Some(step) = step else {
+            missing = missing.max(before_wmma - slots);
+            return Break(());
         };
-        missing = missing.max(needed.saturating_sub(slots));
-        let slots = slots + u8::from(class.is_some_and(Class::is_vector_alu));
-        if slots + missing < before_wmma { Continue(slots) } else { Break(()) }
+        let info = step.op.info();
+        if (info.class.is_vector_alu() || info.flags & LDS_DMA != 0)
+            && conflicts(&step, result, inputs)
+        {
+            let needed = if info.class.is_matrix() { before_wmma } else { before_valu };
+            missing = missing.max(needed.saturating_sub(slots));
+        }
+        let slots = slots + u8::from(info.class.is_vector_alu());
+        let stops = (step.op, step.simm16) == (trap.op(), trap.simm16());
+        if slots + missing < before_wmma && !stops { Continue(slots) } else { Break(()) }
     });
     match missing {
         0 => Outcome::NoMatch,
@@ -51,11 +53,13 @@ fn apply(site: &Site) -> Outcome {
 
 /// LLVM's figures for A0. A dependent WMMA needs one more. `None` where the hardware interlocks.
 fn slots_before_valu(inst: &Inst) -> Option<u8> {
-    let has_8_bit_input = [Modifier::MatrixAFmt, Modifier::MatrixBFmt]
-        .iter()
-        .any(|&id| inst.modifier(id) <= format::BF8);
+    let has_8_bit_input = || {
+        [Modifier::MatrixAFmt, Modifier::MatrixBFmt]
+            .iter()
+            .any(|&id| inst.modifier(id) <= format::BF8)
+    };
     let is_slow = ["_iu8", "_iu4"].iter().any(|suffix| inst.info().mnemonic.ends_with(suffix))
-        || (is_f8f6f4(inst.op()) && has_8_bit_input);
+        || (is_f8f6f4(inst.op()) && has_8_bit_input());
     match inst.info().class {
         // This one runs on the ordinary vector ALU.
         _ if inst.op() == Op::V_WMMA_F32_16X16X4_F32 => None,
@@ -65,12 +69,8 @@ fn slots_before_valu(inst: &Inst) -> Option<u8> {
 }
 
 /// `result` and `inputs` are the WMMA's.
-#[inline]
 fn conflicts(step: &Step, result: &VgprOperand, inputs: &[VgprOperand]) -> bool {
-    let info = step.inst.info();
-    if !info.class.is_vector_alu() && info.flags & LDS_DMA == 0 {
-        return false;
-    }
+    let info = step.op.info();
     step.vgpr_operands.iter().any(|operand| {
         let overlaps = |theirs: &VgprOperand| theirs.vgprs.may_overlap(operand.vgprs);
         if !info.class.is_matrix() {

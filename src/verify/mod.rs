@@ -116,5 +116,6 @@ pub fn verify(
 
 /// Says in any error which of the two objects is meant.
 fn parse<'a>(bytes: &'a [u8], name: &str) -> Result<CodeObject<'a>, Error> {
-    CodeObject::parse(bytes).map_err(|error| error.within(name))
+    let checked = CodeObject::parse(bytes).and_then(|it| it.check_symbol_names().map(|()| it));
+    checked.map_err(|error| error.within(name))
 }

@@ -19,7 +19,7 @@ struct Unit<'a> {
     finding: &'a Finding,
     placed: &'a Placed,
     /// The branches whose distance may have changed.
-    aimed: &'a [Branch],
+    aimed: Vec<Branch>,
     /// The other instructions that hold a distance, by their old addresses.
     holders: Vec<Range<Address>>,
     /// All that lie in the old code, by address.
@@ -36,8 +36,11 @@ impl Comparison<'_> {
             .collect();
         trampolines.sort_by_key(|trampoline| trampoline.start);
         let results = job.workers.map(units, |(finding, placed)| {
-            let is_aimed = placed.moved().is_some() || finding.has_new_branch;
-            let aimed = if is_aimed { &finding.branches[..] } else { &[] };
+            let aimed = match placed.moved() {
+                Some(moved) => moved.stretched(&finding.branches).copied().collect(),
+                None if finding.has_new_branch => finding.branches.clone(),
+                None => Vec::new(),
+            };
             let trampolines = &trampolines;
             Unit { files: self, finding, placed, aimed, holders: Vec::new(), trampolines }.check()
         });

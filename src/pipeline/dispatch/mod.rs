@@ -63,8 +63,6 @@ pub struct Dispatched {
     pub wants_budget: bool,
     /// Whether a rule of the first stage left a site alone because of the code around it.
     rests_on_context: bool,
-    /// Whether a rule of the second stage added anything.
-    has_appended: bool,
     /// A site, and a rule that still matches it after patching. That is a bug in some rule.
     pub leftover: Option<(InstId, &'static str)>,
 }
@@ -104,7 +102,7 @@ impl Dispatcher {
     /// `failures`, which are sorted, are instructions already known to be beyond fixing.
     pub fn run(&self, analysis: &Analysis, setting: &Setting, failures: &[Failure]) -> Dispatched {
         let mut result = self.run_until_traps_settle(analysis, setting, failures);
-        result.leftover = self.leftover(analysis, setting, &result);
+        result.leftover = result.leftover.or_else(|| self.leftover(analysis, setting, &result));
         result
     }
 

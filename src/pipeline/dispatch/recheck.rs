@@ -4,10 +4,26 @@
 use super::{Dispatched, Dispatcher, Setting, Verdict};
 use crate::analysis::Analysis;
 use crate::inst::Inst;
+use crate::patch::{Context, Outcome};
 use crate::program::{Entry, InstId, Marks, Stream};
 
 impl Dispatcher {
-    /// A site, and a rule that would change it again.
+    /// A site that a rule of the second stage would change again. Only the `unsettled` ones can see
+    /// code that was added after they had been asked.
+    pub(super) fn hazard_leftover(
+        &self,
+        context: &Context,
+        unsettled: &[InstId],
+    ) -> Option<(InstId, &'static str)> {
+        unsettled.iter().find_map(|&id| {
+            let mut rules = self.members(self.second_stage).filter(|chosen| chosen.is_on);
+            let site = context.site(id);
+            let chosen = rules.find(|chosen| !matches!((chosen.apply)(&site), Outcome::NoMatch))?;
+            Some((id, chosen.rule.id))
+        })
+    }
+
+    /// The same for the first stage.
     pub(super) fn leftover(
         &self,
         original: &Analysis,
@@ -19,21 +35,17 @@ impl Dispatcher {
             return None;
         }
         // A rule that saw only the instruction would say the same of it again.
-        let needs_context =
-            result.has_appended || result.rests_on_context || !result.guarded.is_empty();
+        let needs_context = result.rests_on_context || !result.guarded.is_empty();
         if !needs_context && self.replacements_pass_alone(original, setting, result) {
             return None;
         }
         let (stream, map) = &result.edits.applied_to(original.stream, &self.marks);
         let is_data = &|id| (setting.is_data)(map.origin(id).site);
         let setting = Setting { stream, is_data, is_locked: &|_| None, ..*setting };
-        let analysis = original.of_patched(stream);
-        let mut again = self.first_stage(&analysis, &setting, &[]);
-        // If that stage added nothing, it has seen this code already.
-        if result.has_appended {
-            self.second_stage(&analysis, &setting, &mut again);
-        }
-        first_change(&again).map(|(id, rule)| (map.origin(id).site, rule))
+        let again = self.first_stage(&original.of_patched(stream), &setting, &[]);
+        let mut changes = again.matches.iter();
+        let found = changes.find(|it| !matches!(it.verdict, Verdict::Warned | Verdict::Skipped))?;
+        Some((map.origin(found.id).site, found.rule))
     }
 
     /// Whether each replacement satisfies the first stage, whatever stands around it.
@@ -55,11 +67,4 @@ impl Dispatcher {
         let alone = self.first_stage(&original.of_patched(&stream), &setting, &[]);
         alone.matches.is_empty() && !alone.rests_on_context
     }
-}
-
-fn first_change(result: &Dispatched) -> Option<(InstId, &'static str)> {
-    let mut matches = result.matches.iter();
-    let found =
-        matches.find(|found| !matches!(found.verdict, Verdict::Warned | Verdict::Skipped))?;
-    Some((found.id, found.rule))
 }

@@ -82,12 +82,7 @@ impl Dispatcher {
 
     /// Replacements make hazards too, so these rules see the patched code. They go backward, so
     /// that each can count on what has been added after it.
-    pub(super) fn second_stage(
-        &self,
-        original: &Analysis,
-        setting: &Setting,
-        result: &mut Dispatched,
-    ) {
+    fn second_stage(&self, original: &Analysis, setting: &Setting, result: &mut Dispatched) {
         let (patched, of_patched);
         let (analysis, map) = if result.edits.all().is_empty() {
             (original, &IdMap::default())
@@ -97,6 +92,7 @@ impl Dispatcher {
             (&of_patched, &patched.1)
         };
         let mut context = Context::new(analysis, setting.budget);
+        let mut unsettled = Vec::new();
         // Code that cannot run has no timing, and no bank mode by which to judge overlap.
         for id in analysis.stream.marked(Marks::MATRIX).rev().filter(|&id| analysis.can_run(id)) {
             for chosen in self.members(self.second_stage) {
@@ -108,15 +104,20 @@ impl Dispatcher {
                 if let Some(Change::Append(code)) =
                     self.record(result, setting, origin.site, chosen, outcome)
                 {
-                    let appended = context.appended.entry(id).or_default();
-                    let after = origin.position + 1 + appended.len();
+                    let after = origin.position + 1 + context.appended.after(id).len();
                     let replacement = result.edits.code_mut(original.stream, origin.site);
                     replacement.splice(after..after, code.iter().copied());
-                    appended.extend(code);
-                    result.has_appended = true;
+                    context.appended.add(id, code);
                 }
+            }
+            if context.walked_back.take() || !context.appended.after(id).is_empty() {
+                unsettled.push(id);
             }
         }
         result.edits.sort();
+        unsettled.retain(|&id| !(setting.is_data)(map.origin(id).site));
+        result.leftover = self
+            .hazard_leftover(&context, &unsettled)
+            .map(|(id, rule)| (map.origin(id).site, rule));
     }
 }

@@ -8,7 +8,7 @@ use crate::elf::CodeObject;
 use crate::inst::{Inst, Op, Shape};
 use crate::pipeline::finding::Finding;
 use crate::program::ReferenceKind;
-use std::collections::HashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Islands only grow, and each hop is chosen with slack, so a few rounds settle it.
 const MAX_ROUNDS: usize = 32;
@@ -73,10 +73,12 @@ pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<
 /// Sends each branch that is out of reach through hops. Fails with the address of one that cannot be.
 pub fn route(reach: u32, finding: &Finding, moved: &mut Moved) -> Result<(), Address> {
     let branches = &finding.branches;
-    let mut router = Router { reach, moved, known: HashMap::new() };
+    let mut router = Router { reach, moved, known: FxHashMap::default() };
     let (mut detours, mut unsettled) = (vec![None; branches.len()], None);
     for _ in 0..MAX_ROUNDS {
         unsettled = None;
+        // Chains merge, and what lies beyond a hop needs to be followed only once.
+        let mut followed = FxHashSet::default();
         for (branch, detour) in branches.iter().zip(&mut detours) {
             let (mut from, mut previous) = (router.moved.new_address(branch.at), None::<HopId>);
             loop {
@@ -95,6 +97,9 @@ pub fn route(reach: u32, finding: &Finding, moved: &mut Moved) -> Result<(), Add
                 *previous.map_or(&mut *detour, |last| {
                     &mut router.moved.islands[last.island].hops[last.index].next
                 }) = Some(hop);
+                if !followed.insert((hop.island, hop.index)) {
+                    break;
+                }
                 (from, previous) = (router.moved.hop_address(hop), Some(hop));
             }
         }
@@ -112,7 +117,7 @@ struct Router<'a> {
     reach: u32,
     moved: &'a mut Moved,
     /// Branches to one target share their hops: the index, by island and target.
-    known: HashMap<(usize, Address), usize>,
+    known: FxHashMap<(usize, Address), usize>,
 }
 
 impl Router<'_> {

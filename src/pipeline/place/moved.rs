@@ -8,7 +8,7 @@ use crate::inst::Inst;
 use crate::options::{Options, Placement};
 use crate::pipeline::entry_prefix;
 use crate::pipeline::finding::Finding;
-use crate::program::ReferenceKind;
+use crate::program::{Branch, ReferenceKind};
 
 pub struct Moved {
     pub base: Address,
@@ -159,7 +159,8 @@ impl Moved {
     }
 
     fn cut(&mut self, finding: &Finding, splices: Vec<Chunk>) {
-        self.chunks.reserve(2 * (splices.len() + finding.extents.len()));
+        let gaps = splices.windows(2).filter(|pair| pair[0].old + pair[0].old_size != pair[1].old);
+        self.chunks.reserve_exact(splices.len() + gaps.count() + 1 + 2 * finding.extents.len());
         let (mut splices, mut waiting) = (splices.into_iter().peekable(), Vec::new());
         for (index, (piece, extent)) in finding.unit.pieces.iter().zip(&finding.extents).enumerate()
         {
@@ -254,6 +255,20 @@ impl Moved {
     pub fn widened_size(&self, old: Address) -> Option<u32> {
         let chunk = self.chunks[..self.chunks.partition_point(|chunk| chunk.old <= old)].last()?;
         matches!(chunk.kind, ChunkKind::Widened(_)).then_some(chunk.size)
+    }
+
+    /// Those of `branches`, which are sorted, whose distance may change: all but the ones that are
+    /// copied together with their target.
+    pub fn stretched<'a>(&'a self, branches: &'a [Branch]) -> impl Iterator<Item = &'a Branch> {
+        let mut chunks = self.chunks.iter().peekable();
+        branches.iter().filter(move |branch| {
+            while chunks.next_if(|chunk| chunk.old + chunk.old_size <= branch.at).is_some() {}
+            let holds_both = |chunk: &&Chunk| {
+                matches!(chunk.kind, ChunkKind::Copy)
+                    && (chunk.old..chunk.old + chunk.old_size).contains(&branch.target)
+            };
+            !(self.detours.is_empty() && chunks.peek().is_some_and(holds_both))
+        })
     }
 
     pub fn hop_address(&self, hop: HopId) -> Address {

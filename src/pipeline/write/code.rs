@@ -253,7 +253,7 @@ impl Image<'_> {
                 ChunkKind::Trampoline(_) => {}
             }
         }
-        for branch in &finding.branches {
+        for branch in moved.stretched(&finding.branches) {
             self.aim(
                 moved.new_address(branch.at),
                 moved.branch_destination(branch.at, branch.target),

@@ -18,7 +18,7 @@ const WMMA: &str = "v_wmma_f32_16x16x128_fp8_fp8 v[40:47], v[8:23], v[24:39], v[
 /// The source of an object with this many of something.
 type Shape = fn(usize) -> String;
 
-const SHAPES: [(&str, Shape); 17] = [
+const SHAPES: [(&str, Shape); 18] = [
     ("kernels", |n| each(n, |i| kernel(i, SITE))),
     // Each has to grow, and its record in the note with it.
     ("metadata", |n| {
@@ -59,6 +59,14 @@ const SHAPES: [(&str, Shape); 17] = [
         kernel(0, &(each(n, |_| branch.clone()) + ".Lend:"))
     }),
     ("labels", |n| kernel(0, &each(n, |i| format!("s_cbranch_scc1 l{i}\n{SITE}\nl{i}:")))),
+    ("computed-jumps", |n| {
+        let jump = |i| {
+            format!(
+                "l{i}: s_get_pc_i64 s[0:1]\ns_add_nc_u64 s[0:1], s[0:1], s[2:3]\ns_set_pc_i64 s[0:1]"
+            )
+        };
+        kernel(0, SITE) + &each(n, jump)
+    }),
     ("call-chain", |n| {
         let caller =
             |i| format!("{BORROWING_SITE}\n{}\ns_swap_pc_i64 s[30:31], s[0:1]", address(i));

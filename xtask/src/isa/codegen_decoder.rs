@@ -114,7 +114,7 @@ fn write_formats(out: &mut String, formats: &[Format]) -> Result<()> {
         let (sources, opcode) = (top_bits(format.sources()), format.opcode());
         writeln!(
             out,
-            "const LOOKUP_{index}: Lookup = Lookup {{ sources: {sources:#x}, first_slot: {}, opcode_mask: {:#x}, opcode_shift: {}, dwords: {} }};",
+            "const LOOKUP_{index}: Lookup = Lookup {{ sources: Sources::new({sources:#x}), first_slot: {}, opcode_mask: {:#x}, opcode_shift: {}, dwords: {} }};",
             format.first_slot,
             opcode.mask() >> opcode.0[0],
             opcode.0[0],
