@@ -38,6 +38,13 @@ impl VgprOperands {
     }
 
     #[inline]
+    pub fn each(&self, ids: Range<InstId>) -> impl Iterator<Item = (InstId, &[VgprOperand])> {
+        let bounds = self.starts[ids.start.index()..=ids.end.index()].array_windows();
+        let operands = bounds.map(|&[start, end]| &self.all[start as usize..end as usize]);
+        (ids.start.0..ids.end.0).map(InstId).zip(operands)
+    }
+
+    #[inline]
     pub fn of(&self, ids: Range<InstId>) -> &[VgprOperand] {
         &self.all[self.starts[ids.start.index()] as usize..self.starts[ids.end.index()] as usize]
     }

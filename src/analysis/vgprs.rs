@@ -72,7 +72,9 @@ impl Vgprs {
 
     #[inline]
     pub fn may_overlap(self, other: Vgprs) -> bool {
-        if self.unknown_bank == other.unknown_bank {
+        // The same as `==`, which compiles to branches.
+        let key = |vgprs: Vgprs| vgprs.unknown_bank.map_or(4, |slot| slot as u8);
+        if key(self) == key(other) {
             return (self.first < other.end()) & (other.first < self.end());
         }
         self.may_overlap_in_some_bank(other)

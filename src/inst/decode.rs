@@ -5,18 +5,20 @@ use super::operand::code;
 use super::tables::{BY_PREFIX, IRREGULAR, LITERAL_SOURCES, LONG_PREFIXES, SOURCE_STARTS};
 use super::{DPP, Field, Inst, Kind, Op};
 
-/// All that decoding finds out, in one word: the opcode, the length in dwords from bit 16, and from
-/// bit 24 whether it reads the scratch base.
+/// All that decoding finds out, in one word: the size in the low byte, in bit 15 whether it reads
+/// the scratch base, and above that the opcode.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shape(u32);
 
 impl Shape {
     /// For a dword that does not decode.
     pub const UNKNOWN: Shape = Shape::plain(Op::UNKNOWN, 1);
-    const READS_SCRATCH_BASE: u32 = 1 << 24;
+    const READS_SCRATCH_BASE: u32 = 1 << 15;
+    /// More than any `index`.
+    pub const INDICES: usize = 2 * Op::COUNT.next_power_of_two();
 
     pub(super) const fn plain(op: Op, dwords: u8) -> Shape {
-        Shape(op.0 as u32 | (dwords as u32) << 16)
+        Shape((op.0 as u32) << 16 | (4 * dwords) as u32)
     }
 
     /// The next instruction's address waits for this length, so the usual case takes it from one
@@ -45,19 +47,24 @@ impl Shape {
     }
 
     pub fn op(self) -> Op {
-        Op(self.0 as u16)
+        Op((self.0 >> 16) as u16)
     }
 
     pub(super) fn dwords(self) -> u8 {
-        (self.0 >> 16) as u8
+        self.0 as u8 / 4
     }
 
     pub fn size(self) -> usize {
-        4 * usize::from(self.dwords())
+        usize::from(self.0 as u8)
     }
 
     pub fn reads_scratch_base(self) -> bool {
-        self.0 >= Self::READS_SCRATCH_BASE
+        self.0 & Self::READS_SCRATCH_BASE != 0
+    }
+
+    /// Twice the opcode's index, and one more if it reads the scratch base.
+    pub fn index(self) -> usize {
+        (self.0 >> 15) as usize % Self::INDICES
     }
 }
 

@@ -71,7 +71,7 @@ impl Inst {
     pub fn with_modifier(self, id: Modifier, value: u32) -> Result<Inst, Unencodable> {
         let mut builder = Builder::new(self.op(), self.bits(), true);
         builder.modify(id, value)?;
-        builder.finish()
+        if builder.words == self.words { Ok(self) } else { builder.finish() }
     }
 
     /// Sets the bits of `mask`, which no operand or modifier owns, as LLVM's assembler does.

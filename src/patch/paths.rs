@@ -82,23 +82,17 @@ impl<V: FnMut(Option<Step>, u8) -> ControlFlow<(), u8>> Walk<'_, V> {
         let (hidden, mut count) = (count.is_none().then_some(id), count.unwrap_or(0));
         loop {
             let last = cfg.last(cfg.block_of(id));
-            for id in (id.0..last.0 + 1).map(InstId) {
+            for (id, vgpr_operands) in operands.each(id..last.next()) {
                 let (op, simm16) = (stream.op(id), stream.simm16(id));
                 if Some(id) != hidden && op != Op::S_BRANCH {
-                    count = self.show(
-                        Step { op, simm16, vgpr_operands: operands.of(id..id.next()) },
-                        count,
-                    )?;
+                    count = self.show(Step { op, simm16, vgpr_operands }, count)?;
                 }
-                for inst in self.site.context.appended.after(id) {
-                    count = self.show(
-                        Step { op: inst.op(), simm16: inst.simm16(), vgpr_operands: &[] },
-                        count,
-                    )?;
+                if let appended @ [_, ..] = self.site.context.appended.after(id) {
+                    count = self.show_all(appended, count)?;
                 }
             }
             if stream.leaves(last) {
-                return (self.visit)(None, count).map_continue(drop);
+                return self.show_unseen(count);
             }
             self.pending.extend(stream.target(last).map(|target| (target, count)));
             match stream.fall_through(last) {
@@ -118,6 +112,18 @@ impl<V: FnMut(Option<Step>, u8) -> ControlFlow<(), u8>> Walk<'_, V> {
         if self.steps <= MAX_STEPS {
             return (self.visit)(Some(step), count);
         }
+        self.show_unseen(count).map_continue(|()| count)
+    }
+
+    #[inline(never)]
+    fn show_all(&mut self, code: &[Inst], count: u8) -> ControlFlow<(), u8> {
+        code.iter().try_fold(count, |count, inst| {
+            self.show(Step { op: inst.op(), simm16: inst.simm16(), vgpr_operands: &[] }, count)
+        })
+    }
+
+    #[inline(never)]
+    fn show_unseen(&mut self, count: u8) -> ControlFlow<()> {
         _ = (self.visit)(None, count);
         ControlFlow::Break(())
     }

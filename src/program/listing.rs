@@ -49,7 +49,10 @@ impl Listing {
             size += stream.append(&code[size..], without_padding(&code[size..]).max(4), table);
             let last = |stream: &Stream| InstId(stream.end().0 - 1);
             while stream.flow(last(stream)).continues() && size < code.len() {
-                size += stream.append(&code[size..], leading_nops(&code[size..]).max(4), table);
+                size += match leading_nops(&code[size..]) {
+                    0 => stream.append(&code[size..], 4, table),
+                    nops => stream.append_nops(&code[size..][..nops]),
+                };
             }
 
             let falls_through = stream.flow(last(stream)).continues();

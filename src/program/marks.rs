@@ -37,12 +37,13 @@ impl std::ops::BitOr for Marks {
     }
 }
 
-/// The marks of each opcode.
-pub struct MarkTable(Box<[Marks; Op::COUNT.next_power_of_two()]>);
+/// The marks of each shape, by its index.
+pub struct MarkTable(Box<[Marks; Shape::INDICES]>);
 
 impl MarkTable {
     pub fn new(is_wanted: impl Fn(Op) -> bool) -> MarkTable {
-        let mut table = Box::new([Marks::default(); Op::COUNT.next_power_of_two()]);
+        debug_assert!(!is_wanted(Op::S_NOP), "`Stream::append_nops` marks nothing");
+        let mut table = Box::new([Marks::default(); Shape::INDICES]);
         for op in Op::all() {
             let own = match (op, op.info().flow) {
                 (Op::UNKNOWN, _) => Marks::UNDECODED | Marks::BANKS,
@@ -58,13 +59,13 @@ impl MarkTable {
                 (_, Flow::Jump) => Marks::FLOW | Marks::CALL_OR_JUMP,
                 _ => Marks::FLOW,
             };
-            table[op.index()] = own | Marks::WANTED.only_if(is_wanted(op));
+            table[2 * op.index()] = own | Marks::WANTED.only_if(is_wanted(op));
+            table[2 * op.index() + 1] = own | Marks::WANTED;
         }
         MarkTable(table)
     }
 
     pub fn get(&self, shape: Shape) -> Marks {
-        self.0[shape.op().index() % self.0.len()]
-            | Marks::WANTED.only_if(shape.reads_scratch_base())
+        self.0[shape.index()]
     }
 }

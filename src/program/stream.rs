@@ -94,8 +94,7 @@ impl Stream {
                 (marked[earlier], marked_count) = (count - 1, earlier as u8 + 1);
             }
             let first = self.end();
-            self.starts.resize(start / GROUP_SIZE + 1, (0, first));
-            self.starts[start / GROUP_SIZE].0 |= starts << (start / 4 % 64);
+            self.add_starts(start, starts);
             self.add_marks(marked[..marked_count.into()].iter().map(|&index| {
                 (InstId(first.0 + u32::from(index)), table.get(slots[usize::from(index % 64)].1))
             }));
@@ -105,6 +104,26 @@ impl Stream {
         }
         self.code.extend_from_slice(&code[..offset]);
         offset
+    }
+
+    /// Like `append` for a run of `s_nop 0`, which nobody looks at, as fast as a copy.
+    pub fn append_nops(&mut self, code: &[u8]) -> usize {
+        let (mut start, end) = (self.code.len(), self.code.len() + code.len());
+        while start < end {
+            let stop = (start + 1).next_multiple_of(GROUP_SIZE).min(end);
+            self.add_starts(start, u64::MAX >> (64 - (stop - start) / 4));
+            let shape = Inst::sopp(Op::S_NOP, 0).shape();
+            self.slots.extend((start as u32 / 4..stop as u32 / 4).map(|dword| (4 * dword, shape)));
+            start = stop;
+        }
+        self.code.extend_from_slice(code);
+        code.len()
+    }
+
+    /// `dwords` has a bit for each one from the offset `start` on that begins a new instruction.
+    fn add_starts(&mut self, start: usize, dwords: u64) {
+        self.starts.resize(start / GROUP_SIZE + 1, (0, self.end()));
+        self.starts[start / GROUP_SIZE].0 |= dwords << (start / 4 % 64);
     }
 
     fn add_marks(&mut self, marked: impl Iterator<Item = (InstId, Marks)>) {

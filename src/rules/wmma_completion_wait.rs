@@ -28,20 +28,25 @@ fn apply(site: &Site) -> Outcome {
     }
     let result = site.vgpr_operands().iter().find(|operand| operand.access.writes());
     let mut is_awaited = false;
-    site.walk(|step, run| {
-        let Some(step) = step else { return Break(()) };
-        let mut inputs = step.vgpr_operands.iter().filter(|operand| operand.access.reads());
-        let mut reads_result =
-            || result.is_some_and(|d| inputs.any(|input| d.vgprs.may_overlap(input.vgprs)));
-        match step.op {
-            Op::S_SET_VGPR_MSB | Op::V_NOP | Op::S_NOP => Continue(run),
-            _ if needs_wait(step.op) && run < LONGEST_RUN && !reads_result() => Continue(run + 1),
-            _ => {
-                is_awaited = awaits_vector_results(step);
-                Break(())
+    site.walk(
+        #[inline(always)]
+        |step, run| {
+            let Some(step) = step else { return Break(()) };
+            let mut inputs = step.vgpr_operands.iter().filter(|operand| operand.access.reads());
+            let mut reads_result =
+                || result.is_some_and(|d| inputs.any(|input| d.vgprs.may_overlap(input.vgprs)));
+            match step.op {
+                Op::S_SET_VGPR_MSB | Op::V_NOP | Op::S_NOP => Continue(run),
+                _ if needs_wait(step.op) && run < LONGEST_RUN && !reads_result() => {
+                    Continue(run + 1)
+                }
+                _ => {
+                    is_awaited = awaits_vector_results(step);
+                    Break(())
+                }
             }
-        }
-    });
+        },
+    );
     if is_awaited {
         return Outcome::NoMatch;
     }

@@ -29,22 +29,25 @@ fn apply(site: &Site) -> Outcome {
     };
     let mut missing = 0;
     let trap = Inst::fatal_trap();
-    site.walk(|step, slots| {
-        let Some(step) = step else {
-            missing = missing.max(before_wmma - slots);
-            return Break(());
-        };
-        let info = step.op.info();
-        if (info.class.is_vector_alu() || info.flags & LDS_DMA != 0)
-            && conflicts(&step, result, inputs)
-        {
-            let needed = if info.class.is_matrix() { before_wmma } else { before_valu };
-            missing = missing.max(needed.saturating_sub(slots));
-        }
-        let slots = slots + u8::from(info.class.is_vector_alu());
-        let stops = (step.op, step.simm16) == (trap.op(), trap.simm16());
-        if slots + missing < before_wmma && !stops { Continue(slots) } else { Break(()) }
-    });
+    site.walk(
+        #[inline(always)]
+        |step, slots| {
+            let Some(step) = step else {
+                missing = missing.max(before_wmma - slots);
+                return Break(());
+            };
+            let info = step.op.info();
+            if (info.class.is_vector_alu() || info.flags & LDS_DMA != 0)
+                && conflicts(&step, result, inputs)
+            {
+                let needed = if info.class.is_matrix() { before_wmma } else { before_valu };
+                missing = missing.max(needed.saturating_sub(slots));
+            }
+            let slots = slots + u8::from(info.class.is_vector_alu());
+            let stops = (step.op, step.simm16) == (trap.op(), trap.simm16());
+            if slots + missing < before_wmma && !stops { Continue(slots) } else { Break(()) }
+        },
+    );
     match missing {
         0 => Outcome::NoMatch,
         _ => Patch::from(Change::Append(vec![Inst::v_nop(); missing.into()])).into(),
@@ -71,14 +74,14 @@ fn slots_before_valu(inst: &Inst) -> Option<u8> {
 /// `result` and `inputs` are the WMMA's.
 fn conflicts(step: &Step, result: &VgprOperand, inputs: &[VgprOperand]) -> bool {
     let info = step.op.info();
-    step.vgpr_operands.iter().any(|operand| {
-        let overlaps = |theirs: &VgprOperand| theirs.vgprs.may_overlap(operand.vgprs);
-        if !info.class.is_matrix() {
-            return overlaps(result) || (operand.access.writes() && inputs.iter().any(overlaps));
-        }
+    let meets = |a: &VgprOperand, b: &VgprOperand| a.vgprs.may_overlap(b.vgprs);
+    if info.class.is_matrix() {
         // The hardware orders one WMMA's accumulator and result after another's.
-        let is_accumulator = operand.field == Field::Vdst
-            || (info.class == Class::Wmma && operand.field == Field::Src2);
-        !is_accumulator && overlaps(result)
+        let is_accumulator =
+            |field| field == Field::Vdst || (info.class == Class::Wmma && field == Field::Src2);
+        return step.vgpr_operands.iter().any(|it| meets(it, result) && !is_accumulator(it.field));
+    }
+    step.vgpr_operands.iter().any(|it| {
+        meets(it, result) || (it.access.writes() && inputs.iter().any(|input| meets(it, input)))
     })
 }

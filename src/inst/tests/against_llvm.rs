@@ -215,3 +215,37 @@ fn bank_slots_agree_with_llvm_objdump() {
     }
     assert_eq!(wrong, HashSet::new());
 }
+
+/// The analyses use the shortcuts, and LLVM judges `operands` through the printer.
+#[test]
+fn the_shortcuts_find_every_register() {
+    for inst in single_samples().flat_map(variants).chain(dual_samples()) {
+        let (mut vgprs, mut scalars) = (Vec::new(), Vec::new());
+        inst.visit_vgprs(|info, value| vgprs.push((info.field, value)));
+        inst.visit_scalars(|info, value| scalars.push((info.field, value)));
+        let all = || inst.operands().map(|(info, value)| (info.field, value));
+        let is_scalar = |it: &(_, _)| matches!(it.1, Operand::Scalar { .. } | Operand::SCC);
+        assert!(
+            all().filter(|it| matches!(it.1, Operand::Vector { .. })).eq(vgprs.clone()),
+            "{inst:?}"
+        );
+        assert!(all().filter(is_scalar).eq(scalars), "{inst:?}");
+    }
+}
+
+#[test]
+fn scalar_opcodes_have_no_vgpr_and_a_matrix_result_comes_first() {
+    for info in Op::all().map(Op::info) {
+        let takes_vgpr = |it: &OperandInfo| {
+            matches!(it.kind, Kind::Vgpr | Kind::DualVgpr)
+                || (it.kind.is_source() && it.bits.count > 8)
+        };
+        let is_scalar = matches!(info.class, Class::Salu | Class::Smem);
+        assert!(!is_scalar || !info.operands.iter().any(takes_vgpr), "{}", info.mnemonic);
+        assert!(
+            !info.class.is_matrix() || info.operands[0].field == Field::Vdst,
+            "{}",
+            info.mnemonic
+        );
+    }
+}

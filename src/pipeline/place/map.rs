@@ -37,8 +37,11 @@ impl Placed {
             offsets.map(|(_, offset)| moved.base + offset)
         });
         let mut trampolines = staying.iter().copied().chain(in_islands);
+        let mut chunks = self.moved().map_or(&[][..], |moved| &moved.chunks).iter();
         finding.edits.iter().map(move |edit| {
-            let site = self.new_address(edit.at);
+            let chunk = chunks.find(|chunk| chunk.old == edit.at && chunk.old_size != 0);
+            let site =
+                self.moved().zip(chunk).map_or(edit.at, |(moved, it)| moved.base + it.offset);
             let back = site + if self.moved().is_some() { BRANCH_SIZE } else { edit.old_size };
             let trampoline = if edit.grows() { trampolines.next() } else { None };
             (edit, trampoline.unwrap_or(site), trampoline.map(|_| back))

@@ -1,5 +1,6 @@
 //! Tests that need the pipeline's insides: a shorter branch, or an output to damage.
 
+mod limits;
 mod seeded_faults;
 mod shrunk_reach;
 

@@ -3,11 +3,13 @@
 use super::llvm::{code_object, disassemble};
 use super::loader::load;
 use crate::address::{Address, FileOffset};
-use crate::elf::CodeObject;
+use crate::elf::{CodeObject, metadata};
 use crate::inst::{HwReg, Inst, Op, Sgpr};
 use crate::options::{OnFailure, Options};
 use crate::patch::{Change, Patch};
 use crate::pipeline::dispatch::Dispatcher;
+use crate::pipeline::finding::Finding;
+use crate::pipeline::place::{Moved, Placed};
 use crate::pipeline::{Job, check, plan, write};
 use crate::processor::Processor;
 use crate::rules::Apply;
@@ -21,6 +23,7 @@ KERNEL moves
   s_get_pc_i64 s[4:5]
   s_add_nc_u64 s[4:5], s[4:5], pointer@rel64+4
   s_load_b64 s[4:5], s[4:5]
+  s_prefetch_inst_pc_rel 0, null, 0
   s_endpgm
 END_KERNEL moves
 KERNEL stays
@@ -38,6 +41,12 @@ FUNCTION helper
 END_FUNCTION helper
 .data
 pointer: .quad moves
+.amdgpu_metadata
+---
+amdhsa.version: [1, 2]
+amdhsa.kernels: []
+...
+.end_amdgpu_metadata
 ";
 
 /// The check's complaint after `damage`, which gives a file offset and what to add to the dword there.
@@ -118,6 +127,61 @@ fn a_hazard_rule_that_is_never_content() {
     let apply: Apply = |_| Patch::from(Change::Append(vec![Inst::v_nop()])).into();
     let body = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]";
     assert_says(&complaint_of_rule("wmma-spacing", apply, body), "wmma-spacing still matches");
+}
+
+/// The check's complaint if the plan for the first function, which moves, has this fault.
+fn complaint_of_plan(damage: impl Fn(&mut Finding, &mut Moved)) -> String {
+    let (input, options) = (code_object(SOURCE), Options::new());
+    let (job, object) = (Job::new(&input, &options).unwrap(), CodeObject::parse(&input).unwrap());
+    let (mut survey, mut layout) = plan(&job, &object).unwrap();
+    let Placed::Moves(moved) = &mut layout.units[0] else { panic!("it stays") };
+    damage(&mut survey.findings[0], moved);
+    let output = write::object(&job, &object, &survey, &layout, &mut Vec::new()).unwrap().unwrap();
+    check::output(&job, &object, &survey, &layout, &output).unwrap_err()
+}
+
+#[test]
+fn a_plan_that_drops_the_last_instruction() {
+    let complaint = complaint_of_plan(|_, moved| {
+        let last = moved.chunks.last_mut().unwrap();
+        (last.old_size, last.size) = (last.old_size - 4, last.size - 4);
+    });
+    assert_says(&complaint, "the moved code ends early");
+}
+
+#[test]
+fn a_plan_with_a_gap() {
+    let complaint = complaint_of_plan(|_, moved| {
+        moved.chunks.last_mut().unwrap().offset += 4;
+        moved.size += 4;
+    });
+    assert_says(&complaint, "the moved code at");
+}
+
+#[test]
+fn a_plan_that_parts_a_guard() {
+    let complaint = complaint_of_plan(|finding, _| {
+        finding.inseparable.push(finding.extents[0].start..finding.extents[0].end);
+    });
+    assert_says(&complaint, "is parted from what it guards");
+}
+
+#[test]
+fn a_prefetch_instruction_that_leaves_the_image() {
+    let complaint = complaint(|_, at| (at("s_prefetch_inst_pc_rel") + 4, 0x40_0000));
+    assert_says(&complaint, "leaves the image");
+}
+
+#[test]
+fn damaged_metadata() {
+    let start = |file: &[u8]| {
+        FileOffset::of(
+            metadata::notes(&CodeObject::parse(file).unwrap()).unwrap()[0].contents,
+            file,
+        )
+        .0
+    };
+    assert_says(&complaint(|file, _| (start(file), 1)), "not valid MessagePack");
 }
 
 #[test]
