@@ -152,8 +152,9 @@ fn a_plan_that_drops_the_last_instruction() {
 #[test]
 fn a_plan_with_a_gap() {
     let complaint = complaint_of_plan(|_, moved| {
-        moved.chunks.last_mut().unwrap().offset += 4;
-        moved.size += 4;
+        let last = moved.chunks.last_mut().unwrap();
+        (last.old, last.offset) = (last.old + 8, last.offset + 8);
+        (last.old_size, last.size) = (last.old_size - 8, last.size - 8);
     });
     assert_says(&complaint, "the moved code at");
 }
