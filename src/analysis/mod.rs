@@ -27,7 +27,6 @@ pub struct Analysis<'a> {
     /// Whether every call and return in the object happens in bank mode 0, as compilers arrange.
     calls_in_mode_zero: bool,
     cfg: OnceCell<Cfg>,
-    loops: OnceCell<Vec<bool>>,
     /// `None` if the mode is 0 throughout.
     banks: OnceCell<Option<Vec<Banks>>>,
     scalar_liveness: OnceCell<Vec<ScalarSet>>,
@@ -47,7 +46,6 @@ impl<'a> Analysis<'a> {
             stream,
             calls_in_mode_zero,
             cfg: OnceCell::new(),
-            loops: OnceCell::new(),
             banks: OnceCell::new(),
             scalar_liveness: OnceCell::new(),
             own_scalar_liveness: OnceCell::new(),
@@ -90,13 +88,18 @@ impl<'a> Analysis<'a> {
     /// Whether any of `ids`, which are sorted, lies on a cycle.
     pub fn any_in_loop(&self, ids: &[InstId]) -> bool {
         // Every cycle has a backward edge that spans each of its instructions.
-        let spans_one = |&(from, to): &(InstId, InstId)| {
-            to <= from && ids.get(ids.partition_point(|&id| id < to)).is_some_and(|&id| id <= from)
+        let spanned = |&(from, to): &(InstId, InstId)| {
+            let id = *ids.get(ids.partition_point(|&id| id < to)).filter(|&&id| id <= from)?;
+            Some((to, id, from))
         };
-        self.stream.edges.iter().any(spans_one) && {
-            let loops = self.loops.get_or_init(|| self.cfg().blocks_on_cycles());
-            ids.iter().any(|&id| loops[self.cfg().block_of(id)])
+        let mut backward = self.stream.edges.iter().filter(|(from, to)| to <= from);
+        let Some((head, id, latch)) = backward.find_map(spanned) else { return false };
+        // An ordinary loop shows itself without the graph.
+        if self.stream.runs_straight(head, id) && self.stream.runs_straight(id, latch) {
+            return true;
         }
+        let loops = self.cfg().blocks_on_cycles();
+        ids.iter().any(|&id| loops[self.cfg().block_of(id)])
     }
 
     /// The bank mode in which the instruction runs.

@@ -1,7 +1,7 @@
 //! Puts names to what was found and done, for the caller.
 
 use super::dispatch::Verdict;
-use super::finding::{Finding, SiteRecord};
+use super::finding::{Edit, Finding, SiteRecord};
 use super::kernels::{raised_counts, waves_per_simd};
 use super::place::{ChunkKind, Homeless, Layout, PLACEMENT, Placed};
 use super::survey::Survey;
@@ -115,8 +115,11 @@ pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> ObjectRe
     report.sites.reserve_exact(survey.findings.iter().map(|finding| finding.sites.len()).sum());
     for (finding, placed) in survey.findings.iter().zip(&layout.units) {
         let mut said = Vec::new();
+        let mut edits = finding.edits.iter().peekable();
         for site in &finding.sites {
-            let (function, action) = (names.at(site.address), action(site, finding, placed));
+            while edits.next_if(|edit| edit.old_end() <= site.address).is_some() {}
+            let (function, action) =
+                (names.at(site.address), action(site, edits.peek().copied(), placed));
             let message = match (&site.verdict, site.warning) {
                 (Verdict::Trapped(reason), _) => {
                     Some(format!("`{}` became a trap: {}", site.inst, reason.problem).into())
@@ -174,15 +177,14 @@ pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> ObjectRe
     report
 }
 
-fn action(site: &SiteRecord, finding: &Finding, placed: &Placed) -> Action {
+/// `edit` is the one that holds the site, if it was patched.
+fn action(site: &SiteRecord, edit: Option<&Edit>, placed: &Placed) -> Action {
     match site.verdict {
         Verdict::Warned => return Action::Warned,
         Verdict::Skipped | Verdict::Failed(_) => return Action::Skipped,
         Verdict::Trapped(_) => return Action::Trapped,
         Verdict::Patched => {}
     }
-    let edit =
-        finding.edits[..finding.edits.partition_point(|edit| edit.at <= site.address)].last();
     match placed.moved() {
         _ if !edit.is_some_and(|edit| edit.grows()) => Action::InPlace,
         Some(moved) if !moved.has_trampolines => Action::Inline,

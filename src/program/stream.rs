@@ -248,6 +248,21 @@ impl Stream {
         (goes_on && self.dead_ends.binary_search(&id).is_err()).then(|| id.next())
     }
 
+    /// Whether execution is seen to get from one instruction to a later one with no conditional branch
+    /// taken.
+    pub fn runs_straight(&self, mut from: InstId, to: InstId) -> bool {
+        let later = &self.marked[self.marked.partition_point(|&(id, _)| id < from)..];
+        for &(id, _) in later.iter().take_while(|&&(id, _)| id < to) {
+            if id >= from && !self.flow(id).continues() {
+                match self.target(id).filter(|&target| id < target && target <= to) {
+                    Some(target) => from = target,
+                    None => return false,
+                }
+            }
+        }
+        self.dead_ends.is_empty()
+    }
+
     /// A jump through the pair in which the calling convention keeps the return address.
     pub fn is_return(&self, id: InstId) -> bool {
         self.op(id) == Op::S_SET_PC_I64

@@ -198,6 +198,7 @@ impl Unit<'_> {
             let (old, new) = (chunk.old..chunk.old + chunk.old_size, at..at + chunk.size);
             let is_in_order = at == moved.base + chunk.offset
                 && (old.is_empty() || (old.start == rest.start && old.end <= rest.end));
+            ensure!(is_in_order, "the moved code at {at:?} is out of order");
             let is_right = match chunk.kind {
                 ChunkKind::Copy => self.copy(old, at).map(|()| chunk.size == chunk.old_size)?,
                 ChunkKind::Edit(index) | ChunkKind::Trampoline(index) => {
@@ -215,7 +216,7 @@ impl Unit<'_> {
                 ChunkKind::Alignment => self.is_filled(new.clone(), Op::S_NOP),
                 ChunkKind::Stop => self.is_filled(new.clone(), Op::S_CODE_END),
             };
-            ensure!(is_in_order && is_right, "the moved code at {at:?} is not the planned one");
+            ensure!(is_right, "the moved code at {at:?} is not the planned one");
             (rest.start, at) = (rest.start + chunk.old_size, new.end);
         }
         ensure!(
@@ -291,9 +292,9 @@ impl Unit<'_> {
     }
 
     fn is_filled(&self, range: Range<Address>, op: Op) -> bool {
-        (range.start.0..range.end.0)
-            .step_by(4)
-            .all(|at| self.files.word(Address(at)) == Some(op.word()))
+        let code = self.files.new.code_at(range.start).get(..(range.end - range.start) as usize);
+        let word = op.word().to_le_bytes();
+        code.is_some_and(|code| code.as_chunks().0.iter().all(|found| *found == word))
     }
 }
 

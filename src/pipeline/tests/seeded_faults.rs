@@ -156,7 +156,7 @@ fn a_plan_with_a_gap() {
         (last.old, last.offset) = (last.old + 8, last.offset + 8);
         (last.old_size, last.size) = (last.old_size - 8, last.size - 8);
     });
-    assert_says(&complaint, "the moved code at");
+    assert_says(&complaint, "is out of order");
 }
 
 #[test]
