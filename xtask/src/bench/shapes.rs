@@ -98,8 +98,9 @@ fn kernel(number: usize, body: &str) -> String {
     format!("KERNEL k{number}\n{body}\ns_endpgm\nEND_KERNEL k{number}\n")
 }
 
+/// The `v_nop` makes it long enough to leave a forwarder behind.
 fn function(number: usize, body: &str) -> String {
-    format!("FUNCTION f{number}\n{body}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f{number}\n")
+    format!("FUNCTION f{number}\nv_nop\n{body}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f{number}\n")
 }
 
 fn address(function: usize) -> String {
