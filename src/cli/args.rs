@@ -195,6 +195,10 @@ impl Args {
             .map(PathBuf::as_path)
     }
 
+    pub fn names_isa(&self) -> bool {
+        self.source_isa.is_some()
+    }
+
     pub fn writes(&self) -> bool {
         self.in_place || self.outputs().next().is_some()
     }

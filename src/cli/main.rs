@@ -19,7 +19,10 @@ mod verify;
 use anyhow::{Context, Result, ensure};
 use args::Args;
 use exit::Exit;
+use std::io::Read;
 use std::process::ExitCode;
+
+const REPORT_CLASH: &str = "--report needs a file of its own, apart from the input and the output";
 
 fn main() -> ExitCode {
     let args = Args::from_command_line();
@@ -45,10 +48,12 @@ fn answer(args: &Args) -> Result<Exit> {
     if let Some(report) = &args.report {
         let clashes = |other| output::is_same_file(report, other);
         let shares_stdout = output::is_stdout(report) && args.outputs().any(output::is_stdout);
-        ensure!(
-            !shares_stdout && !args.outputs().chain([path]).any(clashes),
-            "--report needs a file of its own, apart from the input and the output"
-        );
+        let mut start = Vec::new();
+        if report.is_file() && !output::is_stdout(report) {
+            let _ = std::fs::File::open(report).map(|file| file.take(32).read_to_end(&mut start));
+        }
+        let is_taken = hotswap::may_hold_code(&start) || args.outputs().chain([path]).any(clashes);
+        ensure!(!shares_stdout && !is_taken, REPORT_CLASH);
     }
     if args.writes() || args.report.is_some() {
         interrupt::watch();

@@ -14,8 +14,8 @@ pub struct Output {
     pub file: File,
     /// With the destination. A device or a pipe is written to directly.
     pending: Option<(Temporary, PathBuf)>,
-    /// Whose owner and mode it takes.
-    model: Option<Metadata>,
+    /// The file whose owner, mode and extended attributes it takes.
+    model: Option<(PathBuf, Metadata)>,
 }
 
 pub fn is_stdout(path: &Path) -> bool {
@@ -31,8 +31,9 @@ pub fn cannot_write(path: &Path) -> String {
 }
 
 impl Output {
-    /// For a path that the user named. If that is a symbolic link, it stays one.
-    pub fn named(path: &Path) -> Result<Output> {
+    /// For a path that the user named. If that is a symbolic link, it stays one. A new file gets
+    /// `mode`, less the umask.
+    pub fn named(path: &Path, mode: u32) -> Result<Output> {
         let direct = |file| Ok(Output { file, pending: None, model: None });
         if is_stdout(path) {
             return direct(io::stdout().as_fd().try_clone_to_owned()?.into());
@@ -41,17 +42,20 @@ impl Output {
             Ok(old) if old.is_dir() => bail!("it is a folder"),
             // Renaming over a device or a pipe would replace it.
             Ok(old) if !old.is_file() => direct(File::options().write(true).open(path)?),
-            old => Ok(Output::replacing(&link_target(path)?, old.ok())?),
+            Ok(old) => Ok(Output::like(&link_target(path)?, path, old)?),
+            Err(_) => Ok(Output::new(&link_target(path)?, mode)?),
         }
     }
 
-    /// Without a model it is made like any new file, so that the umask decides who may read it.
-    pub fn replacing(path: &Path, model: Option<Metadata>) -> io::Result<Output> {
-        let mode = if model.is_some() { 0o600 } else { 0o666 };
+    pub fn like(path: &Path, model: &Path, metadata: Metadata) -> io::Result<Output> {
+        Ok(Output { model: Some((model.into(), metadata)), ..Output::new(path, 0o600)? })
+    }
+
+    fn new(path: &Path, mode: u32) -> io::Result<Output> {
         let create =
             |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
         let (file, temporary) = Temporary::beside(path, create)?;
-        Ok(Output { file, pending: Some((temporary, path.into())), model })
+        Ok(Output { file, pending: Some((temporary, path.into())), model: None })
     }
 
     /// Writes the whole contents.
@@ -66,15 +70,38 @@ impl Output {
     }
 
     pub fn commit(self) -> io::Result<()> {
-        // This comes last, since a write or a new owner clears the set-user-ID bit.
-        if let Some(model) = &self.model {
-            // Only root may give a file away. Anyone else ends up owning it, and must not lend it
-            // their own rights.
-            let is_given = fchown(&self.file, Some(model.uid()), Some(model.gid())).is_ok();
-            let mode = model.mode() & if is_given { 0o7777 } else { 0o1777 };
+        // This comes last, since a write or a new owner clears capabilities and set-ID bits.
+        if let Some((path, model)) = &self.model {
+            // Whoever ends up owning another's file must not lend it their own rights.
+            let mode = model.mode() & if give_away(&self.file, model) { 0o7777 } else { 0o1777 };
+            #[cfg(target_os = "linux")]
+            copy_extended_attributes(path, &self.file);
             self.file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
         }
         self.pending.map_or(Ok(()), |(temporary, path)| temporary.rename(&path))
+    }
+}
+
+/// Only root may change a file's owner, but a member may choose its group. True if both are done.
+pub fn give_away(file: &File, model: &Metadata) -> bool {
+    fchown(file, None, Some(model.gid())).is_ok() & fchown(file, Some(model.uid()), None).is_ok()
+}
+
+/// As far as the user and the file system allow. They hold capabilities, ACLs and labels.
+#[cfg(target_os = "linux")]
+fn copy_extended_attributes(from: &Path, to: &File) {
+    use rustix::fs::{XattrFlags, fsetxattr, getxattr, listxattr};
+    const MAX_SIZE: usize = 64 << 10;
+    let mut names = vec![0; MAX_SIZE];
+    let size = listxattr(from, &mut names[..]).unwrap_or(0);
+    for name in names[..size].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        let mut value = vec![0; MAX_SIZE];
+        // These two sign the old contents.
+        if !matches!(name, b"security.ima" | b"security.evm")
+            && let Ok(size) = getxattr(from, name, &mut value[..])
+        {
+            let _ = fsetxattr(to, name, &value[..size], XattrFlags::empty());
+        }
     }
 }
 
@@ -89,9 +116,9 @@ impl Write for Output {
 }
 
 /// `replaces_input` makes sure that the only copy has reached the disk before the old one goes.
-pub fn write(path: &Path, bytes: &[u8], replaces_input: bool) -> Result<()> {
+pub fn write(path: &Path, bytes: &[u8], mode: u32, replaces_input: bool) -> Result<()> {
     let write = || {
-        let mut output = Output::named(path)?;
+        let mut output = Output::named(path, mode)?;
         let is_terminal = is_stdout(path) && output.file.is_terminal();
         ensure!(!is_terminal, "it is a terminal, and the output is binary");
         output.fill(bytes)?;
@@ -122,7 +149,7 @@ pub fn resolved(path: &Path) -> PathBuf {
 }
 
 /// Without `.` and `..`.
-pub fn lexically_normal(path: &Path) -> PathBuf {
+fn lexically_normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {

@@ -8,7 +8,7 @@ use crate::output::{Output, cannot_write};
 use crate::summary::Tally;
 use crate::table::Table;
 use anyhow::{Context, Result};
-use hotswap::{JsonWriter, Report, SkippedCode, Verdict};
+use hotswap::{JsonWriter, Report, SkippedCode, SkippedKind, Verdict};
 use std::io::BufWriter;
 use std::path::Path;
 
@@ -27,11 +27,16 @@ pub struct Results<'a> {
     exit: Exit,
 }
 
+/// Whether code that is known to need a fix was skipped. The rest of the file is still rewritten.
+pub fn leaves_faults(report: &Report) -> bool {
+    report.skipped().iter().any(|code| code.kind() == SkippedKind::Embedded)
+}
+
 impl<'a> Results<'a> {
     /// Opens the report, so that a bad path for it is found before anything is done.
     pub fn new(args: &'a Args, is_folder: bool) -> Result<Self> {
         let open = |path: &'a Path| {
-            let open = || anyhow::Ok(JsonWriter::new(BufWriter::new(Output::named(path)?))?);
+            let open = || anyhow::Ok(JsonWriter::new(BufWriter::new(Output::named(path, 0o666)?))?);
             open().map(|writer| (writer, path)).with_context(|| cannot_write(path))
         };
         Ok(Results {
@@ -92,6 +97,7 @@ impl<'a> Results<'a> {
             messages += &format!("{level}: {}{rest}\n", joined([prefix, &code.to_string()]));
             self.table.skipped(&file, code);
             self.tally.unknown += usize::from(code.may_run());
+            self.tally.unexamined += usize::from(!code.may_run());
             self.verdict =
                 self.verdict.max(if code.may_run() { Verdict::Unknown } else { Verdict::Safe });
         }
@@ -102,6 +108,11 @@ impl<'a> Results<'a> {
             let count = plural(failures.len(), "site");
             self.fail(
                 format!("{file}: {count} cannot be rewritten; nothing was written"),
+                Exit::Failed,
+            );
+        } else if leaves_faults(report) && !self.args.check {
+            self.fail(
+                format!("{file}: it holds B0 code that cannot be changed there"),
                 Exit::Failed,
             );
         }
@@ -119,10 +130,12 @@ impl<'a> Results<'a> {
     }
 
     /// Something that a folder leads to, and that this run does not cover.
-    pub fn out_of_reach(&mut self, path: &Path, why: &str, verdict: Verdict) {
+    pub fn out_of_reach(&mut self, path: &Path, why: &str) -> Result<()> {
         complain(&format!("warning: {}: {why}", shown(path)));
-        self.verdict = self.verdict.max(verdict);
-        self.tally.unknown += usize::from(verdict != Verdict::Safe);
+        self.verdict = self.verdict.max(Verdict::Unknown);
+        self.tally.unknown += 1;
+        let Some((json, to)) = &mut self.json else { return Ok(()) };
+        json.unknown(Some(path), why).with_context(|| cannot_write(to))
     }
 
     fn fail(&mut self, line: String, exit: Exit) {
@@ -139,7 +152,7 @@ impl<'a> Results<'a> {
         if args.check && !args.quiet && has_answer {
             let verdict =
                 if failures.is_empty() { self.verdict } else { self.verdict.max(Verdict::Unknown) };
-            self.console.show(&(self.table.text() + &tally.of_check(verdict)))?;
+            self.console.show(&(self.table.text() + &tally.of_check(verdict, args.names_isa())))?;
         } else if !args.quiet && (failures.is_empty() || tally.objects != 0) {
             complain(&tally.of_rewrite(self.is_bare_object));
             if !args.writes() && tally.changed != 0 {

@@ -3,10 +3,11 @@
 use crate::args::{Args, Status};
 use crate::console::{complain, described, shown};
 use crate::exit::Exit;
-use crate::results::Results;
+use crate::results::{Results, leaves_faults};
 use crate::{input, output};
 use anyhow::{Result, ensure};
 use hotswap::{Error, Options, Report, Rewritten};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Rewrites `input` and hands the result to `deliver`. If sites cannot be fixed, the report has
@@ -29,6 +30,7 @@ pub fn run(args: &Args, path: &Path) -> Result<Exit> {
     let mut idempotence = None;
     let result = process(args, path, &mut idempotence);
     let status = match &result {
+        Ok(report) if leaves_faults(report) => Some(Status::Error),
         Ok(report) if report.objects().iter().all(|it| it.failures().is_empty()) => {
             Some(Status::Success)
         }
@@ -82,6 +84,12 @@ fn process(
     if args.expect_status.is_some() || !(args.writes() || args.check_idempotent) {
         return Ok(hotswap::check(&input, &options)?);
     }
+    // As with `cp`, a program stays one, and a private file private.
+    let mode = before
+        .as_ref()
+        .ok()
+        .filter(|it| it.is_file())
+        .map_or(0o666, |it| it.mode() & 0o777 | 0o200);
     rewrite(&input, &options, |rewritten| {
         // Tried before anything is written, so that a failure leaves no output.
         *idempotence = args.check_idempotent.then(|| second_pass(rewritten.bytes(), &options));
@@ -96,7 +104,7 @@ fn process(
                     .map_err(|error| error.context(format!("cannot replace {}", shown(to))))?;
             }
             if rewritten.is_changed() || !replaces_input {
-                output::write(to, rewritten.bytes(), replaces_input)?;
+                output::write(to, rewritten.bytes(), mode, replaces_input)?;
             }
         }
         Ok(())

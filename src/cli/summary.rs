@@ -36,6 +36,8 @@ pub struct Tally {
     unsafe_objects: usize,
     /// Pieces of code that a gfx1250 may run, and that were not examined.
     pub unknown: usize,
+    /// Others that were not.
+    pub unexamined: usize,
 }
 
 impl Tally {
@@ -86,14 +88,20 @@ impl Tally {
         text
     }
 
-    pub fn of_check(&self, verdict: Verdict) -> String {
+    pub fn of_check(&self, verdict: Verdict, names_isa: bool) -> String {
         let objects = plural(self.objects, "code object");
         let details = match verdict {
+            // They may select no rule at all.
+            Verdict::Safe if names_isa => format!("these ISA names call for no fix in {objects}"),
             Verdict::Safe if self.objects == 0 => "no gfx1250 code was found".into(),
             Verdict::Safe => format!("no known A0 fault in {objects}"),
             Verdict::Unknown => "a gfx1250 may run code that cannot be examined here".into(),
             _ => format!("{} of {objects} cannot run on A0", self.unsafe_objects),
         };
-        format!("{}: {details}\n", crate::table::verdict_name(verdict))
+        let rest = match self.unexamined {
+            0 => String::new(),
+            count => format!("; {} not examined", plural(count, "other part")),
+        };
+        format!("{}: {details}{rest}\n", crate::table::verdict_name(verdict))
     }
 }

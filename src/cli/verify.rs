@@ -3,7 +3,7 @@
 use crate::args::Args;
 use crate::console::{complain, described, plural, shown};
 use crate::exit::Exit;
-use crate::folder::{Tree, progress_bar};
+use crate::folder::{Tree, progress_bar, reach};
 use crate::input;
 use anyhow::{Context, Result, ensure};
 use hotswap::{SkippedCode, Verification, VerifyOptions};
@@ -62,8 +62,9 @@ fn folders(
         let path = original.join(&file.name);
         let holds_code = input::read(&path, false).and_then(|bytes| {
             let report = hotswap::check(&bytes, &survey).with_context(|| shown(&path))?;
-            let is_open =
-                |code| SkippedCode::may_run(code) && !tree.holds_archive_of(&file.name, code);
+            let is_open = |code| {
+                SkippedCode::may_run(code) && !reach::holds_archives(rewritten, &file.name, code)
+            };
             Ok(!report.objects().is_empty() || report.skipped().iter().any(is_open))
         });
         let names = std::iter::once(&file.name).chain(&file.hard_links);
@@ -80,6 +81,11 @@ fn folders(
             fail(format!("error: {}", described(&error)), Exit::Trouble);
         }
         bar.inc(file.metadata.len());
+    }
+    for name in &tree.links {
+        if let Some(why) = reach::escape(rewritten, name, &survey) {
+            fail(format!("error: {}: {why}", shown(&rewritten.join(name))), Exit::Failed);
+        }
     }
     drop(bar);
     if exit == Exit::Done && !args.quiet {

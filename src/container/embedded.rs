@@ -1,6 +1,6 @@
-//! GPU code that a file holds as plain data: in an array, an OpenMP image, an unlinked host object
-//! or a static archive. Its users know its size in ways that we cannot see, so it cannot be
-//! changed. It is still looked for, since the file must not be called safe without that.
+//! GPU code that a file holds as plain data: an array, for one. Its users know its size in ways that
+//! we cannot see, so it cannot be changed. It is still looked for, since the file must not be
+//! called safe without that.
 
 use super::format::{BUNDLE_MAGIC, COMPRESSED_MAGIC, Format, OFFLOAD_MAGIC};
 use super::sequence::Member;

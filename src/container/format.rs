@@ -46,7 +46,15 @@ impl Format {
                 Some(_) => Format::Host,
             };
         }
-        MAGICS.iter().find(|(magic, _)| bytes.starts_with(magic)).map_or(Format::Other, |m| m.1)
+        match MAGICS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+            // These magics are letters. Text has no zero where the version's second byte is.
+            Some((_, Format::Compressed | Format::Kpack))
+                if bytes.get(5).is_some_and(|&it| it != 0) =>
+            {
+                Format::Other
+            }
+            found => found.map_or(Format::Other, |&(_, format)| format),
+        }
     }
 
     pub fn is_container(self) -> bool {

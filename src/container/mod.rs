@@ -17,6 +17,7 @@ mod payload;
 mod recycler;
 mod sequence;
 mod splice;
+mod static_archive;
 mod walk;
 
 pub use compare::verify;

@@ -7,6 +7,7 @@ use crate::error::{Error, FailedSite, Result};
 use crate::pipeline::{self, Buffer};
 use crate::processor::Processor;
 use crate::report::{ObjectReport, SkippedKind, Verdict};
+use object::read::elf::FileHeader;
 use object::{elf, pod};
 
 pub const BITCODE: &str =
@@ -31,6 +32,7 @@ pub fn visit(
             let header = pod::from_bytes::<Header>(bytes).map(|(header, _)| header);
             let Ok(header) = header else { return object(walk, bytes, found) };
             match Processor::from_machine(header.e_flags.get(LE) as u8) {
+                _ if is_debug_file(header, bytes) => return kept(walk, bytes, found),
                 Some(processor) if walk.options.takes(processor) => {
                     if header.e_type.get(LE) != elf::ET_REL {
                         return object(walk, bytes, found);
@@ -52,6 +54,19 @@ pub fn visit(
     walk.skip(kind, message, found).may_run =
         format == Format::CodeObject || walk.label == Label::Ours;
     kept(walk, bytes, found)
+}
+
+/// What `objcopy --only-keep-debug` makes: the code has headers, but no bytes.
+fn is_debug_file(header: &Header, bytes: &[u8]) -> bool {
+    let sections = header.section_headers(LE, bytes).unwrap_or_default().iter();
+    let mut code =
+        sections.filter(|it| it.sh_flags.get(LE) & u64::from(elf::SHF_EXECINSTR) != 0).peekable();
+    let segments = header.program_headers(LE, bytes).unwrap_or_default().iter();
+    code.peek().is_some()
+        && code.all(|section| section.sh_type.get(LE) == elf::SHT_NOBITS)
+        && segments
+            .filter(|it| it.p_flags.get(LE) & elf::PF_X != 0)
+            .all(|it| it.p_filesz.get(LE) == 0)
 }
 
 fn kept(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {

@@ -3,7 +3,7 @@
 use super::codec::Codec;
 use super::format::Format;
 use super::recycler::Recycler;
-use super::{host, kpack, payload, sequence};
+use super::{host, kpack, payload, sequence, static_archive};
 use crate::error::{Error, FailedSite, Result};
 use crate::options::Options;
 use crate::pipeline::Buffer;
@@ -98,8 +98,8 @@ impl Walk<'_> {
 
     /// Returns new bytes for `bytes`, if they change.
     pub fn visit(&self, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {
-        if self.depth == MAX_DEPTH {
-            return Err(Error::TooLarge(format!("containers are nested {MAX_DEPTH} deep")));
+        if self.depth > MAX_DEPTH {
+            return Err(Error::TooLarge(format!("containers are nested over {MAX_DEPTH} deep")));
         }
         let inner = Walk { depth: self.depth + 1, ..self.clone() };
         let result = match Format::of(bytes) {
@@ -109,7 +109,7 @@ impl Walk<'_> {
             Format::Kpack => kpack::visit(&inner, bytes, found),
             Format::Host if self.depth == 0 => host::visit(&inner, bytes, found),
             Format::StaticArchive if self.depth == 0 => {
-                super::embedded::scan(&inner, bytes, &[], found).map(|()| None)
+                static_archive::visit(&inner, bytes, found).map(|()| None)
             }
             format => return payload::visit(self, format, bytes, found),
         };

@@ -40,12 +40,17 @@ impl<W: Write> JsonWriter<W> {
 
     /// Adds a file's report.
     pub fn file(&mut self, path: Option<&Path>, report: &Report) -> io::Result<()> {
-        self.add(path, report, None)
+        self.add(path, verdict(report.verdict()), report, None)
     }
 
     /// Adds a file that could not be read, understood or written.
     pub fn error(&mut self, path: Option<&Path>, message: &str) -> io::Result<()> {
-        self.add(path, &Report::default(), Some(message))
+        self.add(path, "error", &Report::default(), Some(message))
+    }
+
+    /// Adds a path that may lead to code which was not examined.
+    pub fn unknown(&mut self, path: Option<&Path>, message: &str) -> io::Result<()> {
+        self.add(path, verdict(Verdict::Unknown), &Report::default(), Some(message))
     }
 
     /// Ends the document.
@@ -54,12 +59,18 @@ impl<W: Write> JsonWriter<W> {
         Ok(self.out)
     }
 
-    fn add(&mut self, path: Option<&Path>, report: &Report, error: Option<&str>) -> io::Result<()> {
+    fn add(
+        &mut self,
+        path: Option<&Path>,
+        verdict: &str,
+        report: &Report,
+        error: Option<&str>,
+    ) -> io::Result<()> {
         self.out.write_all(if std::mem::take(&mut self.is_empty) { b"\n" } else { b",\n" })?;
         let mut serializer = serde_json::Serializer::with_formatter(&mut self.out, TextOnly);
         let mut file = serializer.serialize_map(None)?;
         file.serialize_entry("path", &path.map(Path::to_string_lossy))?;
-        file.serialize_entry("verdict", error.map_or(verdict(report.verdict()), |_| "error"))?;
+        file.serialize_entry("verdict", verdict)?;
         file.serialize_entry("error", &error)?;
         file.serialize_entry("size", &error.is_none().then(|| pair(report.size)))?;
         file.serialize_entry("objects", &Each(&report.objects, Object))?;

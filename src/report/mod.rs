@@ -19,7 +19,8 @@ pub struct Report {
     pub(crate) size: (u64, Option<u64>),
 }
 
-/// Whether an input can run on A0. Later variants are worse.
+/// Whether an input can run on A0, or on the target that [`Options::isa`](crate::Options::isa)
+/// named. Later variants are worse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Verdict {
@@ -86,7 +87,7 @@ pub enum SkippedKind {
     Unlinked,
     /// A container or payload of a version or kind that this library does not know.
     UnknownFormat,
-    /// A code object that a host file holds in a way that cannot be changed, as OpenMP's do.
+    /// A code object with A0 faults, which a host file holds in a way that cannot be changed.
     Embedded,
     /// The code lies in the kpack archive that [`SkippedCode::archives`] names.
     Kpack,
@@ -103,7 +104,8 @@ impl SkippedCode {
         self.kind
     }
 
-    /// False if a gfx1250 code object lies beside it, which the runtime prefers.
+    /// False if a gfx1250 code object lies beside it, which the runtime prefers, or if nothing
+    /// shows that it is meant for this GPU.
     pub fn may_run(&self) -> bool {
         self.may_run
     }

@@ -47,6 +47,9 @@ fn check_has_three_answers_and_writes_nothing() {
     table("b0 --check --rule all=off", 3);
     table("stuck --check --on-failure trap", 1);
     table("safe --check --entry-trampolines", 3);
+    let isa = "amdgcn-amd-amdhsa--gfx1250";
+    let for_b0 = scratch.run(&format!("b0 {isa} {isa}:gfx1250-b0-specific+ --check")).expect(0, "");
+    assert!(!for_b0.stdout.contains("A0"));
     scratch.run("b0 --check -o out").expect(2, "cannot be used with");
     scratch.run("missing --check").expect(2, "cannot read missing");
     assert_eq!(scratch.list(""), ["b0", "safe", "stuck"]);
@@ -145,6 +148,10 @@ fn the_report_never_replaces_the_input_or_the_output() {
     }
     scratch.run("k.co -o out --report missing/report").expect(2, "cannot write missing/report");
     assert!(scratch.list("") == ["k.co"] && scratch.read("k.co") == same_size());
+    scratch.write("in/k.co", same_size()).write("in/text", "text");
+    for arguments in ["--check --report in/k.co", "-o out --report out/text"] {
+        scratch.run(&format!("in {arguments}")).expect(2, "a file of its own");
+    }
 }
 
 #[test]

@@ -109,6 +109,18 @@ fn no_code_is_a_success_that_says_so() {
 }
 
 #[test]
+fn files_that_only_look_like_code_are_copied() {
+    let scratch = Scratch::new();
+    scratch
+        .write("k.co", fixture("debug"))
+        .write("in/notes", "CCOB, in short")
+        .write("in/more", "KPAK files");
+    scratch.llvm("llvm-objcopy", "--only-keep-debug k.co in/k.debug");
+    scratch.run("in -o out").expect(0, "no gfx1250 code was found");
+    assert_eq!(scratch.list("out"), ["k.debug", "more", "notes"]);
+}
+
+#[test]
 fn a_rerun_clears_what_a_killed_run_left() {
     let scratch = tree();
     let before = shape(&scratch, "in");
@@ -125,7 +137,17 @@ fn links_that_lead_to_unfixed_code_are_not_passed_over() {
     scratch.write("outside.co", fixture("calls")).write("in/k.co", fixture("calls"));
     symlink("../outside.co", scratch.path("in/away")).unwrap();
     symlink(scratch.path("in/k.co"), scratch.path("in/absolute")).unwrap();
-    scratch.run("in -o out").expect(0, "in/away: the link").expect(0, "in/absolute: the link");
+    symlink("../in/k.co", scratch.path("in/back")).unwrap();
+    let ran = scratch.run("in -o out --report -").expect(0, "out/away: the link");
+    assert_eq!(
+        ran.expect(0, "out/absolute: the link")
+            .expect(0, "out/back: the link")
+            .stdout
+            .matches("unknown")
+            .count(),
+        3
+    );
+    scratch.run("in --verify out").expect(1, "out/back: the link");
     assert!(!scratch.run("in --in-place").expect(0, "in/away").stderr.contains("absolute"));
     assert!(scratch.read("outside.co") == fixture("calls"));
     scratch.run("in --check").expect(1, "not safe on A0");

@@ -243,14 +243,28 @@ fn code_that_is_held_as_data_is_not_called_safe() {
     let mut project = Project::new();
     project.add(0, "--offload-arch=gfx1250");
     project.add(1, "--offload-arch=gfx1250 -fgpu-rdc");
-    project.scratch.llvm("llvm-ar", "rc k.a k0.o");
+    project.add(2, "--offload-arch=gfx1250 -flto");
+    project.add(3, "--offload-arch=gfx1250 --offload-compress");
+    let mut later = project.scratch.read("k3.o");
+    let version = position(&later, b"CCOB") + 4;
+    later[version] = 4;
+    project.scratch.write("k3.o", &later);
+    for index in [0, 2, 3] {
+        project.scratch.llvm("llvm-ar", &format!("rc k{index}.a main.o k{index}.o"));
+    }
+    // The faults of this one are known, so leaving them is no success.
+    let ran = project.scratch.run("k0.o -o copy.o").expect(1, "cannot be changed");
+    assert_eq!(ran.stdout, "RESULT: ERROR\n");
     let openmp = ".section .llvm.offloading,\"a\"\n.incbin \"bundle\"";
     for (input, kind) in [
         (library(array, &b0), SkippedKind::Embedded),
         (library(array, &compressed_bundle(&[(GFX1250, &b0)])), SkippedKind::Embedded),
         (library(openmp, &offload_binary(&[("gfx1250", &b0)])), SkippedKind::Embedded),
         (project.scratch.read("k0.o"), SkippedKind::Embedded),
-        (project.scratch.read("k.a"), SkippedKind::Embedded),
+        (project.scratch.read("k0.a"), SkippedKind::Embedded),
+        (project.scratch.read("k2.a"), SkippedKind::Bitcode),
+        (project.scratch.read("k3.a"), SkippedKind::UnknownFormat),
+        (later, SkippedKind::UnknownFormat),
         (project.scratch.read("k1.o"), SkippedKind::Bitcode),
     ] {
         let output = hotswap::rewrite(&input, &Options::new()).unwrap();

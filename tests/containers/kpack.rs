@@ -74,4 +74,10 @@ fn a_library_names_its_archive_and_a_folder_with_both_is_whole() {
     scratch.run("out --check").expect(0, "");
     scratch.run("in --verify out").expect(0, "1 file with gfx1250 code verified");
     scratch.run("out/lib --check").expect(1, archive);
+
+    // An archive that is only a name, or that lies elsewhere, has not been examined.
+    for target in ["gone", "../../in/.kpack/k_gfx1250.kpack"] {
+        scratch.shell(&format!("ln -sf {target} out/.kpack/k_gfx1250.kpack")).expect(0, "");
+        scratch.run("out --check").expect(1, archive);
+    }
 }

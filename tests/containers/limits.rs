@@ -38,7 +38,7 @@ fn absurd_sizes_are_refused_within_a_small_address_space() {
     };
     let twice = bundle(&[(GFX1250, &object), (GFX942, &object)]);
     let (second, third) = (56 + number(&twice, 48), 80 + number(&twice, 48) + GFX1250.len());
-    let nested = (0..9).fold(plain.clone(), |inner, _| compress(&inner, 3, false));
+    let nested = (0..8).fold(plain.clone(), |inner, _| compress(&inner, 3, false));
     let archive = kpack(&[("gfx1250", &object)], true);
     let table = |table: &[u8]| [&archive[..number(&archive, 8)], table].concat();
     let mut many_frames = archive.clone();
@@ -52,7 +52,7 @@ fn absurd_sizes_are_refused_within_a_small_address_space() {
         (with(&plain, 24, u64::MAX), "the limit is 262144"),
         (with(&plain, second + 8, u64::MAX), "truncated"),
         (with(&twice, third, number(&twice, second) as u64), "share the offset"),
-        (nested, "nested 8 deep"),
+        (nested, "nested over 8 deep"),
         (many_frames, "the limit is 262144"),
         (table(&[0x91; 100_000]), "depth"),
         (table(&[&[0xdd, 0xff, 0xff, 0xff, 0xff][..], &vec![0; 17 << 20]].concat()), "16 MiB"),

@@ -49,6 +49,22 @@ fn a_read_only_folder_is_named() {
 }
 
 #[test]
+fn a_file_keeps_who_may_use_it() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    let scratch = Scratch::new();
+    scratch.write("k.co", fixture("calls"));
+    let modes = scratch.shell("chmod 710 k.co; umask 22; $0 k.co -o new >&2; stat -c %a new");
+    assert_eq!(modes.stdout, "710\n");
+    // Not every file system has these. The rewrite must give what the original gave.
+    let path = scratch.path("k.co");
+    let _ = setxattr(&path, "user.origin", b"wheel", XattrFlags::empty());
+    let size = || getxattr(&path, "user.origin", &mut [0u8; 8][..]);
+    let before = size();
+    scratch.run("k.co --in-place").expect(0, "");
+    assert_eq!(size(), before);
+}
+
+#[test]
 fn a_closed_pipe_is_an_error_and_no_crash() {
     let scratch = Scratch::new();
     scratch.write("k.co", fixture("calls"));

@@ -4,12 +4,12 @@ use super::tree::{File, Tree};
 use crate::console::shown;
 use crate::input::require_unchanged;
 use crate::interrupt::Temporary;
-use crate::output::{Output, cannot_write, resolved};
+use crate::output::{Output, cannot_write, give_away, resolved};
 use anyhow::{Context, Result, ensure};
 use hotswap::Rewritten;
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 /// The owner may enter, list and write.
@@ -62,7 +62,7 @@ impl<'a> Destination<'a> {
         }
         let (source, path) = (self.tree.root.join(&file.name), self.root.join(&file.name));
         let write = || {
-            let mut output = Output::replacing(&path, Some(file.metadata.clone()))?;
+            let mut output = Output::like(&path, &source, file.metadata.clone())?;
             match new {
                 Some(new) => output.fill(new.bytes())?,
                 None => {
@@ -100,7 +100,7 @@ impl<'a> Destination<'a> {
     pub fn finish(&self) -> Result<()> {
         for (name, metadata) in self.tree.folders.iter().rev().filter(|_| !self.is_in_place) {
             let path = self.root.join(name);
-            let _ = chown(&path, Some(metadata.uid()), Some(metadata.gid()));
+            let _ = fs::File::open(&path).map(|folder| give_away(&folder, metadata));
             let set = fs::set_permissions(&path, metadata.permissions());
             if !name.as_os_str().is_empty() {
                 set.with_context(|| cannot_write(&path))?;

@@ -1,19 +1,20 @@
 //! A folder as the input. A file that fails is listed at the end, and stops no other.
 
 mod destination;
+pub mod reach;
 mod tree;
 
 pub use tree::Tree;
 
 use crate::args::Args;
-use crate::console::{described, shown};
+use crate::console::{complain, shown};
 use crate::exit::Exit;
 use crate::output::{is_stdout, resolved};
 use crate::results::Results;
 use crate::{input, single};
 use anyhow::{Result, ensure};
 use destination::Destination;
-use hotswap::{Options, Report, Verdict};
+use hotswap::{Options, Report};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 use std::path::Path;
@@ -32,13 +33,20 @@ pub fn run(args: &Args, root: &Path) -> Result<Exit> {
     );
     ensure!(!args.outputs().any(is_stdout), "a folder cannot be written to standard output");
     let (options, tree) = (args.options()?.pass_through(true), Tree::list(root));
-    let destination = args.output.as_deref().or(args.in_place.then_some(root));
-    let destination = destination.map(|to| Destination::prepare(&tree, to)).transpose()?;
+    let to = args.output.as_deref().or(args.in_place.then_some(root));
+    if let Some((report, to)) = args.report.as_deref().zip(args.output.as_deref()) {
+        let is_taken =
+            resolved(report).strip_prefix(resolved(to)).is_ok_and(|name| tree.holds(name));
+        ensure!(!is_taken || resolved(to) == resolved(root), crate::REPORT_CLASH);
+    }
+    let destination = to.map(|to| Destination::prepare(&tree, to)).transpose()?;
     let mut results = Results::new(args, true)?;
     tree.unreadable.iter().try_for_each(|(path, error)| results.error(path, error))?;
 
     let bar = progress_bar(args, &tree);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(args.jobs.unwrap_or(0)).build().ok();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(args.jobs.unwrap_or(0).min(cores)).build().ok();
     let is_small = |file: &File| file.metadata.len() < SMALL_FILE;
     let batches = tree.files.chunk_by(|a, b| is_small(a) && is_small(b));
     for batch in batches.flat_map(|run| run.chunks(BATCH)) {
@@ -58,8 +66,9 @@ pub fn run(args: &Args, root: &Path) -> Result<Exit> {
             batch.iter().zip(reports).try_for_each(|(file, report)| {
                 let path = root.join(&file.name);
                 match report {
-                    Ok(report) => results
-                        .report(&path, &report, |code| tree.holds_archive_of(&file.name, code)),
+                    Ok(report) => results.report(&path, &report, |code| {
+                        reach::holds_archives(root, &file.name, code)
+                    }),
                     Err(error) => results.error(&path, &error),
                 }
             })
@@ -72,18 +81,22 @@ pub fn run(args: &Args, root: &Path) -> Result<Exit> {
         if let Some(Err(error)) = destination.as_ref().map(|destination| destination.link(name)) {
             results.error(&root.join(name), &error)?;
         }
-        if let Some(why) = escape(&tree, name, is_copy, &options) {
-            results.out_of_reach(&root.join(name), &why, Verdict::Unknown);
+    }
+    // A link may lead elsewhere from a copy, so they are followed there, once all are made.
+    for name in &tree.links {
+        if let Some(why) = reach::escape(to.unwrap_or(root), name, &options) {
+            results.out_of_reach(&to.unwrap_or(root).join(name), &why)?;
         }
     }
     for name in tree.special.iter().filter(|_| is_copy) {
-        let why = "a pipe, socket or device is not copied";
-        results.out_of_reach(&root.join(name), why, Verdict::Safe);
+        complain(&format!(
+            "warning: {}: a pipe, socket or device is not copied",
+            shown(&root.join(name))
+        ));
     }
-    if let Some(Err(error)) = destination.map(|destination| destination.finish()) {
-        results.error(root, &error)?;
-    }
-    results.finish()
+    // The report may go into a folder that is about to become read-only.
+    let exit = results.finish();
+    destination.map_or(Ok(()), |destination| destination.finish()).and(exit)
 }
 
 fn process(
@@ -96,28 +109,6 @@ fn process(
     let input = input::read(path, args.jobs != Some(1))?;
     let Some(destination) = destination else { return Ok(hotswap::check(&input, options)?) };
     single::rewrite(&input, options, |rewritten| destination.file(file, rewritten))
-}
-
-/// Why the link called `name` may lead to B0 code that this run does not deal with.
-fn escape(tree: &Tree, name: &Path, is_copy: bool, options: &Options) -> Option<String> {
-    let (root, link) = (resolved(&tree.root), tree.root.join(name));
-    let target = link.canonicalize().ok()?;
-    // In a copy, an absolute link still leads to the original.
-    let leads_back = is_copy && link.read_link().ok()?.is_absolute();
-    if target.starts_with(&root) && !leads_back {
-        return None;
-    }
-    let problem = if target.is_dir() {
-        "a folder, which is not searched".into()
-    } else {
-        let input = input::read(Some(&target).filter(|target| target.is_file())?, false);
-        match input.and_then(|input| Ok(hotswap::check(&input, options)?.verdict())) {
-            Ok(Verdict::Safe) => return None,
-            Ok(_) => "a file that is not safe on A0".into(),
-            Err(error) => format!("a file that cannot be examined ({})", described(&error)),
-        }
-    };
-    Some(format!("the link leads out of the folder, to {problem}: {}", shown(&target)))
 }
 
 /// It draws only on a terminal.

@@ -2,14 +2,13 @@
 
 use crate::console::shown;
 use crate::interrupt::Temporary;
-use crate::output::{lexically_normal, resolved};
+
 use anyhow::anyhow;
-use hotswap::SkippedCode;
+
 use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use wildmatch::WildMatch;
 
 /// Its paths are relative to `root`, and in order.
 #[derive(Default)]
@@ -73,20 +72,9 @@ impl Tree {
         tree
     }
 
-    /// Whether the tree holds an archive that `code`, in the file called `name`, refers to.
-    pub fn holds_archive_of(&self, name: &Path, code: &SkippedCode) -> bool {
-        if code.archives().is_empty() {
-            return false;
-        }
-        let root = resolved(&self.root);
-        let folder = root.join(name.parent().unwrap_or(Path::new("")));
-        code.archives().iter().any(|archive| {
-            let path = lexically_normal(&folder.join(archive));
-            let Ok(inside) = path.strip_prefix(&root) else { return false };
-            let pattern = WildMatch::new(&inside.to_string_lossy().replace("@GFXARCH@", "*"));
-            let names =
-                self.files.iter().flat_map(|file| file.hard_links.iter().chain([&file.name]));
-            names.chain(&self.links).any(|name| pattern.matches(&name.to_string_lossy()))
-        })
+    /// Whether a file or a link has this name.
+    pub fn holds(&self, name: &Path) -> bool {
+        let files = self.files.iter().flat_map(|file| file.hard_links.iter().chain([&file.name]));
+        files.chain(&self.links).any(|other| other == name)
     }
 }

@@ -6,11 +6,11 @@ mod wrappers;
 
 use super::fields::{self, Fields};
 use super::sequence::{self, Member};
-use super::walk::{Found, Walk};
+use super::walk::{Found, Label, Purpose, Walk};
 use super::{embedded, kpack};
 use crate::address::{Address, FileOffset};
 use crate::elf::{Header, LE, Section, Segment, Strings};
-use crate::error::{Result, malformed};
+use crate::error::{Error, Result, malformed};
 use crate::pipeline::Buffer;
 use crate::report::SkippedKind;
 use object::read::elf::{FileHeader, SectionHeader};
@@ -95,7 +95,7 @@ impl<'a> Host<'a> {
     }
 
     /// Those that wrappers point at, in the wrappers' order, which no rewrite changes; then any others.
-    fn slots(&self, wrappers: Vec<Wrapper>) -> Result<Vec<Slot>> {
+    fn slots(&self, mut wrappers: Vec<Wrapper>) -> Result<Vec<Slot>> {
         let mut slots = BTreeMap::new();
         for (home, extent) in self.extents(BUNDLE_SECTION)? {
             for member in sequence::members(&self.bytes[..extent.end], extent.start)? {
@@ -103,6 +103,8 @@ impl<'a> Host<'a> {
                 slots.insert(slot.member.range.start, slot);
             }
         }
+        // In this order an overlap shows before the same bytes are parsed again.
+        wrappers.sort_by_key(|wrapper| wrapper.target_offset);
         for wrapper in wrappers {
             let (FileOffset(start), end) = (wrapper.target_offset, wrapper.segment_end.0);
             match slots.range_mut(..=start).next_back() {
@@ -153,13 +155,16 @@ pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buff
     walk.buffers.clear();
 
     let mut known: Vec<_> = slots.iter().map(|slot| slot.member.range.clone()).collect();
-    // An OpenMP program keeps pointers to both ends of each of these images.
-    for (_, extent) in host.extents(".llvm.offloading")? {
-        walk.within(".llvm.offloading", |mut walk| {
-            walk.is_frozen = true;
-            walk.visit(&bytes[extent.clone()], found)
-        })?;
-        known.push(extent);
+    // An OpenMP program keeps pointers to both ends of each image in the first of these.
+    let frozen = [".llvm.offloading"].into_iter().chain((!is_linked).then_some(BUNDLE_SECTION));
+    for name in frozen {
+        for (_, extent) in host.extents(name)? {
+            walk.within(name, |mut walk| {
+                (walk.is_frozen, walk.label) = (true, Label::Ours);
+                walk.visit(&bytes[extent.clone()], found)
+            })?;
+            known.push(extent);
+        }
     }
     known.sort_by_key(|range| range.start);
     embedded::scan(walk, bytes, &known, found)?;
@@ -169,7 +174,7 @@ pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buff
 
 /// Notes, for a comparison, the loaded sections that no rewrite has a reason to touch.
 fn keep_host_code(walk: &Walk, host: &Host, found: &mut Found) -> Result<()> {
-    if walk.purpose != super::walk::Purpose::List {
+    if walk.purpose != Purpose::List {
         return Ok(());
     }
     let mut kept = Vec::new();
@@ -201,7 +206,10 @@ fn name_archives(
     const MAX_NOTES: usize = 16;
     references.sort_by_key(|wrapper| wrapper.target_offset);
     references.dedup_by_key(|wrapper| wrapper.target_offset);
-    for wrapper in references.iter().take(MAX_NOTES) {
+    if references.len() > MAX_NOTES {
+        return Err(Error::TooLarge(format!("it has over {MAX_NOTES} different kpack references")));
+    }
+    for wrapper in references {
         let note = &bytes[wrapper.target_offset.0..wrapper.segment_end.0];
         let note = kpack::message(note, "the reference to a kpack archive")?;
         let paths = note["kpack_search_paths"].as_array().into_iter().flatten();
