@@ -30,11 +30,12 @@ enum Task {
     Lint,
     /// Rewrite and check the gfx1250 objects of the JAX wheels, or the .co files below a folder
     Corpus { folder: Option<std::path::PathBuf> },
-    /// Time the rewriter beside llvm-objdump and cp
+    /// Measure speed, memory and the cost to the GPU, or the cases whose names contain one of these words
     Bench {
-        /// The size of the input
-        #[arg(long, default_value_t = 22)]
-        mebibytes: usize,
+        filters: Vec<String>,
+        /// Also count the cost to the GPU for the .co files below this folder
+        #[arg(long)]
+        folder: Option<std::path::PathBuf>,
     },
     /// Time the C API on small objects, and on those below a folder; give the HSA tool's size
     Latency { folder: Option<std::path::PathBuf> },
@@ -72,7 +73,7 @@ fn main() -> Result<()> {
         Task::Loaders { filters } => suites::loaders(&filters),
         Task::Lint => suites::lint(),
         Task::Corpus { folder } => corpus::check(folder.as_deref()),
-        Task::Bench { mebibytes } => bench::measure(mebibytes),
+        Task::Bench { filters, folder } => bench::measure(filters, folder.as_deref()),
         Task::Latency { folder } => latency::measure(folder.as_deref()),
         Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
         Task::Library => library_bench::measure(),

@@ -6,7 +6,7 @@ use super::symbols::{NewSymbols, followed};
 use super::{Plan, put};
 use crate::address::{Address, FileOffset};
 use crate::debug::NewSection;
-use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol};
+use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol, limits};
 use crate::error::{Error, Result};
 use crate::pipeline::place::PAGE;
 use object::read::elf::SectionHeader;
@@ -53,7 +53,7 @@ impl<'a> Tail<'a> {
             return Ok(None);
         }
         if object.sections.len() + 3 >= elf::SHN_LORESERVE.into()
-            || object.segments.len() + 1 >= elf::PN_XNUM.into()
+            || object.segments.len() >= limits::SEGMENTS
         {
             return Err(Error::TooLarge(
                 "the object has too many sections or segments to take one more".into(),

@@ -36,25 +36,23 @@ pub fn object(
         );
     }
     // A fixed stride mixes the objects, so that even a small file samples them all.
-    let mixed = (0..).map(|index| &kernels[index * 7919 % kernels.len()]);
+    let mixed = (0..).map(|index| index * 7919 % kernels.len());
 
     let dir = tempfile::tempdir()?;
-    let (mut source, mut blob, mut records, mut total) =
-        (String::new(), Vec::<u8>::new(), Vec::new(), 0);
-    for (index, kernel) in mixed.enumerate() {
+    let (mut source, mut records, mut total) = (String::new(), Vec::new(), 0);
+    for (index, number) in mixed.enumerate() {
         if total >= size {
             break;
         }
+        let kernel = &kernels[number];
         let name = format!("{}_{index}", if whole { &kernel.name } else { "kernel" });
-        let mut include = |bytes: &[u8]| {
-            blob.extend(bytes);
-            format!(".incbin \"blob\", {}, {}", blob.len() - bytes.len(), bytes.len())
-        };
-        let (code, head, rest) = (
-            include(&kernel.code),
-            include(&kernel.descriptor[..16]),
-            include(&kernel.descriptor[24..]),
-        );
+        // The assembler loads a file anew for each mention, so each kernel has its own.
+        let file = dir.path().join(number.to_string());
+        if !file.exists() {
+            std::fs::write(file, [&kernel.descriptor[..], &kernel.code].concat())?;
+        }
+        let [head, rest, code] =
+            ["0, 16", "24, 40", "64"].map(|part| format!(".incbin \"{number}\", {part}"));
         writeln!(
             source,
             ".text\n.p2align 8\n.globl {name}\n.protected {name}\n.type {name},@function"
@@ -74,7 +72,6 @@ pub fn object(
     if whole {
         source += &note(dir.path(), records)?;
     }
-    std::fs::write(dir.path().join("blob"), blob)?;
     link(llvm, dir.path(), &source, output)
 }
 

@@ -24,14 +24,8 @@ struct Bench {
     matrix: Vec<PathBuf>,
 }
 
-pub fn measure(_mebibytes: usize) -> Result<()> {
-    let filters = std::env::var("HOTSWAP_BENCH").unwrap_or_default();
-    let folder = std::env::var_os("HOTSWAP_BENCH_FOLDER").map(PathBuf::from);
-    run(filters.split_whitespace().map(String::from).collect(), folder.as_deref())
-}
-
 /// Runs the cases whose names contain one of `filters`, or all. `folder` has further real objects.
-fn run(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
+pub fn measure(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
     let bench = Bench {
         llvm: Llvm::find_or_install()?,
         rewriter: release_binary()?,

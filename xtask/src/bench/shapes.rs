@@ -42,7 +42,7 @@ const SHAPES: [(&str, Shape); 18] = [
         let ends = each(n / 10, |i| format!("s_cbranch_scc1 .L{}", n / 10 - 1 - i));
         kernel(
             0,
-            &(each(n / 10, |i| format!(".L{i}: v_mov_b32 v3, v{}", i % 64))
+            &(each(n / 10, |i| format!(".L{i}: v_mov_b32 v3, v{}", i % 48))
                 + BORROWING_SITE
                 + "\n"
                 + &ends),
@@ -51,7 +51,7 @@ const SHAPES: [(&str, Shape); 18] = [
     // What is live has to flow against the order of the blocks.
     ("overlapping-loops", |n| {
         let link =
-            |i: usize| format!(".L{}: v_mov_b32 v3, v{}\ns_cbranch_scc1 .L{i}", i + 1, i % 64);
+            |i: usize| format!(".L{}: v_mov_b32 v3, v{}\ns_cbranch_scc1 .L{i}", i + 1, i % 48);
         kernel(0, &format!(".L0: {BORROWING_SITE}\n{}", each(n, link)))
     }),
     ("far-branches", |n| {
@@ -95,7 +95,7 @@ fn each(count: usize, line: impl Fn(usize) -> String) -> String {
 }
 
 fn kernel(number: usize, body: &str) -> String {
-    format!("KERNEL k{number}\n{body}\ns_endpgm\nEND_KERNEL k{number}\n")
+    format!("KERNEL k{number}\n{body}\ns_endpgm\nEND_KERNEL k{number}, 48\n")
 }
 
 /// The `v_nop` makes it long enough to leave a forwarder behind.
