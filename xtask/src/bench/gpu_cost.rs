@@ -45,6 +45,9 @@ pub fn measure(bench: &Bench, set: &str, objects: &[PathBuf]) -> Result<()> {
         total(&new) - total(&old),
         gain("s_branch")
     );
+    if let Some(words) = old.in_loops.get(".long") {
+        println!("  that gain is too low: LLVM rejects {words} words in the input's loops");
+    }
     let mut gains: Vec<_> = new.in_loops.keys().map(|name| (-gain(name), name)).collect();
     gains.sort();
     let most = gains.iter().take(6).filter(|gain| gain.0 < 0);
