@@ -3,25 +3,22 @@
 mod graft;
 
 use graft::with_section;
-use hotswap::{Error, OnFailure, Options, Placement, Verdict, VerifyOptions};
+use hotswap::{Error, FindingKind, OnFailure, Options, Placement, VerifyOptions};
 
 const PLAIN: &[u8] = include_bytes!("../../fixtures/in_place.co");
 const WITH_DEBUG_DATA: &[u8] = include_bytes!("../../fixtures/debug.co");
 
-/// Either an error that is the input's fault, or an output that needs nothing more.
-fn rewrites_once(input: &[u8], options: &Options) -> Option<Vec<u8>> {
-    match hotswap::rewrite(input, options) {
+/// Either an error that is the input's fault, or an output that can be read again.
+fn rewritten(input: &[u8], options: &Options) -> Option<Vec<u8>> {
+    let output = match hotswap::rewrite(input, options) {
         Err(Error::Internal(why)) => panic!("internal error: {why}"),
-        Err(error) => assert!(!error.to_string().is_empty()),
-        Ok(output) if output.is_changed() => {
-            let again = hotswap::rewrite(output.bytes(), options).expect("a second rewrite");
-            assert!(!again.is_changed(), "a second rewrite changes it");
-            assert_ne!(again.report().verdict(), Verdict::NeedsRewrite);
-            return Some(output.into_bytes());
-        }
-        Ok(_) => {}
+        result => result.ok().filter(|output| output.is_changed())?.into_bytes(),
+    };
+    // It may find more to do: a trap or a move changes how garbage that never runs is decoded.
+    if let Err(error) = hotswap::rewrite(&output, options) {
+        assert!(matches!(error, Error::Unfixable(_)), "the output is refused: {error}");
     }
-    None
+    Some(output)
 }
 
 /// The length chooses, so that a seed can be a plain file.
@@ -36,7 +33,7 @@ fn options_for(data: &[u8]) -> Options {
 
 pub fn rewrite(data: &[u8]) {
     let options = options_for(data).details(true);
-    rewrites_once(data, &options);
+    rewritten(data, &options);
     if let Ok(report) = hotswap::check(data, &options) {
         assert!(report.to_json().is_ascii());
     }
@@ -53,12 +50,22 @@ pub fn instructions(data: &[u8]) {
     assert!(hotswap::disassemble(data).all(|(_, text)| !text.is_empty()));
     // The next segment leaves room for this much.
     let code = &data[..data.len().min(4096)];
-    rewrites_once(&with_section(PLAIN, ".text", code), &options_for(data));
+    let (input, options) = (with_section(PLAIN, ".text", code), options_for(data));
+    rewritten(&input, &options);
+    // The verifier shares no rule with the rewriter. No fault that it can reach may be left.
+    if let Ok(output) = hotswap::rewrite(&input, &options.on_failure(OnFailure::Error))
+        && output.report().objects()[0].warnings().is_empty()
+    {
+        let verification = hotswap::verify(&input, output.bytes(), &VerifyOptions::new());
+        let verification = verification.expect("two readable objects");
+        let fault = verification.findings().iter().find(|it| it.kind() == FindingKind::Fault);
+        assert!(fault.is_none(), "{fault:?}");
+    }
 }
 
 pub fn elf(data: &[u8]) {
     let b0 = "amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+";
-    rewrites_once(data, &Options::new().isa(b0, b0).expect("a valid name").entry_trampolines(true));
+    rewritten(data, &Options::new().isa(b0, b0).expect("a valid name").entry_trampolines(true));
 }
 
 pub fn metadata(data: &[u8]) {
@@ -67,7 +74,7 @@ pub fn metadata(data: &[u8]) {
     let mut note = [&header, &b"AMDGPU\0\0"[..], data].concat();
     note.resize(note.len().next_multiple_of(4), 0);
     // The prefix raises the register counts, so the note is written too.
-    rewrites_once(&with_section(PLAIN, ".note", &note), &Options::new().entry_trampolines(true));
+    rewritten(&with_section(PLAIN, ".note", &note), &Options::new().entry_trampolines(true));
 }
 
 /// The section's name, a zero, and its bytes.
@@ -76,7 +83,7 @@ pub fn debug(data: &[u8]) {
     let name = String::from_utf8_lossy(&data[..end]);
     if name.starts_with(".debug_") {
         let input = with_section(WITH_DEBUG_DATA, &name, &data[end + 1..]);
-        assert!(rewrites_once(&input, &options_for(data)).is_some(), "debug data vetoes it");
+        assert!(rewritten(&input, &options_for(data)).is_some(), "debug data vetoes it");
     }
 }
 

@@ -5,6 +5,7 @@ mod kernel;
 pub mod limits;
 pub mod metadata;
 mod relocation;
+mod roles;
 
 pub use identify::header as identify;
 pub use kernel::{Descriptor, Kernel};
@@ -97,6 +98,7 @@ impl<'a> CodeObject<'a> {
             relocations: Vec::new(),
         };
         object.check_extents()?;
+        roles::check_sections(&object)?;
         object.section_names = Strings(object.contents(header.e_shstrndx.get(LE).into()));
         let mut names = limits::NameReader::new(bytes);
         for section in sections {
@@ -107,6 +109,7 @@ impl<'a> CodeObject<'a> {
             object.symbol_tables.extend(object.read_symbols(kind)?);
         }
         object.kernels = kernel::read_all(&object)?;
+        roles::check_descriptors(&object)?;
         object.relocations = relocation::read_all(&object)?;
         Ok(object)
     }

@@ -117,6 +117,11 @@ impl Partition {
             }
         }
         for kernel in &object.kernels {
+            // Hand-written code may have its descriptor among it, under a symbol with no type.
+            if object.code_section_at(kernel.address).is_some() {
+                facts.insert(Fact::Data(kernel.address));
+                objects.insert(kernel.address, kernel.address + size_of::<Descriptor>() as u32);
+            }
             pieces.push(Piece { is_launch_point: true, ..piece(kernel.entry, Entry::Kernel) });
             let second = kernel.entry + Descriptor::ENTRY_ALIGNMENT;
             if kernel.descriptor.preloads_arguments() && has_preload_header(object, kernel.entry) {

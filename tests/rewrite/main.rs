@@ -3,6 +3,7 @@
 mod bad_input;
 mod cli;
 mod compiled;
+mod damage;
 mod elf;
 mod placement;
 mod registers;

@@ -257,7 +257,7 @@ impl Unit<'_> {
             let is_branch = branches.peek().is_some_and(|branch| branch.at == at)
                 && before[offset + 2..offset + 4] == after[offset + 2..offset + 4];
             ensure!(
-                is_branch || self.is_holder(at),
+                is_branch || self.is_holder(at) || self.files.is_in_descriptor(at),
                 "the code at {:?} is not the input's",
                 new + offset as u32
             );

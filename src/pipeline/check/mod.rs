@@ -8,7 +8,7 @@ use super::Job;
 use super::place::{BRANCH_SIZE, Layout};
 use super::survey::Survey;
 use crate::address::Address;
-use crate::elf::CodeObject;
+use crate::elf::{CodeObject, Descriptor};
 use crate::inst::{Field, Inst, Op, Operand};
 use rustc_hash::FxHashSet;
 
@@ -28,6 +28,8 @@ struct Comparison<'a> {
     survey: &'a Survey<'a>,
     layout: &'a Layout,
     new: &'a CodeObject<'a>,
+    /// Those that hand-written code has put in an executable section, by address.
+    descriptors: Vec<Address>,
 }
 
 pub fn output(
@@ -41,7 +43,11 @@ pub fn output(
         return Err(format!("{rule} still matches after the patch at {site:?}"));
     }
     let new = &CodeObject::parse(bytes).map_err(unreadable)?;
-    let comparison = Comparison { old, survey, layout, new };
+    let descriptors = old.kernels.iter().map(|kernel| kernel.address);
+    let mut descriptors: Vec<_> =
+        descriptors.filter(|&at| old.code_section_at(at).is_some()).collect();
+    descriptors.sort_by_key(|&address| address);
+    let comparison = Comparison { old, survey, layout, new, descriptors };
     let (code, tables) = job.workers.join(|| comparison.code(job), || comparison.tables(job));
     code.and(tables)
 }
@@ -51,6 +57,12 @@ fn unreadable(error: crate::error::Error) -> String {
 }
 
 impl Comparison<'_> {
+    fn is_in_descriptor(&self, at: Address) -> bool {
+        let earlier =
+            &self.descriptors[..self.descriptors.partition_point(|&start| start < at + 4)];
+        earlier.last().is_some_and(|&start| at - start < size_of::<Descriptor>() as i64)
+    }
+
     fn word(&self, at: Address) -> Option<u32> {
         self.new.code_at(at).first_chunk().map(|word| u32::from_le_bytes(*word))
     }

@@ -1,0 +1,49 @@
+//! No bytes may have two meanings. The writer changes code, descriptors and tables, each by itself,
+//! so a change to one must not be a change to another.
+
+use super::{CodeObject, Descriptor, LE, Section};
+use crate::error::{Result, malformed};
+use object::elf;
+
+fn has_flag(section: &Section, flag: u32) -> bool {
+    section.sh_flags.get(LE) & u64::from(flag) != 0
+}
+
+pub fn check_sections(object: &CodeObject) -> Result<()> {
+    let names = &object.sections[usize::from(object.header.e_shstrndx.get(LE))];
+    if names.sh_type.get(LE) != elf::SHT_STRTAB || has_flag(names, elf::SHF_ALLOC) {
+        return Err(malformed("its section names are not in a string table of their own"));
+    }
+    let is_table_and_code = |section: &Section| {
+        has_flag(section, elf::SHF_EXECINSTR)
+            && !matches!(section.sh_type.get(LE), elf::SHT_PROGBITS | elf::SHT_NOBITS)
+    };
+    match object.sections.iter().position(is_table_and_code) {
+        Some(index) => Err(malformed(format!("section {index} is a table, but marked as code"))),
+        None => Ok(()),
+    }
+}
+
+pub fn check_descriptors(object: &CodeObject) -> Result<()> {
+    let is_data = |section: &&Section| {
+        section.sh_type.get(LE) == elf::SHT_PROGBITS && section.sh_size.get(LE) != 0
+    };
+    let mut data: Vec<_> = object.sections.iter().filter(is_data).collect();
+    data.sort_by_key(|section| section.sh_offset.get(LE));
+    let mut kernels: Vec<_> = object.kernels.iter().collect();
+    kernels.sort_by_key(|kernel| kernel.offset);
+    let (mut data, mut free) = (data.into_iter().peekable(), 0);
+    for kernel in kernels {
+        let start = kernel.offset.0 as u64;
+        let end = start + size_of::<Descriptor>() as u64;
+        while data.next_if(|it| it.sh_offset.get(LE) + it.sh_size.get(LE) < end).is_some() {}
+        if start < free || data.peek().is_none_or(|section| start < section.sh_offset.get(LE)) {
+            return Err(malformed(format!(
+                "the kernel descriptor {} overlaps a table, a header or another descriptor",
+                kernel.symbol.escape_ascii()
+            )));
+        }
+        free = end;
+    }
+    Ok(())
+}

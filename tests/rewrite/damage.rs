@@ -1,0 +1,68 @@
+//! What the fuzzer found, as small as it can be said.
+
+use crate::support::llvm::code_object;
+use crate::support::{fixture, loader};
+use crate::{PLACEMENTS, SITE, rewritten};
+use goblin::elf::Elf;
+use hotswap::{Error, Options, VerifyOptions};
+
+/// Offsets in a section header.
+const TYPE: usize = 4;
+const FLAGS: usize = 8;
+const ALLOC_AND_CODE: u8 = 6;
+
+fn with_header_byte(section: &str, field: usize, value: u8) -> Vec<u8> {
+    let mut object = fixture("in_place");
+    let elf = Elf::parse(&object).unwrap();
+    let index = elf.section_headers.iter().position(|it| &elf.shdr_strtab[it.sh_name] == section);
+    let offset = elf.header.e_shoff as usize + 64 * index.unwrap() + field;
+    object[offset] = value;
+    object
+}
+
+#[track_caller]
+fn assert_damaged(input: &[u8], cause: &str) {
+    let error = hotswap::rewrite(input, &Options::new()).unwrap_err();
+    assert!(matches!(&error, Error::Malformed(why) if why.contains(cause)), "{error}");
+}
+
+#[test]
+fn a_table_is_never_taken_for_code() {
+    for table in [".note", ".dynsym", ".dynstr", ".dynamic"] {
+        assert_damaged(&with_header_byte(table, FLAGS, ALLOC_AND_CODE), "marked as code");
+    }
+}
+
+#[test]
+fn section_names_are_only_added_to_a_string_table() {
+    assert_damaged(&with_header_byte(".shstrtab", TYPE, 0), "section names");
+    assert_damaged(&with_header_byte(".shstrtab", FLAGS, 2), "section names");
+}
+
+#[test]
+fn a_descriptor_is_never_written_over_something_else() {
+    assert_damaged(&with_header_byte(".rodata", TYPE, 7), "overlaps");
+    let second = ".rodata\n.type b.kd, @object\n.p2align 6\nb.kd = . - 32\n.fill 64";
+    let mut input = code_object(&format!("KERNEL k\ns_endpgm\nEND_KERNEL k\n{second}"));
+    // The second one, which starts inside the first, is aimed at the same code.
+    let elf = Elf::parse(&input).unwrap();
+    let start = elf.syms.iter().find(|it| &elf.strtab[it.st_name] == "b.kd").unwrap().st_value;
+    let distance = loader::load(&input).entry("k") - start;
+    input[start as usize + 16..][..8].copy_from_slice(&distance.to_le_bytes());
+    assert_damaged(&input, "b.kd overlaps");
+}
+
+#[test]
+fn a_descriptor_may_lie_among_the_code() {
+    let input = code_object(&format!(
+        ".text\n.globl k\n.p2align 8\n.type k, @function\nk: {SITE}\ns_endpgm\n.size k, . - k\n\
+         .p2align 6\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 8\n.end_amdhsa_kernel"
+    ));
+    for placement in PLACEMENTS {
+        let options = Options::new().placement(placement).entry_trampolines(true);
+        let (output, _) = rewritten(&input, &options);
+        assert_ne!(loader::load(&output).entry("k"), loader::load(&input).entry("k"));
+        let verification = hotswap::verify(&input, &output, &VerifyOptions::new()).unwrap();
+        assert!(verification.passed(), "{verification:?}");
+    }
+}
