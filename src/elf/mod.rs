@@ -14,7 +14,7 @@ pub use relocation::Relocation;
 use crate::address::{Address, FileOffset};
 use crate::error::{Error, Result, malformed};
 use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian, elf, pod};
+use object::{LittleEndian, U32, U64, elf, pod};
 
 pub const LE: LittleEndian = LittleEndian;
 pub type Header = elf::FileHeader64<LittleEndian>;
@@ -271,5 +271,27 @@ impl<'a> CodeObject<'a> {
         names.any(|name| {
             name.starts_with(b".debug_") || name.starts_with(b".zdebug_") || name == b".eh_frame"
         })
+    }
+}
+
+/// A program header whose bytes all lie in the file.
+pub fn segment(
+    kind: u32,
+    flags: u32,
+    offset: FileOffset,
+    address: Address,
+    size: usize,
+    alignment: u64,
+) -> Segment {
+    let (address, size) = (U64::new(LE, address.0), U64::new(LE, size as u64));
+    Segment {
+        p_type: U32::new(LE, kind),
+        p_flags: U32::new(LE, flags),
+        p_offset: U64::new(LE, offset.0 as u64),
+        p_vaddr: address,
+        p_paddr: address,
+        p_filesz: size,
+        p_memsz: size,
+        p_align: U64::new(LE, alignment),
     }
 }

@@ -26,7 +26,12 @@ pub fn check_sections(object: &CodeObject) -> Result<()> {
 
 pub fn check_descriptors(object: &CodeObject) -> Result<()> {
     let is_data = |section: &&Section| {
-        section.sh_type.get(LE) == elf::SHT_PROGBITS && section.sh_size.get(LE) != 0
+        let name = object.section_names.get(section.sh_name.get(LE));
+        let may_move = name.starts_with(b".debug_") || name.starts_with(b".eh_frame");
+        section.sh_type.get(LE) == elf::SHT_PROGBITS
+            && has_flag(section, elf::SHF_ALLOC)
+            && section.sh_size.get(LE) != 0
+            && !may_move
     };
     let mut data: Vec<_> = object.sections.iter().filter(is_data).collect();
     data.sort_by_key(|section| section.sh_offset.get(LE));

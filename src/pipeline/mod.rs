@@ -25,7 +25,7 @@ pub use buffer::Buffer;
 use crate::elf::{self, CodeObject};
 use crate::error::{Error, Result};
 use crate::options::{OnFailure, Options};
-use crate::processor::Processor;
+
 use crate::report::{Action, ObjectReport};
 use dispatch::Dispatcher;
 use place::Layout;
@@ -114,9 +114,7 @@ fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> 
 impl<'a> Job<'a> {
     fn new(input: &[u8], options: &'a Options) -> Result<Self> {
         let (_, processor) = elf::identify(input)?;
-        if processor != options.processor
-            && (processor, options.processor) != (Processor::Gfx1250Strict, Processor::Gfx1250)
-        {
+        if !options.takes(processor) {
             let (found, wanted) = (processor.name(), options.processor.name());
             return Err(Error::WrongInput(format!(
                 "the input is a code object for another GPU ({found}), not for {wanted}"

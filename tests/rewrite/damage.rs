@@ -42,6 +42,7 @@ fn section_names_are_only_added_to_a_string_table() {
 #[test]
 fn a_descriptor_is_never_written_over_something_else() {
     assert_damaged(&with_header_byte(".rodata", TYPE, 7), "overlaps");
+    assert_damaged(&with_header_byte(".rodata", FLAGS, 0), "overlaps");
     let second = ".rodata\n.type b.kd, @object\n.p2align 6\nb.kd = . - 32\n.fill 64";
     let mut input = code_object(&format!("KERNEL k\ns_endpgm\nEND_KERNEL k\n{second}"));
     // The second one, which starts inside the first, is aimed at the same code.

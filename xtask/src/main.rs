@@ -7,8 +7,7 @@ mod dist;
 mod fixtures;
 mod fuzz;
 mod isa;
-mod latency;
-mod library_bench;
+
 mod llvm;
 mod python;
 mod shell;
@@ -33,16 +32,14 @@ enum Task {
     /// Measure speed, memory and the cost to the GPU, or the cases whose names contain one of these words
     Bench {
         filters: Vec<String>,
-        /// Also count the cost to the GPU for the .co files below this folder
+        /// Also measure latency and the cost to the GPU for the .co files below this folder
         #[arg(long)]
         folder: Option<std::path::PathBuf>,
     },
-    /// Time the C API on small objects, and on those below a folder; give the HSA tool's size
-    Latency { folder: Option<std::path::PathBuf> },
+
     /// Build a tarball of the command, the libraries, the header and the manual
     Dist,
-    /// Time the rewrite of JAX's large library
-    Library,
+
     /// Fuzz the parsers and the whole rewrite, or the targets whose names contain one of these words
     Fuzz {
         filters: Vec<String>,
@@ -74,9 +71,9 @@ fn main() -> Result<()> {
         Task::Lint => suites::lint(),
         Task::Corpus { folder } => corpus::check(folder.as_deref()),
         Task::Bench { filters, folder } => bench::measure(filters, folder.as_deref()),
-        Task::Latency { folder } => latency::measure(folder.as_deref()),
+
         Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
-        Task::Library => library_bench::measure(),
+
         Task::Fuzz { filters, seconds } => fuzz::run_targets(&filters, seconds),
         Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),

@@ -3,7 +3,7 @@
 use super::{BUNDLE_SECTION, Host};
 use crate::address::{Address, FileOffset};
 use crate::container::bundle::ALIGNMENT;
-use crate::elf::{Header, LE, Section, Segment};
+use crate::elf::{Header, LE, Section, Segment, segment};
 use crate::error::{Error, Result};
 use object::{U32, U64, elf, pod};
 
@@ -57,12 +57,12 @@ impl Growth {
             let (offset, address) = (offset + table_start as u64, address + table_start as u64);
             header.e_phoff.set(LE, offset);
             for entry in segments.iter_mut().filter(|it| it.p_type.get(LE) == elf::PT_PHDR) {
-                *entry = segment(elf::PT_PHDR, offset, address, table_size, 8);
+                *entry = read_only(elf::PT_PHDR, offset, address, table_size, 8);
             }
         }
         // Loaders need these in the order of their addresses.
         let last_load = segments.iter().rposition(|entry| entry.p_type.get(LE) == elf::PT_LOAD);
-        let load = segment(elf::PT_LOAD, offset, address, load_size, page);
+        let load = read_only(elf::PT_LOAD, offset, address, load_size, page);
         segments.insert(last_load.map_or(0, |last| last + 1), load);
         header.e_phnum.set(LE, segments.len() as u16);
 
@@ -146,16 +146,6 @@ fn spare_entry(segments: &[Segment]) -> Option<usize> {
         .or_else(|| segments.iter().rposition(|entry| entry.p_type.get(LE) == elf::PT_NOTE))
 }
 
-fn segment(kind: u32, offset: u64, address: u64, size: usize, alignment: u64) -> Segment {
-    let (address, size) = (U64::new(LE, address), U64::new(LE, size as u64));
-    Segment {
-        p_type: U32::new(LE, kind),
-        p_flags: U32::new(LE, elf::PF_R),
-        p_offset: U64::new(LE, offset),
-        p_vaddr: address,
-        p_paddr: address,
-        p_filesz: size,
-        p_memsz: size,
-        p_align: U64::new(LE, alignment),
-    }
+fn read_only(kind: u32, offset: u64, address: u64, size: usize, alignment: u64) -> Segment {
+    segment(kind, elf::PF_R, FileOffset(offset as usize), Address(address), size, alignment)
 }

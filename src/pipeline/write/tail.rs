@@ -6,7 +6,7 @@ use super::symbols::{NewSymbols, followed};
 use super::{Plan, put};
 use crate::address::{Address, FileOffset};
 use crate::debug::NewSection;
-use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol, limits};
+use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol, limits, segment};
 use crate::error::{Error, Result};
 use crate::pipeline::place::PAGE;
 use object::read::elf::SectionHeader;
@@ -342,26 +342,5 @@ impl<'a> Tail<'a> {
                 }
             }
         }
-    }
-}
-
-fn segment(
-    kind: u32,
-    flags: u32,
-    offset: FileOffset,
-    address: Address,
-    size: usize,
-    alignment: u64,
-) -> Segment {
-    let (address, size) = (U64::new(LE, address.0), U64::new(LE, size as u64));
-    Segment {
-        p_type: U32::new(LE, kind),
-        p_flags: U32::new(LE, flags),
-        p_offset: U64::new(LE, offset.0 as u64),
-        p_vaddr: address,
-        p_paddr: address,
-        p_filesz: size,
-        p_memsz: size,
-        p_align: U64::new(LE, alignment),
     }
 }

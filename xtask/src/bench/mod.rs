@@ -3,6 +3,8 @@
 mod build;
 mod gpu_cost;
 mod large;
+mod latency;
+mod library;
 mod shapes;
 mod timing;
 
@@ -41,6 +43,12 @@ pub fn measure(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
         sets.push(("folder", files_below(folder, "co")?));
     }
     large::measure(&bench)?;
+    if bench.wants("library") {
+        library::measure(&bench)?;
+    }
+    if bench.wants("latency") {
+        latency::measure(folder)?;
+    }
     shapes::measure(&bench)?;
     sets.iter().try_for_each(|(name, objects)| gpu_cost::measure(&bench, name, objects))
 }

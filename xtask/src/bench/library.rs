@@ -1,10 +1,12 @@
 //! JAX's large library, beside the work on its bundles that no rewriter can avoid.
 
+use super::Bench;
+use super::timing::{median, peak_memory};
 use crate::corpus::{Bundle, bundles, jax_wheels};
-use crate::shell::{release_binary, run, work_dir};
+use crate::shell::run;
 use anyhow::Result;
 use md5::{Digest, Md5};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Instant;
 use zstd::zstd_safe::CParameter;
@@ -12,12 +14,12 @@ use zstd::zstd_safe::CParameter;
 const LIBRARY: &str = "jax_plugins/xla_rocm7/xla_rocm_plugin.so";
 const RUNS: usize = 5;
 
-pub fn measure() -> Result<()> {
-    let (input, output) = (jax_wheels()?.join(LIBRARY), work_dir("bench")?.join("output.so"));
+pub fn measure(bench: &Bench) -> Result<()> {
+    let (input, output) = (jax_wheels()?.join(LIBRARY), bench.output());
     let library = std::fs::read(&input)?;
     let bundles = bundles(&library)?;
-    let mut rewrite = Command::new(release_binary()?);
-    rewrite.arg(&input).args(["--quiet", "--output"]).arg(&output).stdout(Stdio::null());
+    let mut rewrite = bench.rewrite(&input);
+    rewrite.stdout(Stdio::null());
 
     let mut times = [const { Vec::new() }; 3];
     for _ in 0..RUNS {
@@ -26,10 +28,7 @@ pub fn measure() -> Result<()> {
         times[1].push(seconds(|| recompress(&bundles, false))?);
         times[2].push(seconds(|| run(&mut rewrite))?);
     }
-    let [whole, streams, ours] = times.map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        times[RUNS / 2]
-    });
+    let [whole, streams, ours] = times.map(median);
     let expanded: usize = bundles.iter().map(|bundle| bundle.expanded_size).sum();
     println!(
         "library: {ours:.2} s; {} bundles that expand to {:.2} GB; output {:.1}% of {:.0} MB",
@@ -38,6 +37,7 @@ pub fn measure() -> Result<()> {
         100.0 * output.metadata()?.len() as f64 / library.len() as f64,
         library.len() as f64 / 1e6,
     );
+    println!("  peak memory {:.2} GiB", peak_memory(&rewrite)? / f64::from(1 << 30));
     println!("  {:.2} times the {whole:.2} s of recompressing its bundles", ours / whole);
     println!("  {:.2} times the {streams:.2} s of that without their hashes", ours / streams);
     Ok(())

@@ -18,7 +18,7 @@ pub fn measure(folder: Option<&Path>) -> Result<()> {
     let (dist, timer) = (dist::build()?.folder, work_dir("bench")?.join("latency"));
     run(Command::new("cc")
         .args(["-O2", "-o"])
-        .args([&timer, &root().join("xtask/src/latency.c")])
+        .args([&timer, &root().join("xtask/src/bench/latency.c")])
         .arg("-I")
         .args([dist.join("include"), dist.join("lib/libhotswap.so")]))?;
 
