@@ -90,7 +90,7 @@ struct Layer {
 
 impl Layer {
     fn new(mut spans: Vec<Span>) -> Layer {
-        spans.sort_by_key(|span| span.old);
+        spans.sort_by_cached_key(|span| span.old);
         let mut run_ends: Vec<_> = (0..spans.len()).collect();
         for next in (1..spans.len()).rev() {
             if spans[next - 1].new_end() == spans[next].new {
@@ -125,7 +125,7 @@ impl AddressMap {
         let in_old_code = added.iter().filter(|span| code.contains(&span.new));
         vacated.extend(in_old_code.map(|span| span.new..span.new_end()));
         vacated.push(code.end..code.end);
-        vacated.sort_by_key(|range| range.start);
+        vacated.sort_by_cached_key(|range| range.start);
         let mut start = code.start;
         for range in vacated {
             main.extend((start < range.start).then(|| Span::unmoved(start..range.start)));
@@ -175,7 +175,7 @@ impl AddressMap {
             budget.spend(SPAN_COST * within.len())?;
             spans.extend(within.iter().map(|span| span.clipped(&old)));
         }
-        spans.sort_by_key(|span| span.new);
+        spans.sort_by_cached_key(|span| span.new);
         Ok(())
     }
 
@@ -198,7 +198,7 @@ impl AddressMap {
         budget.spend(SPAN_COST * ranges.len())?;
         if ranges.len() > 1 {
             let entry = self.start(old.start);
-            ranges.sort_by_key(|range| range.start);
+            ranges.sort_by_cached_key(|range| range.start);
             ranges.dedup_by(|next, kept| {
                 let joins = kept.end == next.start && next.start != entry;
                 kept.end = if joins { next.end } else { kept.end };

@@ -180,7 +180,7 @@ impl<'a> CodeObject<'a> {
             code.push(CodeSection { index, address, bytes: &bytes[..bytes.len() & !3] });
         }
         code.retain(|section| !section.bytes.is_empty());
-        code.sort_by_key(|section| section.address);
+        code.sort_by_cached_key(|section| section.address);
         Ok(code)
     }
 

@@ -34,9 +34,9 @@ pub fn check_descriptors(object: &CodeObject) -> Result<()> {
             && !may_move
     };
     let mut data: Vec<_> = object.sections.iter().filter(is_data).collect();
-    data.sort_by_key(|section| section.sh_offset.get(LE));
+    data.sort_by_cached_key(|section| section.sh_offset.get(LE));
     let mut kernels: Vec<_> = object.kernels.iter().collect();
-    kernels.sort_by_key(|kernel| kernel.offset);
+    kernels.sort_by_cached_key(|kernel| kernel.offset.0 as u64);
     let (mut data, mut free) = (data.into_iter().peekable(), 0);
     for kernel in kernels {
         let start = kernel.offset.0 as u64;

@@ -30,7 +30,7 @@ pub fn add(
             after: listing(&output, start, edit.size),
         }));
     }
-    report.changes.sort_by_key(|change| change.before.start);
+    report.changes.sort_by_cached_key(|change| Address(change.before.start));
     Ok(())
 }
 

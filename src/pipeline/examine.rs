@@ -225,7 +225,7 @@ fn explain_bare_pcs(listing: &Listing, analysis: &Analysis, references: &mut Ref
         );
         true
     });
-    references.list.sort_by_key(|reference| reference.at);
+    references.list.sort_by_cached_key(|reference| reference.at);
     references.list.dedup_by_key(|reference| reference.at);
     is_explained
 }

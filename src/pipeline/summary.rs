@@ -90,7 +90,7 @@ pub fn failures(object: &CodeObject, survey: &Survey, homeless: &[Homeless]) -> 
         (site.address, PLACEMENT, Inst::decode(object.code_at(site.address)), site.reason)
     });
     let mut all: Vec<_> = failed.chain(homeless).collect();
-    all.sort_by_key(|site| site.0);
+    all.sort_by_cached_key(|site| site.0);
     let mut names = std::cell::LazyCell::new(|| Names::new(object));
     let mut sources = source_lines(object, all.iter().map(|site| site.0)).into_iter();
     let describe = |(address, rule, inst, reason): (Address, _, Option<Inst>, _)| FailedSite {

@@ -101,7 +101,7 @@ fn relocated_code(object: &CodeObject) -> Vec<Range<Address>> {
     let places = object.relocations.iter().map(|it| it.place..it.place + it.size);
     let mut places: Vec<_> =
         places.filter(|place| object.code_section_at(place.start).is_some()).collect();
-    places.sort_by_key(|place| place.start);
+    places.sort_by_cached_key(|place| place.start);
     places
 }
 

@@ -46,7 +46,7 @@ pub fn output(
     let descriptors = old.kernels.iter().map(|kernel| kernel.address);
     let mut descriptors: Vec<_> =
         descriptors.filter(|&at| old.code_section_at(at).is_some()).collect();
-    descriptors.sort_by_key(|&address| address);
+    descriptors.sort_by_cached_key(|&address| address);
     let comparison = Comparison { old, survey, layout, new, descriptors };
     let (code, tables) = job.workers.join(|| comparison.code(job), || comparison.tables(job));
     code.and(tables)

@@ -22,7 +22,7 @@ pub fn choose_points(reach: u32, object: &CodeObject, finding: &Finding) -> Vec<
         _ => None,
     });
     let mut spans: Vec<_> = idioms.chain(finding.inseparable.iter().cloned()).collect();
-    spans.sort_by_key(|span| span.start);
+    spans.sort_by_cached_key(|span| span.start);
     let (mut spans, mut edits) = (spans.into_iter().peekable(), finding.edits.iter().peekable());
 
     let (mut points, mut weight, mut joined_until) = (Vec::new(), 0, Address(0));
