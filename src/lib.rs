@@ -53,6 +53,7 @@ pub use text::printable;
 pub use verify::{Finding, FindingKind, Verification, VerifyOptions};
 
 use pipeline::Buffer;
+use std::borrow::Cow;
 
 /// Rewrites a code object, or those in a container: an offload bundle, a host program or library,
 /// an offload binary or a kpack archive.
@@ -65,7 +66,7 @@ pub fn rewrite<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, 
         return rewrite_object(input, options);
     }
     let (output, report) = container::rewrite(input, options)?;
-    Ok(Rewritten { input, output, report })
+    Ok(Rewritten { input: input.into(), output, report })
 }
 
 /// Like [`rewrite`], but only for a bare code object, as a loader has it. A program that calls no
@@ -73,7 +74,7 @@ pub fn rewrite<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, 
 pub fn rewrite_object<'a>(input: &'a [u8], options: &Options) -> Result<Rewritten<'a>, Error> {
     let (output, object) = pipeline::run(input, options)?;
     let report = Report { size: object.size, objects: vec![object], skipped: Vec::new() };
-    Ok(Rewritten { input, output, report })
+    Ok(Rewritten { input: input.into(), output, report })
 }
 
 /// Tells what [`rewrite`] would do, and gives no output. Sites that cannot be fixed are no error
@@ -134,7 +135,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 
 /// The result of [`rewrite`]. It borrows the input, so that an unchanged object is not copied.
 pub struct Rewritten<'a> {
-    input: &'a [u8],
+    input: Cow<'a, [u8]>,
     output: Option<Buffer>,
     report: Report,
 }
@@ -142,12 +143,27 @@ pub struct Rewritten<'a> {
 impl Rewritten<'_> {
     /// The code object or container to load.
     pub fn bytes(&self) -> &[u8] {
-        self.output.as_deref().unwrap_or(self.input)
+        self.output.as_deref().unwrap_or(&self.input)
     }
 
     /// The same, owned. This may copy it.
     pub fn into_bytes(self) -> Vec<u8> {
-        self.output.map_or_else(|| self.input.to_vec(), Buffer::into_vec)
+        self.output.map_or_else(|| self.input.into_owned(), Buffer::into_vec)
+    }
+
+    /// Lets go of the input, which is copied only if it is the result.
+    ///
+    /// ```
+    /// let input = std::fs::read("fixtures/gemm_fp8.co")?;
+    /// let rewritten = hotswap::rewrite(&input, &hotswap::Options::new())?.into_owned();
+    /// drop(input);
+    /// let again = hotswap::rewrite(rewritten.bytes(), &hotswap::Options::new())?.into_owned();
+    /// assert!(rewritten.is_changed() && !again.is_changed() && again.bytes() == rewritten.bytes());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn into_owned(self) -> Rewritten<'static> {
+        let input = if self.is_changed() { Vec::new() } else { self.input.into_owned() };
+        Rewritten { input: input.into(), output: self.output, report: self.report }
     }
 
     /// Whether the bytes differ from the input's.

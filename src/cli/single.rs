@@ -13,15 +13,20 @@ use std::path::Path;
 /// Rewrites `input` and hands the result to `deliver`. If sites cannot be fixed, the report has
 /// them, beside all the others.
 pub fn rewrite(
-    input: &[u8],
+    input: input::Input,
     options: &Options,
     deliver: impl FnOnce(&Rewritten) -> Result<()>,
 ) -> Result<Report> {
-    match hotswap::rewrite(input, options) {
-        Ok(rewritten) => deliver(&rewritten).map(|()| rewritten.into_report()),
-        Err(Error::Unfixable(_)) => Ok(hotswap::check(input, options)?),
-        Err(other) => Err(other.into()),
-    }
+    let finish = |rewritten: Rewritten| deliver(&rewritten).map(|()| rewritten.into_report());
+    let changed = match hotswap::rewrite(&input, options) {
+        Ok(rewritten) if rewritten.is_changed() => rewritten.into_owned(),
+        Ok(unchanged) => return finish(unchanged),
+        Err(Error::Unfixable(_)) => return Ok(hotswap::check(&input, options)?),
+        Err(other) => return Err(other.into()),
+    };
+    // The system can then use the input's pages for the new file, which is faster than fresh ones.
+    drop(input);
+    finish(changed)
 }
 
 pub fn run(args: &Args, path: &Path) -> Result<Exit> {
@@ -90,7 +95,7 @@ fn process(
         .ok()
         .filter(|it| it.is_file())
         .map_or(0o666, |it| it.mode() & 0o777 | 0o200);
-    rewrite(&input, &options, |rewritten| {
+    rewrite(input, &options, |rewritten| {
         // Tried before anything is written, so that a failure leaves no output.
         *idempotence = args.check_idempotent.then(|| second_pass(rewritten.bytes(), &options));
         if matches!(idempotence, Some(Err(_))) {

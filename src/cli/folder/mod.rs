@@ -108,7 +108,7 @@ fn process(
 ) -> Result<Report> {
     let input = input::read(path, args.jobs != Some(1))?;
     let Some(destination) = destination else { return Ok(hotswap::check(&input, options)?) };
-    single::rewrite(&input, options, |rewritten| destination.file(file, rewritten))
+    single::rewrite(input, options, |rewritten| destination.file(file, rewritten))
 }
 
 /// It draws only on a terminal.

@@ -6,7 +6,7 @@ use crate::corpus::{Bundle, bundles, jax_wheels};
 use crate::shell::run;
 use anyhow::Result;
 use md5::{Digest, Md5};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::Instant;
 use zstd::zstd_safe::CParameter;
@@ -21,14 +21,18 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let mut rewrite = bench.rewrite(&input);
     rewrite.stdout(Stdio::null());
 
-    let mut times = [const { Vec::new() }; 3];
+    let mut times = [const { Vec::new() }; 4];
     for _ in 0..RUNS {
         let _ = std::fs::remove_file(&output);
+        times[3].push(seconds(|| {
+            run(Command::new("cp").arg("--reflink=never").arg(&input).arg(&output))
+        })?);
+        std::fs::remove_file(&output)?;
         times[0].push(seconds(|| recompress(&bundles, true))?);
         times[1].push(seconds(|| recompress(&bundles, false))?);
         times[2].push(seconds(|| run(&mut rewrite))?);
     }
-    let [whole, streams, ours] = times.map(median);
+    let [whole, streams, ours, copy] = times.map(median);
     let expanded: usize = bundles.iter().map(|bundle| bundle.expanded_size).sum();
     println!(
         "library: {ours:.2} s; {} bundles that expand to {:.2} GB; output {:.1}% of {:.0} MB",
@@ -40,6 +44,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     println!("  peak memory {:.2} GiB", peak_memory(&rewrite)? / f64::from(1 << 30));
     println!("  {:.2} times the {whole:.2} s of recompressing its bundles", ours / whole);
     println!("  {:.2} times the {streams:.2} s of that without their hashes", ours / streams);
+    println!("  neither of which reads or writes the file; cp takes {copy:.2} s");
     Ok(())
 }
 
