@@ -5,6 +5,7 @@
 
 pub mod llvm;
 pub mod loader;
+pub mod rewriting;
 pub mod tracer;
 
 pub fn fixture(name: &str) -> Vec<u8> {
