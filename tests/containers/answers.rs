@@ -1,9 +1,9 @@
 //! `--check`, `--report` and `--diff`.
 
 use crate::samples::*;
-use crate::scratch::Scratch;
 use crate::support::fixture;
 use crate::support::llvm::{code_object, disassemble};
+use crate::support::scratch::{REWRITER, Ran, Scratch};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -239,9 +239,7 @@ fn names_from_the_input_stay_text() {
         "file --verify file",
         "in --report -",
     ] {
-        let ran = crate::scratch::Ran::of(
-            scratch.command(crate::scratch::REWRITER, arguments).env("NO_COLOR", "1"),
-        );
+        let ran = Ran::of(scratch.command(REWRITER, arguments).env("NO_COLOR", "1"));
         let text = ran.stdout + &ran.stderr;
         assert!(
             text.contains("[2J") && text.chars().all(|c| c == '\n' || (' '..='~').contains(&c)),

@@ -2,8 +2,8 @@
 
 use crate::a0;
 use crate::samples::*;
-use crate::scratch::Scratch;
 use crate::support::fixture;
+use crate::support::scratch::Scratch;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;

@@ -1,8 +1,8 @@
 //! Host programs and libraries, which must still load, run, and hand over their bundles.
 
 use crate::samples::*;
-use crate::scratch::{Ran, Scratch};
 use crate::support::fixture;
+use crate::support::scratch::{REWRITER, Ran, Scratch};
 use crate::{a0, position, rewritten};
 use hotswap::{Error, Options, SkippedKind, Verdict, VerifyOptions};
 use std::os::unix::fs::PermissionsExt;
@@ -275,7 +275,7 @@ fn code_that_is_held_as_data_is_not_called_safe() {
     let report = hotswap::check(&library(array, &a0(&b0)), &Options::new()).unwrap();
     assert_eq!((report.verdict(), report.objects().len()), (Verdict::Safe, 1));
     // This program holds the magics as constants, and no code.
-    let own = hotswap::check(&std::fs::read(crate::scratch::REWRITER).unwrap(), &Options::new());
+    let own = hotswap::check(&std::fs::read(REWRITER).unwrap(), &Options::new());
     assert!(own.is_ok_and(|report| report.objects().is_empty() && report.skipped().is_empty()));
 }
 

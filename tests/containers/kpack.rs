@@ -1,8 +1,8 @@
 //! kpack archives, and the libraries that refer to them.
 
 use crate::samples::{kpack, kpack_host, object_for};
-use crate::scratch::Scratch;
 use crate::support::fixture;
+use crate::support::scratch::Scratch;
 use crate::{a0, number, position, rewritten};
 use hotswap::{Error, Options};
 use rmpv::Value;

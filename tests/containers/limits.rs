@@ -1,8 +1,8 @@
 //! Damaged containers, and sizes that nothing real has.
 
 use crate::samples::*;
-use crate::scratch::Scratch;
 use crate::support::fixture;
+use crate::support::scratch::Scratch;
 use crate::{number, set_number};
 use hotswap::{Error, Options};
 

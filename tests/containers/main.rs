@@ -10,7 +10,6 @@ mod kpack;
 mod limits;
 mod offload_binaries;
 mod samples;
-mod scratch;
 mod seeds;
 #[path = "../support/mod.rs"]
 mod support;

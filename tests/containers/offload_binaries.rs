@@ -1,8 +1,8 @@
 //! LLVM's offload binaries.
 
 use crate::samples::{BITCODE, object_for, offload_binary};
-use crate::scratch::Scratch;
 use crate::support::fixture;
+use crate::support::scratch::Scratch;
 use crate::{a0, number, rewritten};
 use hotswap::{Error, Options, SkippedKind, Verdict};
 

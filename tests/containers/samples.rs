@@ -1,7 +1,7 @@
 //! Inputs, made by LLVM's tools wherever they can make them.
 
-use crate::scratch::{Ran, Scratch};
 use crate::support::llvm::{code_object, command, stdout_of};
+use crate::support::scratch::{Ran, Scratch};
 use md5::{Digest, Md5};
 use rmpv::Value;
 use std::io::Write;

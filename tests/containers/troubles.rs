@@ -1,8 +1,8 @@
 //! When the world around a run goes wrong: a clear message, no damaged file, no stray temporary.
 
 use crate::a0;
-use crate::scratch::{REWRITER, Scratch};
 use crate::support::fixture;
+use crate::support::scratch::{REWRITER, Ran, Scratch};
 use std::io::{Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -40,9 +40,7 @@ fn a_read_only_folder_is_named() {
         if scratch.path("").metadata().unwrap().uid() == 0 {
             command.uid(NOBODY);
         }
-        crate::scratch::Ran::of(&mut command)
-            .expect(2, "cannot write in/")
-            .expect(2, "Permission denied");
+        Ran::of(&mut command).expect(2, "cannot write in/").expect(2, "Permission denied");
         assert!(scratch.list("in") == ["k.co"] && scratch.read("in/k.co") == fixture("calls"));
     }
     scratch.shell("chmod 755 in").expect(0, "");
@@ -76,7 +74,7 @@ fn a_closed_pipe_is_an_error_and_no_crash() {
         while (&writer).write(b".").is_ok() {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
-        let ran = crate::scratch::Ran::of(scratch.command(REWRITER, arguments).stdout(writer));
+        let ran = Ran::of(scratch.command(REWRITER, arguments).stdout(writer));
         ran.expect(2, "cannot write to standard output: Broken pipe");
     }
 }

@@ -4,55 +4,26 @@
 
 use crate::support::fixture;
 use crate::support::llvm::{code_object, run_with_input};
+use crate::support::scratch::{REWRITER, Ran, Scratch};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
-use std::path::PathBuf;
 use std::process::Command;
 
 const ISA: &str = "amdgcn-amd-amdhsa--gfx1250";
 
 /// A folder with `good.co`, which can be rewritten, and `bad.co`, which cannot.
-struct Folder(tempfile::TempDir);
+fn folder() -> Scratch {
+    let bad =
+        "KERNEL k\ns_barrier_signal_isfirst -3\ns_cselect_b32 s2, 1, 0\ns_endpgm\nEND_KERNEL k";
+    let folder = Scratch::new();
+    folder.write("good.co", fixture("in_place")).write("bad.co", code_object(bad));
+    folder
+}
 
-impl Folder {
-    fn new() -> Folder {
-        let folder = Folder(tempfile::tempdir().unwrap());
-        fs::write(folder.path("good.co"), fixture("in_place")).unwrap();
-        let bad =
-            "KERNEL k\ns_barrier_signal_isfirst -3\ns_cselect_b32 s2, 1, 0\ns_endpgm\nEND_KERNEL k";
-        fs::write(folder.path("bad.co"), code_object(bad)).unwrap();
-        folder
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hotswap-rewrite"));
-        command.current_dir(&self.0).args(arguments.split_whitespace());
-        command
-    }
-
-    /// The exit status, standard output and standard error.
-    fn run(&self, arguments: &str) -> (i32, String, String) {
-        let output = self.command(arguments).output().unwrap();
-        (
-            output.status.code().unwrap(),
-            String::from_utf8(output.stdout).unwrap(),
-            String::from_utf8(output.stderr).unwrap(),
-        )
-    }
-
-    fn assert_run(&self, arguments: &str, status: i32, stdout: &str) {
-        let result = self.run(arguments);
-        assert_eq!((result.0, result.1.as_str()), (status, stdout), "{arguments}: {}", result.2);
-    }
-
-    fn file_count(&self) -> usize {
-        self.0.path().read_dir().unwrap().count()
-    }
+#[track_caller]
+fn assert_run(folder: &Scratch, arguments: &str, status: i32, stdout: &str) {
+    assert_eq!(folder.run(arguments).expect(status, "").stdout, stdout, "{arguments}");
 }
 
 fn expected() -> Vec<u8> {
@@ -61,9 +32,9 @@ fn expected() -> Vec<u8> {
 
 #[test]
 fn a_dry_run_prints_a_summary_and_writes_nothing() {
-    let folder = Folder::new();
-    let (status, stdout, stderr) = folder.run("good.co");
-    assert_eq!((status, stdout.as_str(), folder.file_count()), (0, "RESULT: SUCCESS\n", 2));
+    let folder = folder();
+    let Ran { status, stdout, stderr } = folder.run("good.co");
+    assert_eq!((status, stdout.as_str(), folder.list("").len()), (0, "RESULT: SUCCESS\n", 2));
     insta::assert_snapshot!(stderr, @r#"
     barrier-isfirst: 1 in place (drops "isfirst" from barrier signals whose answer is not read)
     clause-nop: 2 in place (turns s_clause into s_nop)
@@ -71,67 +42,64 @@ fn a_dry_run_prints_a_summary_and_writes_nothing() {
     setreg-mode-nops: 1 by trampoline (puts two v_nop before each write to MODE)
     dry run: use --output to write the result
     "#);
-    assert_eq!(folder.run("good.co --quiet --jobs 1").2, "");
+    assert_eq!(folder.run("good.co --quiet --jobs 1").stderr, "");
 }
 
 #[test]
 fn a_failure_explains_itself_and_keeps_the_old_output() {
-    let folder = Folder::new();
-    let (status, stdout, stderr) = folder.run("bad.co -o good.co");
+    let folder = folder();
+    let Ran { status, stdout, stderr } = folder.run("bad.co -o good.co");
     assert_eq!((status, stdout.as_str()), (1, "RESULT: ERROR\n"));
-    let address =
-        crate::support::loader::load(&fs::read(folder.path("bad.co")).unwrap()).address("k");
+    let address = crate::support::loader::load(&folder.read("bad.co")).address("k");
     insta::assert_snapshot!(stderr.replace(&format!("{address:#x}"), "ADDRESS"), @r"
     error: k at ADDRESS: s_barrier_signal_isfirst -3
       barrier-isfirst: the code reads which wave reached the cluster barrier first, and A0 cannot tell
       help: elect the wave another way; mode `always` of this rule drops the answer, which changes behaviour
     error: bad.co: 1 site cannot be rewritten; nothing was written
     ");
-    assert_eq!(
-        (fs::read(folder.path("good.co")).unwrap(), folder.file_count()),
-        (fixture("in_place"), 2)
-    );
+    assert_eq!((folder.read("good.co"), folder.list("").len()), (fixture("in_place"), 2));
 }
 
 #[test]
 fn the_status_lines_are_comgrs() {
-    let folder = Folder::new();
-    folder.assert_run(&format!("good.co {ISA} {ISA} --output a.co"), 0, "RESULT: SUCCESS\n");
-    folder.assert_run(
+    let folder = folder();
+    assert_run(&folder, &format!("good.co {ISA} {ISA} --output a.co"), 0, "RESULT: SUCCESS\n");
+    assert_run(
+        &folder,
         "good.co --dump b.co --check-idempotent",
         0,
         "REWRITE: SUCCESS\nIDEMPOTENT: YES\n",
     );
-    assert_eq!(
-        [fs::read(folder.path("a.co")).unwrap(), fs::read(folder.path("b.co")).unwrap()],
-        [expected(), expected()]
-    );
+    assert_eq!([folder.read("a.co"), folder.read("b.co")], [expected(), expected()]);
 
     let gfx942 = "amdgcn-amd-amdhsa--gfx942";
-    folder.assert_run(&format!("good.co {gfx942} {gfx942}"), 2, "RESULT: INVALID_ARGUMENT\n");
-    folder.assert_run(
+    assert_run(&folder, &format!("good.co {gfx942} {gfx942}"), 2, "RESULT: INVALID_ARGUMENT\n");
+    assert_run(
+        &folder,
         &format!("good.co {ISA} amdgcn-amd-amdhsa--gfx1251"),
         2,
         "RESULT: INVALID_ARGUMENT\n",
     );
-    folder.assert_run(
+    assert_run(
+        &folder,
         "good.co x y --expect-status INVALID_ARGUMENT",
         0,
         "RESULT: INVALID_ARGUMENT\n",
     );
-    folder.assert_run("bad.co --expect-status ERROR", 0, "RESULT: ERROR\n");
-    folder.assert_run(
+    assert_run(&folder, "bad.co --expect-status ERROR", 0, "RESULT: ERROR\n");
+    assert_run(
+        &folder,
         "good.co --expect-status ERROR",
         1,
         "RESULT: SUCCESS\nFAILED: expected status ERROR, saw SUCCESS\n",
     );
-    folder.assert_run("good.co --expect-status SUCCESS -o c.co", 0, "RESULT: SUCCESS\n");
+    assert_run(&folder, "good.co --expect-status SUCCESS -o c.co", 0, "RESULT: SUCCESS\n");
     assert!(!folder.path("c.co").exists());
 }
 
 #[test]
 fn bad_usage_and_bad_files_exit_with_2() {
-    let folder = Folder::new();
+    let folder = folder();
     for (arguments, cause) in [
         ("", "<INPUT>"),
         (&format!("good.co {ISA}"), "<TARGET_ISA>"),
@@ -146,18 +114,18 @@ fn bad_usage_and_bad_files_exit_with_2() {
         ("good.co -o missing/out.co", "cannot write missing/out.co"),
         ("good.co -o /dev/full", "No space left"),
     ] {
-        let (status, stdout, stderr) = folder.run(arguments);
+        let Ran { status, stdout, stderr } = folder.run(arguments);
         assert!(
             status == 2 && stderr.contains(cause) && !stdout.contains("SUCCESS"),
             "{arguments}: {status} {stderr}"
         );
     }
-    assert_eq!(folder.file_count(), 2);
+    assert_eq!(folder.list("").len(), 2);
 }
 
 #[test]
 fn later_rule_settings_win() {
-    let summary = Folder::new().run("good.co --rule all=off --rule clause-nop=on").2;
+    let summary = folder().run("good.co --rule all=off --rule clause-nop=on").stderr;
     assert!(
         summary.contains("clause-nop: 2 in place")
             && summary.contains("cluster-load: 3 left unfixed"),
@@ -167,8 +135,8 @@ fn later_rule_settings_win() {
 
 #[test]
 fn lists_the_rules_that_the_manual_describes() {
-    let folder = Folder::new();
-    let (status, listing, _) = folder.run("--list-rules");
+    let folder = folder();
+    let Ran { status, stdout: listing, .. } = folder.run("--list-rules");
     let manual = include_str!("../../docs/rules.md");
     assert_eq!(status, 0);
     for rule in hotswap::rules() {
@@ -178,29 +146,31 @@ fn lists_the_rules_that_the_manual_describes() {
             rule.id()
         );
     }
-    folder.assert_run("--version", 0, concat!("hotswap-rewrite ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert_run(
+        &folder,
+        "--version",
+        0,
+        concat!("hotswap-rewrite ", env!("CARGO_PKG_VERSION"), "\n"),
+    );
 }
 
 #[test]
 fn a_dash_is_a_standard_stream() {
-    let output = run_with_input(&mut Folder::new().command("- -o -"), &fixture("in_place"));
+    let output = run_with_input(&mut folder().command(REWRITER, "- -o -"), &fixture("in_place"));
     assert!(output.status.success() && output.stdout == expected());
 }
 
 #[test]
 fn the_input_may_be_the_output_and_keeps_its_mode_and_links() {
-    let folder = Folder::new();
+    let folder = folder();
     fs::set_permissions(folder.path("good.co"), fs::Permissions::from_mode(0o751)).unwrap();
     symlink("good.co", folder.path("link.co")).unwrap();
-    folder.assert_run("link.co -o link.co", 0, "RESULT: SUCCESS\n");
-    assert!(
-        folder.path("link.co").is_symlink()
-            && fs::read(folder.path("good.co")).unwrap() == expected()
-    );
+    assert_run(&folder, "link.co -o link.co", 0, "RESULT: SUCCESS\n");
+    assert!(folder.path("link.co").is_symlink() && folder.read("good.co") == expected());
     assert_eq!(
         (
             fs::metadata(folder.path("good.co")).unwrap().permissions().mode() & 0o777,
-            folder.file_count()
+            folder.list("").len()
         ),
         (0o751, 3)
     );
@@ -208,10 +178,10 @@ fn the_input_may_be_the_output_and_keeps_its_mode_and_links() {
 
 #[test]
 fn a_pipe_is_written_to_and_not_replaced() {
-    let folder = Folder::new();
+    let folder = folder();
     assert!(Command::new("mkfifo").arg(folder.path("pipe")).status().unwrap().success());
-    let mut child = folder.command("good.co -q -o pipe").spawn().unwrap();
-    assert!(fs::read(folder.path("pipe")).unwrap() == expected());
+    let mut child = folder.command(REWRITER, "good.co -q -o pipe").spawn().unwrap();
+    assert!(folder.read("pipe") == expected());
     assert!(
         child.wait().unwrap().success()
             && fs::metadata(folder.path("pipe")).unwrap().file_type().is_fifo()
@@ -220,18 +190,18 @@ fn a_pipe_is_written_to_and_not_replaced() {
 
 #[test]
 fn paths_need_not_be_text() {
-    let (folder, name) = (Folder::new(), std::ffi::OsStr::from_bytes(b"a b \xff.co"));
-    assert!(folder.command("good.co -q -o").arg(name).output().unwrap().status.success());
-    assert!(fs::read(folder.0.path().join(name)).unwrap() == expected());
+    let (folder, name) = (folder(), std::ffi::OsStr::from_bytes(b"a b \xff.co"));
+    assert!(folder.command(REWRITER, "good.co -q -o").arg(name).output().unwrap().status.success());
+    assert!(folder.read(name) == expected());
 }
 
 #[test]
 fn names_from_the_input_cannot_drive_the_terminal() {
-    let folder = Folder::new();
+    let folder = folder();
     let mut input = code_object("KERNEL evil_name\n.long 0xffffffff\nEND_KERNEL evil_name");
     while let Some(at) = input.windows(5).position(|text| text == b"evil_") {
         input[at..at + 5].copy_from_slice(b"\x1b[2J\n");
     }
-    fs::write(folder.path("evil.co"), input).unwrap();
-    assert!(folder.run("evil.co").2.starts_with("error: \\u{1b}[2J\\nname at"));
+    folder.write("evil.co", input);
+    assert!(folder.run("evil.co").stderr.starts_with("error: \\u{1b}[2J\\nname at"));
 }

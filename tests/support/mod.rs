@@ -1,4 +1,4 @@
-//! Judges of our output that are independent of the rewriter.
+//! What the suites share. Its judges, `llvm`, `loader` and `tracer`, are independent of the rewriter.
 
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
@@ -6,6 +6,8 @@
 pub mod llvm;
 pub mod loader;
 pub mod rewriting;
+#[cfg(feature = "cli")]
+pub mod scratch;
 pub mod tracer;
 
 pub fn fixture(name: &str) -> Vec<u8> {

@@ -1,27 +1,20 @@
 //! `--verify` on the command line.
 #![cfg(feature = "cli")]
 
-use crate::llvm::{code_object, disassemble};
-use crate::support::*;
-use std::process::Command;
+use crate::judge::*;
+use crate::support::llvm::{code_object, disassemble};
+use crate::support::scratch::Scratch;
 
 const ORIGINAL: &str = "ds_load_2addr_b32 v[2:3], v0 offset1:9";
 const CORRECT: &str = "ds_load_b32 v2, v0 / ds_load_b32 v3, v0 offset:36";
 
 /// The exit status and standard error.
 fn run(original: &[u8], rewritten: &[u8], more: &[&str]) -> (i32, String) {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("old.co"), original).unwrap();
-    std::fs::write(folder.path().join("new.co"), rewritten).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hotswap-rewrite"));
-    let output = command
-        .current_dir(&folder)
-        .args(["old.co", "--verify", "new.co"])
-        .args(more)
-        .output()
-        .unwrap();
-    assert!(output.stdout.is_empty());
-    (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    let scratch = Scratch::new();
+    scratch.write("old.co", original).write("new.co", rewritten);
+    let ran = scratch.run(&format!("old.co --verify new.co {}", more.join(" ")));
+    assert!(ran.stdout.is_empty());
+    (ran.status, ran.stderr)
 }
 
 #[test]

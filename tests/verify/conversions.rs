@@ -1,8 +1,8 @@
 //! The E5M3 conversions. The verifier runs each site on all 256 codes, or on both sides of every
 //! rounding boundary, in both overflow modes. Mutants that are wrong on few inputs show that it does.
 
-use crate::llvm::disassemble;
-use crate::support::*;
+use crate::judge::*;
+use crate::support::llvm::{code_object, disassemble};
 use hotswap::FindingKind::Difference;
 use hotswap::{Options, Placement};
 
@@ -43,7 +43,7 @@ fn assert_tried(code: &str, mask: u32, inputs: impl IntoIterator<Item = u32>) {
         mutants += &kernel_source(&format!("k{input:x}"), &mutant, 128);
         count += 1;
     }
-    let [originals, mutants] = [originals, mutants].map(|source| crate::llvm::code_object(&source));
+    let [originals, mutants] = [originals, mutants].map(|source| code_object(&source));
     let verification = verify(&originals, &mutants);
     let caught = verification
         .findings()

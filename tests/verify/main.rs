@@ -2,11 +2,10 @@
 
 mod command;
 mod conversions;
-#[allow(dead_code)]
-#[path = "../support/llvm.rs"]
-mod llvm;
+mod judge;
 mod mutations;
 mod placement;
 mod properties;
 mod random;
+#[path = "../support/mod.rs"]
 mod support;

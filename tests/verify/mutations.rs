@@ -1,8 +1,8 @@
 //! Correct replacements, written here from the instructions' definitions, pass. Their mutants, which
 //! include the defects of AMD's comgr rewriter, do not.
 
-use crate::llvm::code_object;
-use crate::support::*;
+use crate::judge::*;
+use crate::support::llvm::code_object;
 use hotswap::FindingKind::{Difference, Fault, NotVerified};
 use hotswap::{OnFailure, Options, VerifyOptions};
 

@@ -1,7 +1,9 @@
 //! Code that has moved: addresses, calls, islands, entries, and the rest of the image.
 
-use crate::llvm::code_object;
-use crate::support::*;
+use crate::judge::*;
+use crate::support::llvm::code_object;
+use crate::support::rewriting::PLACEMENTS;
+use crate::support::{FIXTURES, fixture};
 use hotswap::FindingKind::Difference;
 use hotswap::{Options, VerifyOptions};
 
@@ -37,9 +39,8 @@ fn address_of(symbol: &str) -> String {
 
 #[test]
 fn compiled_fixtures() {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
-    for name in ["calls", "gemm_fp8", "gemm_fp8_banks", "in_place", "wmma"] {
-        let original = std::fs::read(folder.join(name).with_extension("co")).unwrap();
+    for name in FIXTURES {
+        let original = fixture(name);
         assert_passes_however_placed(&original);
         assert!(!verify(&original, &original).passed(), "{name} needs no rewrite");
     }

@@ -1,7 +1,7 @@
 //! Each rule on random operands, overlaps, banks and live registers, judged by the verifier.
 
+use crate::judge::*;
 use crate::random::*;
-use crate::support::*;
 use hotswap::{Options, VerifyOptions};
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,7 +1,8 @@
 //! Random operands and surroundings for a site, and the loop that has the verifier judge them.
 
-use crate::llvm::code_object;
-use crate::support::*;
+use crate::judge::*;
+use crate::support::llvm::code_object;
+use crate::support::rewriting::PLACEMENTS;
 use hotswap::{Options, VerifyOptions};
 use proptest::prelude::*;
 use proptest::sample::select;

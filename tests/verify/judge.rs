@@ -1,9 +1,8 @@
 //! Builds test objects, and judges pairs of them.
 
-use crate::llvm::code_object;
-use hotswap::{FindingKind, Options, Placement, Verification, VerifyOptions};
+use crate::support::llvm::code_object;
+use hotswap::{FindingKind, Options, Verification, VerifyOptions};
 
-pub const PLACEMENTS: [Placement; 3] = [Placement::Auto, Placement::Trampoline, Placement::Inline];
 pub const B0: &str = "amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+";
 
 /// ` / ` separates instructions.
@@ -81,10 +80,7 @@ pub fn check(original: &str, correct: &str, mutations: &[Mutation]) {
 
 /// The metadata of a kernel `k`, from which the rewriter learns what registers it can add.
 pub fn metadata(vgprs: u32, sgprs: u32) -> String {
-    format!(
-        ".amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.kernels:\n  - {{.name: k, .symbol: k.kd, \
-         .vgpr_count: {vgprs}, .sgpr_count: {sgprs}, .max_flat_workgroup_size: 128, .wavefront_size: 32, \
-         .kernarg_segment_size: 0, .kernarg_segment_align: 4, .group_segment_fixed_size: 0, \
-         .private_segment_fixed_size: 0}}\n.end_amdgpu_metadata\n"
-    )
+    let fields =
+        format!(".vgpr_count: {vgprs}, .sgpr_count: {sgprs}, .max_flat_workgroup_size: 128");
+    crate::support::metadata(&[("k", &fields)])
 }

@@ -1,6 +1,6 @@
 //! A folder to run programs in.
 
-use crate::support::llvm::{command, stdout_of};
+use super::llvm::{command, stdout_of};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
