@@ -3,7 +3,8 @@
 use crate::samples::*;
 use crate::support::fixture;
 use crate::support::scratch::{REWRITER, Ran, Scratch};
-use crate::{a0, position, rewritten};
+use crate::{a0, position, rewritten, set_number};
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use hotswap::{Error, Options, SkippedKind, Verdict, VerifyOptions};
 use std::os::unix::fs::PermissionsExt;
 
@@ -142,7 +143,7 @@ fn a_program_with_no_spare_header_gets_a_longer_table() {
         let mut input = project.link(&format!("-fuse-ld=bfd {options}"));
         let elf = goblin::elf::Elf::parse(&input).unwrap();
         let kinds: Vec<_> = elf.program_headers.iter().map(|entry| entry.p_type).collect();
-        for (index, _) in kinds.iter().enumerate().filter(|(_, kind)| **kind == 4) {
+        for (index, _) in kinds.iter().enumerate().filter(|(_, kind)| **kind == PT_NOTE) {
             // A note becomes something unknown, which must be kept.
             input[64 + 56 * index..][..4].copy_from_slice(&0x6fff_f000u32.to_le_bytes());
         }
@@ -153,6 +154,28 @@ fn a_program_with_no_spare_header_gets_a_longer_table() {
         );
         assert!(gfx1250_entries(&project.run(&output)) == [a0(&object)], "{options}");
     }
+}
+
+/// No linker makes such a segment, but its bytes are mapped all the same.
+#[test]
+fn the_new_segment_lies_above_one_with_more_bytes_in_the_file_than_in_memory() {
+    const MEMORY_SIZE: usize = 40;
+    let loads = |host: &[u8]| {
+        let headers = goblin::elf::Elf::parse(host).unwrap().program_headers.into_iter();
+        headers.enumerate().filter(|(_, it)| it.p_type == PT_LOAD).collect::<Vec<_>>()
+    };
+    let source = ".section .hip_fatbin,\"a\"\n.p2align 12\n1: .incbin \"bundle\"\n\
+                  .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x48495046, 1\n.quad 1b, 0\n\
+                  .fill 0x20000, 1, 7";
+    let mut input = library(source, &bundle(&[(GFX1250, &fixture("calls"))]));
+    let (index, last) = loads(&input).pop().unwrap();
+    assert!(last.p_filesz > 0x20000);
+    set_number(&mut input, 64 + 56 * index + MEMORY_SIZE, 24);
+
+    let output = hotswap::rewrite(&input, &Options::new()).unwrap().into_bytes();
+    let (_, new) = loads(&output).pop().unwrap();
+    assert!(new.p_vaddr >= last.p_vaddr + last.p_filesz, "{new:?} overlaps {last:?}");
+    assert!(unbundle(&output[new.file_range()], &[GFX1250]) == [a0(&fixture("calls"))]);
 }
 
 #[test]
