@@ -4,10 +4,16 @@ use crate::a0;
 use crate::support::fixture;
 use crate::support::scratch::{REWRITER, Ran, Scratch};
 use std::io::{Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, chown};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+const NOBODY: u32 = 65534;
+
+fn is_root(scratch: &Scratch) -> bool {
+    scratch.path("").metadata().unwrap().uid() == 0
+}
 
 #[test]
 fn a_full_disk_leaves_each_file_old_or_new_and_a_rerun_finishes() {
@@ -28,7 +34,6 @@ fn a_full_disk_leaves_each_file_old_or_new_and_a_rerun_finishes() {
 
 #[test]
 fn a_read_only_folder_is_named() {
-    const NOBODY: u32 = 65534;
     let scratch = Scratch::new();
     scratch.write("in/k.co", fixture("calls"));
     scratch
@@ -37,7 +42,7 @@ fn a_read_only_folder_is_named() {
     for arguments in ["in --in-place", "in/k.co -o in/out.co", "in/k.co --report in/report"] {
         let mut command = scratch.command(scratch.path("rewriter"), arguments);
         // No folder is read-only to root.
-        if scratch.path("").metadata().unwrap().uid() == 0 {
+        if is_root(&scratch) {
             command.uid(NOBODY);
         }
         Ran::of(&mut command).expect(2, "cannot write in/").expect(2, "Permission denied");
@@ -60,6 +65,40 @@ fn a_file_keeps_who_may_use_it() {
     let before = size();
     scratch.run("k.co --in-place").expect(0, "");
     assert_eq!(size(), before);
+}
+
+#[test]
+fn a_replaced_file_keeps_its_group() {
+    let scratch = Scratch::new();
+    scratch.write("in/k.co", fixture("calls"));
+    let group = || scratch.path("in/k.co").metadata().unwrap().gid();
+    let own = scratch.shell("id -G").expect(0, "").stdout;
+    let mut allowed = own.split_whitespace().map(|it| it.parse().unwrap());
+    let other = allowed.find(|&it| it != group()).or(is_root(&scratch).then_some(NOBODY));
+    let other = other.expect("this test needs root, or a user who is in two groups");
+    for arguments in ["in/k.co --in-place", "in --in-place"] {
+        scratch.write("in/k.co", fixture("calls"));
+        chown(scratch.path("in/k.co"), None, Some(other)).unwrap();
+        scratch.run(arguments).expect(0, "");
+        assert!(scratch.read("in/k.co") == a0(&fixture("calls")));
+        assert_eq!(group(), other, "{arguments}");
+    }
+    if !is_root(&scratch) {
+        // The harness does not capture this.
+        let note = "note: only root can test that the group of another's file is kept";
+        return writeln!(std::io::stderr(), "{note}").unwrap();
+    }
+    // A member cannot keep the owner, but can keep the group. A new file would get the folder's.
+    scratch.write("in/k.co", fixture("calls"));
+    let script = format!(
+        "cp $0 rewriter && chmod 755 . rewriter && chown 1:1 in && chmod 2777 in && \
+         chown 1:{NOBODY} in/k.co && chmod 6775 in/k.co"
+    );
+    scratch.shell(&script).expect(0, "");
+    let mut command = scratch.command(scratch.path("rewriter"), "in/k.co --in-place");
+    Ran::of(command.uid(NOBODY).gid(NOBODY)).expect(0, "");
+    let new = scratch.path("in/k.co").metadata().unwrap();
+    assert_eq!((new.uid(), new.gid(), new.mode() & 0o7777), (NOBODY, NOBODY, 0o775));
 }
 
 #[test]
