@@ -81,7 +81,7 @@ proptest! {
         let options = Options::new().placement(placement).on_failure(on_failure).entry_trampolines(entry_trampolines);
         match hotswap::rewrite(&input, &options) {
             Ok(output) => prop_assert!(!hotswap::rewrite(output.bytes(), &options).unwrap().is_changed()),
-            Err(error) => prop_assert!(!error.to_string().is_empty()),
+            Err(error) => prop_assert!(!matches!(error, Error::Internal(_)), "{error}"),
         }
     }
 }
