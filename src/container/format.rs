@@ -5,6 +5,7 @@ use object::elf;
 pub const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 pub const OFFLOAD_MAGIC: &[u8] = b"\x10\xff\x10\xad";
+pub const THIN_ARCHIVE_MAGIC: &[u8] = b"!<thin>\n";
 /// 64 bits, little-endian, version 1.
 const ELF_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01";
 
@@ -26,12 +27,13 @@ pub enum Format {
 
 impl Format {
     pub fn of(bytes: &[u8]) -> Format {
-        const MAGICS: [(&[u8], Format); 9] = [
+        const MAGICS: [(&[u8], Format); 10] = [
             (BUNDLE_MAGIC, Format::Bundle),
             (COMPRESSED_MAGIC, Format::Compressed),
             (OFFLOAD_MAGIC, Format::OffloadBinary),
             (b"KPAK", Format::Kpack),
             (b"!<arch>\n", Format::StaticArchive),
+            (THIN_ARCHIVE_MAGIC, Format::StaticArchive),
             (b"BC\xc0\xde", Format::Bitcode),
             (b"\xde\xc0\x17\x0b", Format::Bitcode),
             (b"\x03\x02\x23\x07", Format::SpirV),

@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", feature = "cli"))]
 
 mod answers;
+mod archives;
 mod bundles;
 mod folders;
 mod hosts;
