@@ -2,16 +2,26 @@
 
 use super::format::Format;
 use super::walk::{Found, Part, Purpose, Walk};
-use crate::error::Result;
+use crate::elf;
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::verify::{self, FindingKind, Verification, VerifyOptions};
 
 pub fn verify(original: &[u8], rewritten: &[u8], options: &VerifyOptions) -> Result<Verification> {
-    if !Format::of(original).is_container() {
-        return verify::verify(original, rewritten, options);
-    }
     let mut listing = Options::new();
     listing.processor = options.processor.unwrap_or(listing.processor);
+    if !Format::of(original).is_container() {
+        // Another processor's code runs on no model of A0, so it would pass with any fault.
+        if let Ok((_, found)) = elf::identify(original)
+            && !listing.takes(found)
+        {
+            let (found, wanted) = (found.name(), listing.processor.name());
+            return Err(Error::WrongInput(format!(
+                "the original is a code object for another GPU ({found}), not for {wanted}"
+            )));
+        }
+        return verify::verify(original, rewritten, options);
+    }
     let list = |bytes, name| -> Result<Found> {
         Ok(Walk::run(bytes, &listing, Purpose::List).map_err(|error| error.within(name))?.1)
     };

@@ -108,6 +108,24 @@ fn no_code_is_a_success_that_says_so() {
     scratch.run("in --check").expect(1, "generic");
 }
 
+/// No model of A0 stands behind these, so a pass would say nothing about it.
+#[test]
+fn an_object_for_another_processor_is_verified_only_under_its_own_name() {
+    let scratch = Scratch::new();
+    for (name, object) in
+        [("gfx12-5-generic", generic_object()), ("gfx1251", object_for("gfx1251"))]
+    {
+        let isa = format!("amdgcn-amd-amdhsa--{name}");
+        scratch.write("k.co", object);
+        scratch.run("k.co --verify k.co").expect(2, &format!("another GPU ({name})"));
+        scratch.run(&format!("k.co {isa} {isa} --verify k.co")).expect(0, "verified");
+        scratch.write("k.co", object_for("gfx1250"));
+        scratch.run(&format!("k.co {isa} {isa} --verify k.co")).expect(2, "another GPU (gfx1250)");
+    }
+    scratch.write("in/generic.co", generic_object());
+    scratch.run("in --verify in").expect(2, "another GPU (gfx12-5-generic)");
+}
+
 #[test]
 fn files_that_only_look_like_code_are_copied() {
     let scratch = Scratch::new();
