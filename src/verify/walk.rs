@@ -348,7 +348,8 @@ impl<'a> Walk<'a> {
         let (expected, actual) = (self.old.object.code_at(start), self.new.object.code_at(start));
         let is_code = |&size: &usize| self.old.context(start + size as u32).banks.is_reached();
         let size = (1..expected.len()).find(is_code).unwrap_or(expected.len());
-        first_difference(&expected[..size], actual).map_or(Ok(()), |(byte, text)| {
+        let gone = || (actual.len() < size).then(|| (actual.len(), "is gone".into()));
+        first_difference(&expected[..size], actual).or_else(gone).map_or(Ok(()), |(byte, text)| {
             Err((FindingKind::Difference, format!("the byte at {:?} {text}", start + byte as u32)))
         })
     }

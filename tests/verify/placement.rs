@@ -147,6 +147,25 @@ fn wrong_callee_pointer_address_or_data() {
     );
 }
 
+#[test]
+fn a_table_among_the_code_that_is_changed_or_cut_short() {
+    let source = format!(
+        "KERNEL k / {} / s_load_b64 s[0:1], s[4:5], 0 / s_endpgm / END_KERNEL k \
+         / .Ltable: .long 0x11, 0x22",
+        address_of(".Ltable")
+    );
+    check_with(
+        object,
+        &source,
+        &source,
+        &[
+            ("0x22", "0x23", Difference, "is 0x23 where the original has 0x22"),
+            (", 0x22", "", Difference, "is gone"),
+            (".long 0x11, 0x22", "", Difference, "is gone"),
+        ],
+    );
+}
+
 /// Any instruction of the kernel may be the target, so the one after `s_endpgm` is a site too.
 #[test]
 fn a_jump_by_a_register() {
