@@ -1,6 +1,6 @@
 //! Adds a read-only segment to the end of a host file.
 
-use super::{BUNDLE_SECTION, Host};
+use super::file::{BUNDLE_SECTION, Host};
 use crate::address::{Address, FileOffset};
 use crate::container::bundle::ALIGNMENT;
 use crate::elf::{Header, LE, Section, Segment, segment};

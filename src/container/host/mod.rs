@@ -1,138 +1,20 @@
 //! Host programs and libraries. HIP hands the runtime a pointer to each bundle, in a wrapper.
 
+mod file;
 mod grow;
 mod pack;
+mod slots;
 mod wrappers;
 
-use super::fields::{self, Fields};
-use super::sequence::{self, Member};
 use super::walk::{Found, Label, Purpose, Walk};
-use super::{embedded, kpack};
-use crate::address::{Address, FileOffset};
-use crate::elf::{Header, LE, Section, Segment, Strings};
-use crate::error::{Error, Result, malformed};
+use super::{embedded, fields, kpack};
+use crate::elf::LE;
+use crate::error::{Error, Result};
 use crate::pipeline::Buffer;
 use crate::report::SkippedKind;
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{elf, pod};
-use std::collections::BTreeMap;
-use std::ops::Range;
+use file::{BUNDLE_SECTION, Host};
+use object::elf;
 use wrappers::Wrapper;
-
-/// The section of the bundles, and the start of the name of any that we add.
-const BUNDLE_SECTION: &str = ".hip_fatbin";
-/// Real files have about a dozen. Every address is looked up in all of them.
-const MAX_SEGMENTS: usize = 1024;
-
-struct Host<'a> {
-    bytes: &'a [u8],
-    header: &'a Header,
-    segments: &'a [Segment],
-    /// A file that runs need have none.
-    sections: &'a [Section],
-    names: Strings<'a>,
-}
-
-/// A bundle of the input.
-struct Slot {
-    member: Member,
-    /// The section of bundles that it lies in.
-    home: Option<usize>,
-    /// Without any, nothing is known of who uses it, and it cannot move.
-    wrappers: Vec<Wrapper>,
-}
-
-impl<'a> Host<'a> {
-    fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let invalid =
-            |what| malformed(format!("the host file is truncated, or its {what} invalid"));
-        let (header, _) = pod::from_bytes::<Header>(bytes).map_err(|()| invalid("header is"))?;
-        let segments = header.program_headers(LE, bytes).ok();
-        let segments = segments.filter(|segments| segments.len() <= MAX_SEGMENTS);
-        let segments = segments.ok_or_else(|| invalid("program headers are"))?;
-        let sections =
-            header.section_headers(LE, bytes).map_err(|_| invalid("section headers are"))?;
-        let names = header.shstrndx(LE, bytes).ok().and_then(|index| sections.get(index as usize));
-        let names = Strings(names.and_then(|names| names.data(LE, bytes).ok()).unwrap_or_default());
-        Ok(Host { bytes, header, segments, sections, names })
-    }
-
-    fn has_name(&self, section: &Section, start: &str) -> bool {
-        let name = self.names.0.get(section.sh_name.get(LE) as usize..);
-        name.is_some_and(|name| name.starts_with(start.as_bytes()))
-    }
-
-    /// Empty for a section with no bytes in the file.
-    fn extent(&self, section: &Section) -> Result<Range<usize>> {
-        let (offset, size) = section.file_range(LE).unwrap_or_default();
-        self.fields().range(offset, size)
-    }
-
-    /// The sections whose names start so, by index. They do not overlap.
-    fn extents(&self, name: &str) -> Result<Vec<(usize, Range<usize>)>> {
-        let named = self.sections.iter().enumerate().filter(|(_, it)| self.has_name(it, name));
-        let extents = named.map(|(index, section)| Ok((index, self.extent(section)?)));
-        let extents = extents.collect::<Result<Vec<_>>>()?;
-        self.fields().require_disjoint(extents.iter().map(|(_, extent)| extent.clone()))?;
-        Ok(extents)
-    }
-
-    fn fields(&self) -> Fields<'a> {
-        Fields::new("host file", self.bytes)
-    }
-
-    fn loads(&self) -> impl Iterator<Item = &'a Segment> + use<'a> {
-        self.segments.iter().filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
-    }
-
-    /// The bytes of the file from `address` to the end of its segment.
-    fn loaded_from(&self, address: Address) -> Option<Range<usize>> {
-        self.loads().find_map(|load| {
-            let whole = self.fields().range(load.p_offset.get(LE), load.p_filesz.get(LE)).ok()?;
-            let skip = address.0.checked_sub(load.p_vaddr.get(LE))?;
-            (skip < whole.len() as u64).then(|| whole.start + skip as usize..whole.end)
-        })
-    }
-
-    /// Those that wrappers point at, in the wrappers' order, which no rewrite changes; then any others.
-    fn slots(&self, mut wrappers: Vec<Wrapper>) -> Result<Vec<Slot>> {
-        let mut slots = BTreeMap::new();
-        for (home, extent) in self.extents(BUNDLE_SECTION)? {
-            for member in sequence::members(&self.bytes[..extent.end], extent.start)? {
-                let slot = Slot { member, home: Some(home), wrappers: Vec::new() };
-                slots.insert(slot.member.range.start, slot);
-            }
-        }
-        // In this order an overlap shows before the same bytes are parsed again.
-        wrappers.sort_by_key(|wrapper| wrapper.target_offset);
-        for wrapper in wrappers {
-            let (FileOffset(start), end) = (wrapper.target_offset, wrapper.segment_end.0);
-            match slots.range_mut(..=start).next_back() {
-                Some((&earlier, slot)) if earlier == start => {
-                    slot.wrappers.push(wrapper);
-                    continue;
-                }
-                // The end of a bundle of an unknown version is unknown, until a wrapper shows it.
-                Some((_, Slot { member, .. })) if !member.is_known => {
-                    member.range.end = member.range.end.min(start)
-                }
-                Some((_, slot)) if slot.member.range.contains(&start) => {
-                    return Err(malformed("a fat binary wrapper points into another's bundle"));
-                }
-                _ => {}
-            }
-            let mut member = Member::at(&self.bytes[..end], start)?;
-            if let Some((&next, _)) = slots.range(start..).next().filter(|_| !member.is_known) {
-                member.range.end = member.range.end.min(next);
-            }
-            slots.insert(start, Slot { member, home: None, wrappers: vec![wrapper] });
-        }
-        self.fields().require_disjoint(slots.values().map(|slot| slot.member.range.clone()))?;
-        let mut slots: Vec<_> = slots.into_values().collect();
-        slots.sort_by_key(|slot| slot.wrappers.first().map_or(usize::MAX, |it| it.field.0));
-        Ok(slots)
-    }
-}
 
 pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {
     let host = Host::parse(bytes)?;
@@ -142,7 +24,7 @@ pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buff
         false => (Vec::new(), Vec::new()),
     };
     name_archives(walk, bytes, references, found)?;
-    let slots = if is_linked { host.slots(wrappers)? } else { Vec::new() };
+    let slots = if is_linked { slots::find(&host, wrappers)? } else { Vec::new() };
     let outputs = walk.each(
         &slots.iter().enumerate().collect::<Vec<_>>(),
         |(_, slot)| slot.member.expanded,

@@ -3,8 +3,9 @@
 //! If each fits where it was, it stays there. Otherwise the bundles of a section close ranks, and
 //! those that still do not fit go to a new segment.
 
+use super::file::Host;
 use super::grow::Growth;
-use super::{Host, Slot};
+use super::slots::Slot;
 use crate::address::Address;
 use crate::container::bundle::ALIGNMENT;
 use crate::elf::{LE, Symbol};

@@ -1,6 +1,6 @@
 //! HIP's fat binary wrappers: a magic, a version, a pointer to a bundle, and one more word.
 
-use super::Host;
+use super::file::Host;
 use crate::address::{Address, FileOffset};
 use crate::container::format::Format;
 use crate::elf::{LE, Symbol};

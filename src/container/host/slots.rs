@@ -1,0 +1,56 @@
+//! Finds the bundles of a linked host file, and the wrappers that point at each.
+
+use super::file::{BUNDLE_SECTION, Host};
+use super::wrappers::Wrapper;
+use crate::address::FileOffset;
+use crate::container::sequence::{self, Member};
+use crate::error::{Result, malformed};
+use std::collections::BTreeMap;
+
+/// A bundle of the input.
+pub struct Slot {
+    pub member: Member,
+    /// The section of bundles that it lies in.
+    pub home: Option<usize>,
+    /// Without any, nothing is known of who uses it, and it cannot move.
+    pub wrappers: Vec<Wrapper>,
+}
+
+/// Those that wrappers point at, in the wrappers' order, which no rewrite changes; then any others.
+pub fn find(host: &Host, mut wrappers: Vec<Wrapper>) -> Result<Vec<Slot>> {
+    let mut slots = BTreeMap::new();
+    for (home, extent) in host.extents(BUNDLE_SECTION)? {
+        for member in sequence::members(&host.bytes[..extent.end], extent.start)? {
+            let slot = Slot { member, home: Some(home), wrappers: Vec::new() };
+            slots.insert(slot.member.range.start, slot);
+        }
+    }
+    // In this order an overlap shows before the same bytes are parsed again.
+    wrappers.sort_by_key(|wrapper| wrapper.target_offset);
+    for wrapper in wrappers {
+        let (FileOffset(start), end) = (wrapper.target_offset, wrapper.segment_end.0);
+        match slots.range_mut(..=start).next_back() {
+            Some((&earlier, slot)) if earlier == start => {
+                slot.wrappers.push(wrapper);
+                continue;
+            }
+            // The end of a bundle of an unknown version is unknown, until a wrapper shows it.
+            Some((_, Slot { member, .. })) if !member.is_known => {
+                member.range.end = member.range.end.min(start)
+            }
+            Some((_, slot)) if slot.member.range.contains(&start) => {
+                return Err(malformed("a fat binary wrapper points into another's bundle"));
+            }
+            _ => {}
+        }
+        let mut member = Member::at(&host.bytes[..end], start)?;
+        if let Some((&next, _)) = slots.range(start..).next().filter(|_| !member.is_known) {
+            member.range.end = member.range.end.min(next);
+        }
+        slots.insert(start, Slot { member, home: None, wrappers: vec![wrapper] });
+    }
+    host.fields().require_disjoint(slots.values().map(|slot| slot.member.range.clone()))?;
+    let mut slots: Vec<_> = slots.into_values().collect();
+    slots.sort_by_key(|slot| slot.wrappers.first().map_or(usize::MAX, |it| it.field.0));
+    Ok(slots)
+}
