@@ -11,7 +11,7 @@ use crate::pipeline::Buffer;
 use crate::report::SkippedKind;
 use std::ops::Range;
 
-pub const UNKNOWN_BYTES: &str = "these bytes are in no known format, and may hide GPU code";
+const UNKNOWN_BYTES: &str = "these bytes are in no known format, and may hide GPU code";
 
 pub struct Member {
     pub range: Range<usize>,

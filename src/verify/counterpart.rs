@@ -1,8 +1,6 @@
 //! Reads the rewritten code as one line, and tells when an instruction is the original's own.
 
-use super::experiment::Located;
-use super::graph::Graph;
-use super::hazards::is_v_nop;
+use super::graph::{Graph, Located};
 use super::pc_sum::is_prefetch;
 use crate::address::Address;
 use crate::inst::{Field, Flow, Inst, Modifier, Op, Operand};
@@ -36,6 +34,10 @@ pub fn following(graph: &Graph, (at, inst): &Located) -> Option<Address> {
         Flow::Branch | Flow::Jump | Flow::JumpBy => graph.target(*at, inst),
         _ => None,
     }
+}
+
+pub fn is_v_nop(inst: &Inst) -> bool {
+    matches!(inst.op(), Op::V_NOP | Op::V_NOP_VOP3)
 }
 
 /// Whether an instruction changes nothing but timing, so that a rewrite may add it anywhere.

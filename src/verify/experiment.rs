@@ -2,16 +2,14 @@
 
 use super::banks::{self, Banks};
 use super::finding::{FindingKind, Problem};
+use super::graph::Located;
 use super::inputs;
 use super::model::{Chip, LANES, Shape, Stop, Wave};
 use super::readers::Holder;
 use super::registers::{Register, SCC, written_by};
 use super::waits::{Counter, Timeline};
-use crate::address::Address;
 use crate::inst::{Field, Inst, Sgpr};
 use std::collections::{BTreeMap, BTreeSet};
-
-pub type Located = (Address, Inst);
 
 /// What must still be shown about the code around a replacement that computes the right results.
 #[derive(Clone, Default)]

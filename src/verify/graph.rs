@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 /// Where the calling convention keeps the return address.
 const RETURN_ADDRESS: Sgpr = Sgpr(30);
 
+pub type Located = (Address, Inst);
+
 /// What holds whenever an instruction runs.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Context {
@@ -234,12 +236,12 @@ impl<'a> Graph<'a> {
     pub fn dword(&self, at: Address) -> Option<usize> {
         let index = self.object.code.partition_point(|code| code.address <= at).checked_sub(1)?;
         let section = &self.object.code[index];
-        (at < section.end() && at.0.is_multiple_of(4))
+        (at < section.end() && at.is_dword_aligned())
             .then(|| self.first_dwords[index] + (at - section.address) as usize / 4)
     }
 
     pub fn inst(&self, at: Address) -> Option<Inst> {
-        Inst::decode(self.object.code_at(at)).filter(|_| at.0.is_multiple_of(4))
+        Inst::decode(self.object.code_at(at)).filter(|_| at.is_dword_aligned())
     }
 
     pub fn context(&self, at: Address) -> Context {
@@ -307,7 +309,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The instruction that runs into `at` without a jump.
-    pub fn previous(&self, at: Address) -> Option<(Address, Inst)> {
+    pub fn previous(&self, at: Address) -> Option<Located> {
         (1..=4).map(|dwords| at.offset(-4 * dwords)).find_map(|before| {
             let inst = self.context(before).banks.is_reached().then(|| self.inst(before))??;
             (before + inst.size() == at && inst.info().flow.continues()).then_some((before, inst))
@@ -315,7 +317,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The same, if there is no other way to get there.
-    pub fn sole_previous(&self, at: Address) -> Option<(Address, Inst)> {
+    pub fn sole_previous(&self, at: Address) -> Option<Located> {
         let is_entered = !self.arrivals(at).is_empty()
             || self.functions.contains_key(&at)
             || self.taken.contains(&at)

@@ -1,8 +1,8 @@
 //! What A0 demands of neighbouring instructions, checked on every path of the rewritten code.
 
 use super::banks::written_mode_bits;
-use super::experiment::Located;
-use super::graph::{Graph, is_call};
+use super::counterpart::is_v_nop;
+use super::graph::{Graph, Located, is_call};
 use super::registers::{Vectors, vectors};
 use crate::address::Address;
 use crate::inst::{Class, Field, Flow, Inst, LDS_DMA, Modifier, Op};
@@ -23,10 +23,6 @@ pub fn check(graph: &Graph, at: Address, inst: &Inst) -> Option<Hazard> {
         |at| graph.sole_previous(at).filter(|(_, inst)| is_v_nop(inst)).map(|(at, _)| at);
     let is_padded = nop_before(at).and_then(nop_before).is_some();
     (!is_padded).then(|| ("this write to MODE does not directly follow two v_nop".into(), None))
-}
-
-pub fn is_v_nop(inst: &Inst) -> bool {
-    matches!(inst.op(), Op::V_NOP | Op::V_NOP_VOP3)
 }
 
 /// The vector ALU slots that must pass before a dependent matrix instruction. Any other vector

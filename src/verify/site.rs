@@ -6,9 +6,9 @@
 
 use super::banks::Banks;
 use super::counterpart::{following, is_padding, is_same, line};
-use super::experiment::{Experiment, Leftovers, Located, rounding_difference};
+use super::experiment::{Experiment, Leftovers, rounding_difference};
 use super::finding::{FindingKind, Problem};
-use super::graph::Graph;
+use super::graph::{Graph, Located};
 use super::model::{Chip, scalar_result};
 use super::readers::{Holder, Readers};
 use super::registers::{Register, read_by, written_by};

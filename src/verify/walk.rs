@@ -1,9 +1,8 @@
 //! Walks both programs together, from every pair of entries, along every path.
 
 use super::counterpart::{following, is_padding, is_same, line, past_arithmetic};
-use super::experiment::Located;
 use super::finding::{Finding, FindingKind, Problem, Verification};
-use super::graph::{Graph, is_call};
+use super::graph::{Graph, Located, is_call};
 use super::hazards;
 use super::image::first_difference;
 use super::model::Chip;

@@ -7,7 +7,6 @@ mod dist;
 mod fixtures;
 mod fuzz;
 mod isa;
-
 mod llvm;
 mod python;
 mod shell;
@@ -36,10 +35,8 @@ enum Task {
         #[arg(long)]
         folder: Option<std::path::PathBuf>,
     },
-
     /// Build a tarball of the command, the libraries, the header and the manual
     Dist,
-
     /// Fuzz the parsers and the whole rewrite, or the targets whose names contain one of these words
     Fuzz {
         filters: Vec<String>,
@@ -71,9 +68,7 @@ fn main() -> Result<()> {
         Task::Lint => suites::lint(),
         Task::Corpus { folder } => corpus::check(folder.as_deref()),
         Task::Bench { filters, folder } => bench::measure(filters, folder.as_deref()),
-
         Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
-
         Task::Fuzz { filters, seconds } => fuzz::run_targets(&filters, seconds),
         Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),

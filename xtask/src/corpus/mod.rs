@@ -125,12 +125,12 @@ impl Checker<'_> {
                     .args(["-d", "--mattr=+real-true16", "--no-leading-addr"])
                     .arg(output),
             )?;
-            let instructions =
+            let mut instructions =
                 listing.lines().filter_map(|line| line.strip_prefix('\t')?.split("//").next());
             let is_left = |text: &&str| {
                 !text.starts_with("global_") && B0_ONLY.iter().any(|part| text.contains(part))
             };
-            let left = instructions.into_iter().find(is_left);
+            let left = instructions.find(is_left);
             ensure!(left.is_none(), "llvm-objdump still finds {left:?}");
         }
         let headers = self

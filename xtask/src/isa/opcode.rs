@@ -39,9 +39,9 @@ pub struct Operand {
     pub half: Option<u8>,
 }
 
-pub const OPCODE_SETTINGS: [&str; 8] =
+const OPCODE_SETTINGS: [&str; 8] =
     ["class", "flow", "reads", "writes", "may_write", "flags", "modifiers", "fill"];
-pub const OPERAND_SETTINGS: [&str; 5] = ["by", "bank", "neg", "abs", "half"];
+const OPERAND_SETTINGS: [&str; 5] = ["by", "bank", "neg", "abs", "half"];
 
 pub fn table_text(opcodes: &[Opcode]) -> String {
     let mut text = String::from(
