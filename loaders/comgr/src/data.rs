@@ -1,10 +1,11 @@
 //! Data objects. A handle is a key, not an address, so a stale or foreign one is only an error.
 
 use crate::status::invalid;
-use hotswap::Error;
+use hotswap::{Error, Rewritten};
 use hotswap_boundary::{copy, lock};
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -30,16 +31,32 @@ impl Kind {
 pub struct Data {
     pub kind: Kind,
     /// Shared, so that no lock is held during a rewrite and an unchanged output is not copied.
-    bytes: Option<Arc<Vec<u8>>>,
+    bytes: Option<Arc<Bytes>>,
+}
+
+pub enum Bytes {
+    Set(Vec<u8>),
+    Rewritten(Rewritten<'static>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Bytes::Set(bytes) => bytes,
+            Bytes::Rewritten(rewritten) => rewritten.bytes(),
+        }
+    }
 }
 
 impl Data {
-    pub fn bytes(self) -> Result<Arc<Vec<u8>>, Error> {
+    pub fn bytes(self) -> Result<Arc<Bytes>, Error> {
         self.bytes.ok_or_else(|| invalid("the data object holds no bytes"))
     }
 }
 
-pub fn create(kind: Kind, bytes: Option<Arc<Vec<u8>>>) -> Result<Handle, Error> {
+pub fn create(kind: Kind, bytes: Option<Arc<Bytes>>) -> Result<Handle, Error> {
     if kind <= Kind::UNDEF || kind > Kind::LAST {
         return Err(invalid("there is no such data kind"));
     }
@@ -53,7 +70,7 @@ pub fn get(handle: Handle) -> Result<Data, Error> {
 }
 
 pub fn set(handle: Handle, bytes: &[u8]) -> Result<(), Error> {
-    let bytes = Arc::new(copy(bytes)?);
+    let bytes = Arc::new(Bytes::Set(copy(bytes)?));
     lock(&OBJECTS).get_mut(&handle).ok_or_else(unknown_handle)?.bytes = Some(bytes);
     Ok(())
 }

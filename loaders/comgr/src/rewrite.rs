@@ -1,10 +1,10 @@
 //! A rewrite from one data object to a new one.
 
-use crate::data::{self, Handle, Kind};
+use crate::data::{self, Bytes, Handle, Kind};
 use crate::elf;
 use crate::status::{IS_VERBOSE, invalid};
 use hotswap::{Error, Options};
-use hotswap_boundary::{copy, log, summary, warnings};
+use hotswap_boundary::{log, summary, warnings};
 use std::sync::Arc;
 
 const ENTRY_TRAMPOLINES: u64 = 1;
@@ -31,7 +31,9 @@ pub fn executable(input: Handle, source: &str, target: &str, flags: u64) -> Resu
         warnings(rewritten.report()).for_each(|warning| log("warning: ", &warning));
         log("", &summary(&rewritten));
     }
-    let output =
-        if rewritten.is_changed() { Arc::new(copy(rewritten.bytes())?) } else { input.clone() };
+    let output = match rewritten.is_changed() {
+        true => Arc::new(Bytes::Rewritten(rewritten.into_owned())),
+        false => input.clone(),
+    };
     data::create(Kind::EXECUTABLE, Some(output))
 }

@@ -35,13 +35,10 @@ impl Device {
             _ => Device::Unknown,
         }
     }
-
-    pub fn may_be_a0(self) -> bool {
-        matches!(self, Device::Gfx1250(Stepping::A0) | Device::Unknown)
-    }
 }
 
-pub fn any_may_be_a0(core: &Core) -> bool {
+/// Each kind of device that the machine has, once.
+pub fn present(core: &Core) -> Vec<Device> {
     unsafe extern "C" fn collect(agent: Agent, agents: *mut c_void) -> Status {
         // SAFETY: it is the vector below.
         unsafe { (*agents.cast::<Vec<Agent>>()).push(agent) };
@@ -50,7 +47,13 @@ pub fn any_may_be_a0(core: &Core) -> bool {
     let mut agents = Vec::<Agent>::new();
     // SAFETY: the callback and its data agree.
     let status = unsafe { (core.iterate_agents)(collect, (&raw mut agents).cast()) };
-    status != Status::SUCCESS || agents.iter().any(|&agent| Device::of(core, agent).may_be_a0())
+    let mut devices = Vec::from_iter((status != Status::SUCCESS).then_some(Device::Unknown));
+    for device in agents.into_iter().map(|agent| Device::of(core, agent)) {
+        if !devices.contains(&device) {
+            devices.push(device);
+        }
+    }
+    devices
 }
 
 /// The processor of the agent's first ISA. It is empty for a CPU, which has no ISA.

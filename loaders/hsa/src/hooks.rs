@@ -2,8 +2,8 @@
 //! replaces, and passes its arguments on.
 
 use crate::abi::*;
-use crate::device::{Device, Stepping, any_may_be_a0};
-use crate::policy::{Refusal, decide, refusal};
+use crate::device::{self, Device, Stepping};
+use crate::policy::{Refusal, decide, is_covered, refusal};
 use crate::session::{self, Session};
 use crate::source::Source;
 use hotswap_boundary::{contain, lock, log};
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn load_agent_code_object(
             return Ok(load(reader));
         };
         lock(owned).entry(executable).or_default().push(code.clone());
-        let mut ours = Reader(0);
+        let (code, mut ours) = (code.bytes(), Reader(0));
         // SAFETY: the code now lives as long as the executable, and so outlasts our reader.
         unsafe {
             let status = (core.reader_from_memory)(code.as_ptr().cast(), code.len(), &raw mut ours);
@@ -148,11 +148,13 @@ pub unsafe extern "C" fn load_program_code_object(
 ) -> Status {
     hook(|Session { core, readers, .. }| {
         let source = lock(readers).get(&reader).cloned();
-        if any_may_be_a0(core)
-            && decide(Device::Gfx1250(Stepping::A0), source.as_deref())?.is_some()
-        {
-            let why = "it needs rewriting for A0, but is loaded for no agent in particular";
-            return Err(refusal(Status::INCOMPATIBLE_ARGUMENTS, why));
+        for device in device::present(core) {
+            let device =
+                if device == Device::Unknown { Device::Gfx1250(Stepping::A0) } else { device };
+            if decide(device, source.as_deref())?.is_some() {
+                let why = "it needs rewriting, but is loaded for no agent in particular";
+                return Err(refusal(Status::INCOMPATIBLE_ARGUMENTS, why));
+            }
         }
         // SAFETY: the caller's arguments.
         Ok(unsafe { (core.load_program_code_object)(executable, reader, options, loaded) })
@@ -167,11 +169,11 @@ pub unsafe extern "C" fn load_code_object(
     options: *const c_char,
 ) -> Status {
     hook(|Session { core, .. }| {
-        let may_be_a0 = match agent {
-            Agent(0) => any_may_be_a0(core),
-            _ => Device::of(core, agent).may_be_a0(),
+        let devices = match agent {
+            Agent(0) => device::present(core),
+            _ => vec![Device::of(core, agent)],
         };
-        if may_be_a0 {
+        if devices.into_iter().any(is_covered) {
             let why = "hsa_executable_load_code_object hides it from the tool; use a reader";
             return Err(refusal(Status::INCOMPATIBLE_ARGUMENTS, why));
         }

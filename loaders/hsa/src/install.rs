@@ -10,6 +10,7 @@ use std::sync::Mutex;
 static REPLACED: Mutex<Vec<Replaced>> = Mutex::new(Vec::new());
 
 struct Replaced {
+    table: *mut Version,
     entry: *mut *const (),
     original: *const (),
     hook: *const (),
@@ -28,27 +29,31 @@ unsafe extern "C" fn OnLoad(
     let root = table.filter(|root| root.version.table_size as usize >= size_of::<RootTable>());
     let core = root.map_or(std::ptr::null_mut(), |root| root.core);
     // SAFETY: the runtime gives its own table.
-    let is_installed = contain(|| unsafe { install(core) }).unwrap_or(false);
-    if !is_installed {
-        log("error: ", "this HSA runtime's function table is unknown; NOTHING will be rewritten");
+    let result = contain(|| unsafe { install(core) }).unwrap_or(Err("the tool has a bug"));
+    if let Err(why) = result {
+        log("error: ", &format!("{why}; NOTHING will be rewritten for this HSA runtime"));
     }
-    is_installed
+    result.is_ok()
 }
 
 /// # Safety
 /// `table` is null or the runtime's core table, and no other thread uses it.
-unsafe fn install(table: *mut Version) -> bool {
+unsafe fn install(table: *mut Version) -> Result<(), &'static str> {
+    const UNKNOWN: &str = "the function table is unknown";
     let mut replaced = lock(&REPLACED);
-    // The tool is listed twice. Hooks around our own hooks would call themselves for ever.
-    if !replaced.is_empty() {
-        return true;
+    match replaced.first() {
+        // The tool is listed twice. Hooks around our own hooks would call themselves for ever.
+        Some(first) if first.table == table => return Ok(()),
+        // A hook cannot tell which runtime it is called for.
+        Some(_) => return Err("the tool already serves another runtime in this process"),
+        None => {}
     }
     // SAFETY: every version of the table begins with its version.
     if table.is_null() || unsafe { (*table).major } != CORE_MAJOR {
-        return false;
+        return Err(UNKNOWN);
     }
     // SAFETY: the version is the one that `Core` describes.
-    let Some(core) = (unsafe { Core::read(table) }) else { return false };
+    let core = unsafe { Core::read(table) }.ok_or(UNKNOWN)?;
     settings::announce();
 
     // The array makes each hook have the type of the entry that it replaces.
@@ -73,16 +78,16 @@ unsafe fn install(table: *mut Version) -> bool {
         // SAFETY: `Core::read` found an entry there.
         unsafe {
             let entry = table.byte_add(offset).cast::<*const ()>();
-            Replaced { entry, original: entry.replace(hook), hook }
+            Replaced { table, entry, original: entry.replace(hook), hook }
         }
     }));
-    true
+    Ok(())
 }
 
 /// Frees no code: the loader outlives this call.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnUnload() {
-    for Replaced { entry, original, hook } in lock(&REPLACED).drain(..) {
+    for Replaced { entry, original, hook, .. } in lock(&REPLACED).drain(..) {
         // SAFETY: the runtime keeps its table until its tools are unloaded.
         unsafe {
             // A later tool may have put its own hook there, which is not ours to remove.

@@ -4,9 +4,9 @@ use crate::abi::Status;
 use crate::cache::{Cache, Cached};
 use crate::device::{Device, Stepping};
 use crate::settings::{Level, SETTINGS};
-use crate::source::Source;
-use hotswap::{Error, printable};
-use hotswap_boundary::{contain, copy, explain, log, summary, warnings};
+use crate::source::{Kind, Source};
+use hotswap::{Error, ObjectReport, Rewritten, printable};
+use hotswap_boundary::{contain, explain, log, summary, warnings};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -17,7 +17,7 @@ use twox_hash::XxHash3_64;
 static CACHE: LazyLock<Cache<(u64, Stepping), Decision>> =
     LazyLock::new(|| Cache::new(SETTINGS.cache_budget));
 
-pub type Code = Arc<Vec<u8>>;
+pub type Code = Arc<Rewritten<'static>>;
 
 /// `None` means the program's own bytes.
 pub type Decision = Result<Option<Code>, Refusal>;
@@ -35,26 +35,43 @@ pub fn refusal(status: Status, reason: impl std::fmt::Display) -> Refusal {
 impl Cached for Decision {
     fn weight(&self) -> Option<usize> {
         match self {
-            Ok(code) => Some(code.as_ref().map_or(0, |code| code.len())),
+            Ok(code) => Some(code.as_deref().map_or(0, weight_of)),
             Err(Refusal { status: Status::OUT_OF_RESOURCES, .. }) => None,
             Err(refusal) => Some(refusal.reason.len()),
         }
     }
 }
 
+/// The report lives as long as the code, and for dense sites it is the larger part.
+fn weight_of(code: &Rewritten) -> usize {
+    let lists = |it: &ObjectReport| size_of_val(it.sites()) + size_of_val(it.address_map());
+    code.bytes().len() + code.report().objects().iter().map(lists).sum::<usize>()
+}
+
+/// Whether code for this device may have to change.
+pub fn is_covered(device: Device) -> bool {
+    match device {
+        Device::Gfx1250(Stepping::A0) | Device::Unknown => true,
+        Device::Gfx1250(Stepping::B0) => SETTINGS.covers_b0,
+        Device::Other => false,
+    }
+}
+
 /// `source` is `None` for a reader that was made behind the tool's back.
 pub fn decide(device: Device, source: Option<&Source>) -> Decision {
-    if !(device.may_be_a0() || device != Device::Other && SETTINGS.covers_b0) {
+    if !is_covered(device) {
         return Ok(None);
     }
-    match (source, device) {
-        (Some(Source::OtherProcessor), _) => Ok(None),
-        (Some(Source::Generic), _) => {
-            if SETTINGS.level >= Level::Warning {
-                log("warning: ", "gfx12-5-generic code is loaded as it is, and may fail on A0");
-            }
-            Ok(None)
+    let bytes = source.map(Source::bytes);
+    let kind = bytes.and_then(Result::ok).map_or(Kind::Examinable, Kind::of);
+    if kind != Kind::Examinable {
+        let may_fail = kind == Kind::Generic && device != Device::Gfx1250(Stepping::B0);
+        if may_fail && SETTINGS.level >= Level::Warning {
+            log("warning: ", "gfx12-5-generic code is loaded as it is, and may fail on A0");
         }
+        return Ok(None);
+    }
+    match (bytes, device) {
         (_, Device::Unknown | Device::Other) => {
             Err(refusal(Status::INVALID_AGENT, "the runtime does not tell if the device is an A0"))
         }
@@ -62,15 +79,15 @@ pub fn decide(device: Device, source: Option<&Source>) -> Decision {
             Status::INVALID_CODE_OBJECT_READER,
             "its reader was destroyed, or was made in a way that the tool does not see",
         )),
-        (Some(Source::Unreadable(error)), _) => {
+        (Some(Err(error)), _) => {
             let status = match error.kind() {
                 ErrorKind::OutOfMemory => Status::OUT_OF_RESOURCES,
                 _ => Status::INVALID_CODE_OBJECT,
             };
             Err(refusal(status, format_args!("it cannot be read: {error}")))
         }
-        (Some(Source::Examinable(bytes)), Device::Gfx1250(stepping)) => {
-            let (input, hash) = (bytes.get(), XxHash3_64::oneshot(bytes.get()));
+        (Some(Ok(input)), Device::Gfx1250(stepping)) => {
+            let hash = XxHash3_64::oneshot(input);
             CACHE.get_or_make((hash, stepping), input, || rewrite(input, hash, stepping))
         }
     }
@@ -87,7 +104,7 @@ fn rewrite(input: &[u8], hash: u64, stepping: Stepping) -> Decision {
         if SETTINGS.level >= Level::Info {
             log("", &format!("{name}: {}", summary(&rewritten)));
         }
-        rewritten.is_changed().then(|| copy(rewritten.bytes()).map(Arc::new)).transpose()
+        Ok(rewritten.is_changed().then(|| Arc::new(rewritten.into_owned())))
     });
     result.flatten().map_err(|error| {
         let status = match error {

@@ -16,25 +16,30 @@ const GFX1250: u8 = 0x49;
 const GFX12_5_GENERIC: u8 = 0x5b;
 
 pub enum Source {
-    /// A gfx1250 code object, or something that is no code object, which the rewriter will name.
-    Examinable(Bytes),
-    /// An A0 runs it too, but no rule is known to hold for it.
-    Generic,
-    OtherProcessor,
+    /// `'static` stands for HSA's rule that the program keeps this memory as long as the reader.
+    /// The runtime looks at it only during a load, and so do we.
+    Lent(&'static [u8]),
+    /// Only the header, unless the object is `Kind::Examinable`.
+    Read(Vec<u8>),
     Unreadable(io::Error),
 }
 
-pub enum Bytes {
-    /// `'static` stands for HSA's rule that the program keeps this memory as long as the reader.
-    Lent(&'static [u8]),
-    Read(Vec<u8>),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A gfx1250 code object, or something that is no code object, which the rewriter will name.
+    Examinable,
+    /// An A0 runs it too, but no rule is known to hold for it.
+    Generic,
+    OtherProcessor,
 }
 
-impl Bytes {
-    pub fn get(&self) -> &[u8] {
-        match self {
-            Bytes::Lent(bytes) => bytes,
-            Bytes::Read(bytes) => bytes,
+impl Kind {
+    pub fn of(bytes: &[u8]) -> Kind {
+        let header = Header::parse(bytes).ok().filter(|it| it.e_machine(LittleEndian) == EM_AMDGPU);
+        match header.map(|header| header.e_flags(LittleEndian) as u8) {
+            Some(GFX1250) | None => Kind::Examinable,
+            Some(GFX12_5_GENERIC) => Kind::Generic,
+            Some(_) => Kind::OtherProcessor,
         }
     }
 }
@@ -47,8 +52,7 @@ impl Source {
             return Source::Unreadable(io::ErrorKind::InvalidInput.into());
         }
         // SAFETY: by this function's contract.
-        let bytes = unsafe { std::slice::from_raw_parts(start, size) };
-        Source::by_header(bytes).unwrap_or(Source::Examinable(Bytes::Lent(bytes)))
+        Source::Lent(unsafe { std::slice::from_raw_parts(start, size) })
     }
 
     /// Reads now, since the program may close the file, and leaves the file's position alone.
@@ -64,27 +68,22 @@ impl Source {
             bytes.resize(size as usize, 0);
             file.read_exact_at(&mut bytes, offset).map(|()| bytes)
         };
-        let source = || {
+        let bytes = || {
             let (offset, size) = match part {
                 Some(part) => part,
                 None => (0, file.metadata()?.len()),
             };
-            match Source::by_header(&read(offset, size.min(size_of::<Header>() as u64))?) {
-                Some(source) => Ok(source),
-                None => read(offset, size).map(Bytes::Read).map(Source::Examinable),
-            }
+            let header = read(offset, size.min(size_of::<Header>() as u64))?;
+            if Kind::of(&header) == Kind::Examinable { read(offset, size) } else { Ok(header) }
         };
-        source().unwrap_or_else(Source::Unreadable)
+        bytes().map_or_else(Source::Unreadable, Source::Read)
     }
 
-    /// `None` unless the header shows that the rest is of no interest.
-    fn by_header(bytes: &[u8]) -> Option<Source> {
-        let header = Header::parse(bytes).ok()?;
-        match (header.e_machine(LittleEndian), header.e_flags(LittleEndian) as u8) {
-            (EM_AMDGPU, GFX1250) => None,
-            (EM_AMDGPU, GFX12_5_GENERIC) => Some(Source::Generic),
-            (EM_AMDGPU, _) => Some(Source::OtherProcessor),
-            _ => None,
+    pub fn bytes(&self) -> Result<&[u8], &io::Error> {
+        match self {
+            Source::Lent(bytes) => Ok(bytes),
+            Source::Read(bytes) => Ok(bytes),
+            Source::Unreadable(error) => Err(error),
         }
     }
 }

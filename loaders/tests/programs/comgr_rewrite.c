@@ -91,6 +91,14 @@ static void starved(amd_comgr_data_t input, const char *bytes, size_t size) {
   CHECK(amd_comgr_set_data(input, size, bytes) == expected);
   CHECK(amd_comgr_hotswap_rewrite(input, isa, isa, &output) == expected);
   CHECK(output.handle == UNTOUCHED && setrlimit(RLIMIT_AS, &plenty) == 0);
+
+  /* Room for the output, and not for a copy of it. */
+  void *room = malloc(size);
+  run_short_of_memory();
+  free(room);
+  OK(hotswap_rewrite(input, isa, isa, &output));
+  OK(release_data(output));
+  CHECK(setrlimit(RLIMIT_AS, &plenty) == 0);
 }
 
 static void print_isa(amd_comgr_data_t input) {

@@ -139,10 +139,25 @@ static void all_readers() {
   Load second(A0, std::string_view(buffer.data(), faulty.copy(buffer.data(), faulty.size())));
   CHECK(second.got.as_loaded == rewritten);
 
+  // The runtime loads what the buffer holds at the load, not what it held when the reader was made.
+  contents("gfx942.co").copy(buffer.data(), sizeof(Elf64_Ehdr));
+  auto early = memory_reader({buffer.data(), faulty.size()});
+  faulty.copy(buffer.data(), faulty.size());
+  CHECK(Load(A0, early).got.as_loaded == rewritten);
+
   hsa_code_object_reader_t reader;
   CHECK(whole(-1, &reader) == HSA_STATUS_ERROR_INVALID_FILE);
   CHECK(api.hsa_code_object_reader_create_from_memory_fn(nullptr, 9, nullptr) ==
         HSA_STATUS_ERROR_INVALID_ARGUMENT);
+}
+
+static hsa_status_t for_program(std::string_view bytes) {
+  return api.hsa_executable_load_program_code_object_fn(new_executable(), memory_reader(bytes), "",
+                                                        nullptr);
+}
+
+static hsa_status_t deprecated(uint64_t agent) {
+  return api.hsa_executable_load_code_object_fn(new_executable(), {agent}, {1}, "");
 }
 
 static void refusals() {
@@ -161,13 +176,6 @@ static void refusals() {
   CHECK(refused(Load(A0, unseen()), HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER));
   CHECK(!Load(B0, unseen()).status);
 
-  auto for_program = [](std::string_view bytes) {
-    return api.hsa_executable_load_program_code_object_fn(new_executable(), memory_reader(bytes),
-                                                          "", nullptr);
-  };
-  auto deprecated = [](uint64_t agent) {
-    return api.hsa_executable_load_code_object_fn(new_executable(), {agent}, {1}, "");
-  };
   CHECK(for_program(faulty) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS && !loads_without_agent);
   CHECK(!for_program(contents("safe.co")) && loads_without_agent == 1);
   CHECK(deprecated(A0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
@@ -175,6 +183,16 @@ static void refusals() {
   CHECK(!deprecated(B0));
   agents.resize(A0 - 1);
   CHECK(!for_program(faulty) && loads_without_agent == 2 && !deprecated(0));
+}
+
+// With a setting that changes code for B0, on a machine that has no A0.
+static void covered_b0() {
+  agents.resize(A0 - 1);
+  CHECK(for_program(contents("faulty.co")) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+  CHECK(!for_program(contents("safe.co")) && loads_without_agent == 1);
+  CHECK(deprecated(B0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+  CHECK(deprecated(0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+  CHECK(!deprecated(GFX942) && !Load(B0, contents("generic.co")).status);
 }
 
 static bool is_freed(const char *address) {
@@ -235,6 +253,14 @@ static void unknown_tables() {
     bool is_known = major == 2 && size == end;
     CHECK(tools.empty() != is_known && table_is_restored() != is_known);
   }
+}
+
+// Two Python packages may each bring a runtime of their own.
+static void second_runtime() {
+  HsaApiTableContainer other;
+  other.core = without_tools;
+  CHECK(!on_load(tools.at(0), &other.root) && !memcmp(&other.core, &without_tools, sizeof api));
+  Load(A0, contents("faulty.co")).save("out.co");
 }
 
 static void starved() {
@@ -303,7 +329,8 @@ int main(int argc, char **argv) {
       {"all_readers", all_readers},   {"refusals", refusals},
       {"lifetimes", lifetimes},       {"restarts", restarts},
       {"threads", threads},           {"unknown_tables", unknown_tables},
-      {"starved", starved},
+      {"starved", starved},           {"second_runtime", second_runtime},
+      {"covered_b0", covered_b0},
   };
   // Set before the tool is loaded, so that it runs after anything that the tool does at exit.
   atexit([] {

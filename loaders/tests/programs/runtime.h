@@ -161,6 +161,11 @@ inline void add_executable_functions() {
   };
 }
 
+inline bool on_load(void *tool, HsaApiTable *root) {
+  using OnLoad = bool(HsaApiTable *, uint64_t, uint64_t, const char *const *);
+  return reinterpret_cast<OnLoad *>(dlsym(tool, "OnLoad"))(root, 3, 0, nullptr);
+}
+
 // Debian's header has today's layout under older version numbers.
 inline void init(uint32_t core_major = 2, uint32_t core_size = sizeof api) {
   api = {};
@@ -177,9 +182,7 @@ inline void init(uint32_t core_major = 2, uint32_t core_size = sizeof api) {
   for (std::string name; names >> name;) {
     void *tool = dlopen(name.c_str(), RTLD_LAZY);
     CHECK(tool);
-    using OnLoad = bool(HsaApiTable *, uint64_t, uint64_t, const char *const *);
-    if (reinterpret_cast<OnLoad *>(dlsym(tool, "OnLoad"))(&tables.root, 3, 0, nullptr))
-      tools.push_back(tool);
+    if (on_load(tool, &tables.root)) tools.push_back(tool);
     else dlclose(tool);
   }
 }

@@ -92,6 +92,20 @@ fn an_unknown_table_is_left_alone_loudly() {
 }
 
 #[test]
+fn a_second_runtime_is_turned_down_loudly_and_the_first_is_still_served() {
+    let (folder, log) = scenario("second_runtime", &[("HOTSWAP_LOG", "error")]);
+    assert!(log.contains("another runtime") && log.contains("NOTHING will be rewritten"), "{log}");
+    folder.assert_output_is_fixed("faulty.co");
+}
+
+#[test]
+fn work_that_was_asked_for_on_b0_is_not_skipped_in_silence() {
+    let (_, log) = scenario("covered_b0", &[("HOTSWAP_STRICT_MODE", "1")]);
+    assert_eq!(log.matches("refusing to load").count(), 3, "{log}");
+    assert!(!log.contains("A0"), "{log}");
+}
+
+#[test]
 fn sixteen_threads_share_one_rewrite() {
     // The memory checker runs one thread at a time, so the threads also run without it.
     let (folder, checked) = scenario("threads", &[INFO]);

@@ -1,5 +1,6 @@
 //! What `cargo xtask dist` packs.
 
+use crate::hsa_tool::tool;
 use crate::support::{Folder, RELEASE, llvm, run, succeed, unpack};
 use std::fs;
 
@@ -63,6 +64,12 @@ fn the_libraries_cannot_be_unloaded() {
             succeed(llvm("llvm-readelf").arg("-d").arg(RELEASE.join("lib").join(library)));
         assert!(dynamic.stdout.contains("NODELETE"), "{library}");
     }
+}
+
+#[test]
+fn the_hsa_tool_has_at_most_2_mb() {
+    let size = tool().metadata().unwrap().len();
+    assert!(size <= 2_000_000, "it has {size} bytes");
 }
 
 #[test]
