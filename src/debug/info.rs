@@ -49,7 +49,7 @@ pub fn follow(task: &Task, line_offsets: &LineOffsets) -> Result<()> {
         }
     }
     task.draft.replace(Name::Abbrev, abbreviations);
-    lists.into_iter().for_each(|lists| lists.finish(task));
+    lists.into_iter().try_for_each(|lists| lists.finish(task))?;
     for (name, section) in
         [(Name::Info, info), (Name::Types, types), (Name::Addr, pool), (Name::Macro, macros)]
     {
@@ -112,7 +112,6 @@ impl Unit<'_, '_> {
             if kind == ListKind::Ranges as usize {
                 self.list_scopes(holders, &mut lists)?;
             }
-            lists.finish()?;
         }
         Ok(())
     }

@@ -4,7 +4,11 @@
 use super::bytes::{ADDRESS_SIZE, Reader, reader, records};
 use super::{DAMAGED, Problem, Result};
 use crate::address::Address;
-use gimli::{ColumnType, DebugLine, DebugLineOffset, IncompleteLineProgram, LineProgramHeader};
+use gimli::{ColumnType, DebugLine, DebugLineOffset, IncompleteLineProgram};
+use gimli::{LineInstruction, LineProgramHeader, LineRow};
+
+/// A linker may give this address, or the next, to code that it has discarded.
+const TOMBSTONE: u64 = u64::MAX - 1;
 
 pub type Table<'a> = IncompleteLineProgram<Reader<'a>>;
 pub type Header<'a> = LineProgramHeader<Reader<'a>>;
@@ -23,6 +27,26 @@ pub struct Row {
     pub starts_epilogue: bool,
 }
 
+impl Row {
+    fn of(state: &LineRow) -> Row {
+        Row {
+            address: Address(state.address()),
+            file: state.file_index(),
+            line: state.line().map_or(0, u64::from),
+            column: match state.column() {
+                ColumnType::Column(column) => column.get(),
+                ColumnType::LeftEdge => 0,
+            },
+            discriminator: state.discriminator(),
+            isa: state.isa(),
+            is_statement: state.is_stmt(),
+            starts_block: state.basic_block(),
+            ends_prologue: state.prologue_end(),
+            starts_epilogue: state.epilogue_begin(),
+        }
+    }
+}
+
 pub fn tables(section: &[u8]) -> impl Iterator<Item = Result<Table<'_>>> {
     let tables = DebugLine::from(reader(section));
     records(section).map(move |record| {
@@ -32,35 +56,38 @@ pub fn tables(section: &[u8]) -> impl Iterator<Item = Result<Table<'_>>> {
 
 /// Shows each sequence to `visit`: its rows, by address and at least one, and its end.
 pub fn for_each_sequence<'a>(
-    table: Table<'a>,
+    mut table: Table<'a>,
     mut visit: impl FnMut(&Header<'a>, &[Row], Address) -> Result<()>,
 ) -> Result<()> {
-    let file_count = table.header().file_names().len();
-    let (mut program, mut rows) = (table.rows(), Vec::new());
-    while let Some((header, row)) = program.next_row()? {
-        if header.file_names().len() != file_count {
-            return Err(Problem("`DW_LNE_define_file` is not supported"));
+    // `gimli`'s own loop would skip the rows behind a step back, in silence.
+    let (mut program, mut state) = (table.header().instructions(), LineRow::new(table.header()));
+    let (mut rows, mut is_discarded) = (Vec::new(), false);
+    while let Some(instruction) = program.next_instruction(table.header())? {
+        match instruction {
+            LineInstruction::DefineFile(_) => {
+                return Err(Problem("`DW_LNE_define_file` is not supported"));
+            }
+            LineInstruction::SetAddress(address) => {
+                is_discarded = address >= TOMBSTONE;
+                if address < state.address() || is_discarded && !rows.is_empty() {
+                    return Err(DAMAGED);
+                }
+            }
+            _ => {}
         }
-        if !row.end_sequence() {
-            rows.push(Row {
-                address: Address(row.address()),
-                file: row.file_index(),
-                line: row.line().map_or(0, u64::from),
-                column: match row.column() {
-                    ColumnType::Column(column) => column.get(),
-                    ColumnType::LeftEdge => 0,
-                },
-                discriminator: row.discriminator(),
-                isa: row.isa(),
-                is_statement: row.is_stmt(),
-                starts_block: row.basic_block(),
-                ends_prologue: row.prologue_end(),
-                starts_epilogue: row.epilogue_begin(),
-            });
-        } else if !rows.is_empty() {
-            visit(header, &rows, Address(row.address()))?;
+        if !state.execute(instruction, &mut table)? {
+            continue;
+        }
+        if state.end_sequence() {
+            if !rows.is_empty() {
+                visit(table.header(), &rows, Address(state.address()))?;
+            }
             rows.clear();
+            is_discarded = false;
+        } else if !is_discarded {
+            rows.push(Row::of(&state));
         }
+        state.reset(table.header());
     }
     if rows.is_empty() { Ok(()) } else { Err(DAMAGED) }
 }

@@ -1,7 +1,8 @@
 //! Range lists and location lists. They are written anew, with absolute addresses, so that they
 //! depend neither on their unit's base nor on `.debug_addr`.
 
-use super::bytes::{ADDRESS_SIZE, OpenRecord, Reader, Writer, reader};
+use super::bytes::{ADDRESS_SIZE, Reader, Writer, reader};
+use super::list_section::{IndexTable, ListSection};
 use super::sections::Name;
 use super::{DAMAGED, Result, Task};
 use crate::address::Address;
@@ -36,7 +37,7 @@ pub struct ListContext {
 /// The two sections of one kind: that of DWARF 4 and earlier, and that of DWARF 5.
 pub struct ListSections {
     kind: ListKind,
-    bytes: [Vec<u8>; 2],
+    sections: [ListSection; 2],
 }
 
 impl ListKind {
@@ -50,13 +51,14 @@ impl ListKind {
 
 impl ListSections {
     pub fn new(kind: ListKind) -> Self {
-        ListSections { kind, bytes: Default::default() }
+        ListSections { kind, sections: Default::default() }
     }
 
-    pub fn finish(self, task: &Task) {
-        for (name, bytes) in self.kind.sections().into_iter().zip(self.bytes) {
-            task.draft.replace(name, bytes);
+    pub fn finish(self, task: &Task) -> Result<()> {
+        for (name, section) in self.kind.sections().into_iter().zip(self.sections) {
+            task.draft.replace(name, section.finish()?);
         }
+        Ok(())
     }
 
     /// Converts the lists that a unit points at, and patches the pointers in `entries`. `table` is
@@ -72,19 +74,21 @@ impl ListSections {
         let (kind, encoding) = (self.kind, context.encoding);
         let (generation, word) = (usize::from(encoding.version >= 5), encoding.format.word_size());
         let old_section = task.sections.get(kind.sections()[generation])?;
-        let bytes = &mut self.bytes[generation];
-        let mut lists = UnitLists { task, kind, context, old_section, bytes, header: None };
-        let indices = pointers.iter().filter_map(|pointer| match pointer {
-            ListPointer::Index(index) => Some(index.saturating_add(1)),
+        let section = &mut self.sections[generation];
+        let mut lists = UnitLists { task, kind, context, old_section, section };
+        let indices = pointers.iter().filter_map(|pointer| match *pointer {
+            ListPointer::Index(index) => Some(index),
             ListPointer::Offset { .. } => None,
         });
-        match (table.filter(|_| encoding.version >= 5), indices.max()) {
-            (Some((at, old)), count) => {
-                let new = lists.convert_table(old, count.unwrap_or(0))?;
-                entries.uint_at(at, new as u64, word)?;
+        let mut indices: Vec<_> = indices.collect();
+        indices.sort_unstable();
+        indices.dedup();
+        match table.filter(|_| encoding.version >= 5) {
+            Some((at, old)) => {
+                entries.uint_at(at, lists.convert_table(old, &indices)? as u64, word)?
             }
-            (None, Some(_)) => return Err(DAMAGED),
-            (None, None) => {}
+            None if indices.is_empty() => {}
+            None => return Err(DAMAGED),
         }
         let mut converted = BTreeMap::new();
         for &pointer in pointers {
@@ -105,8 +109,7 @@ pub struct UnitLists<'a> {
     kind: ListKind,
     context: ListContext,
     old_section: &'a [u8],
-    bytes: &'a mut Vec<u8>,
-    header: Option<OpenRecord>,
+    section: &'a mut ListSection,
 }
 
 impl UnitLists<'_> {
@@ -118,72 +121,59 @@ impl UnitLists<'_> {
         Ok(offset)
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.header.map_or(Ok(()), |header| self.bytes.close_record(header))
-    }
-
     fn has_tagged_entries(&self) -> bool {
         self.context.encoding.version >= 5
     }
 
-    /// Converts the first `count` lists of the table of indices at `old`, and returns its new offset.
-    /// They follow it in order and without a gap, which GNU `readelf` relies on.
-    fn convert_table(&mut self, old: usize, count: usize) -> Result<usize> {
-        let (format, table) = (self.context.encoding.format, self.write_header(count)?);
-        let mut old_table = reader(self.old_section.get(old..).ok_or(DAMAGED)?);
-        for slot in (table..).step_by(format.word_size().into()).take(count) {
-            let list = self.convert(old.saturating_add(old_table.read_offset(format)?))?;
-            self.bytes.uint_at(slot, (list - table) as u64, format.word_size())?;
+    /// Converts these lists of the table of indices at `offset`, and returns its new offset. They
+    /// follow it in order and without a gap, which GNU `readelf` relies on.
+    fn convert_table(&mut self, offset: usize, indices: &[usize]) -> Result<usize> {
+        let format = self.context.encoding.format;
+        let (header, slots) = self.old_section.split_at_checked(offset).ok_or(DAMAGED)?;
+        let count = u32::from_le_bytes(*header.last_chunk().ok_or(DAMAGED)?) as usize;
+        let word = usize::from(format.word_size());
+        let old = IndexTable { offset, count: count.min(slots.len() / word), format };
+        let table = self.section.table_for(old, indices, &self.task.budget)?;
+        for &index in indices {
+            let distance = reader(&slots[index * word..]).read_offset(format)?;
+            let list = self.convert(offset.saturating_add(distance))?;
+            self.section.set_index(index, list)?;
         }
-        Ok(table)
-    }
-
-    /// Returns the offset of the table of indices, which is still to be filled.
-    fn write_header(&mut self, index_count: usize) -> Result<usize> {
-        let Encoding { format, version, .. } = self.context.encoding;
-        let table_size = index_count.saturating_mul(format.word_size().into());
-        self.task.budget.spend(table_size)?;
-        self.header = Some(self.bytes.open_record(format));
-        self.bytes.uint(version.into(), 2);
-        self.bytes.extend_from_slice(&[ADDRESS_SIZE, 0]);
-        self.bytes.uint(index_count as u64, 4);
-        let table = self.bytes.len();
-        self.bytes.resize(table + table_size, 0);
         Ok(table)
     }
 
     fn open_list(&mut self) -> Result<usize> {
         const FRAMING: usize = 4 * ADDRESS_SIZE as usize;
         self.task.budget.spend(FRAMING)?;
-        if self.has_tagged_entries() && self.header.is_none() {
-            self.write_header(0)?;
+        if self.has_tagged_entries() {
+            self.section.ensure_header(self.context.encoding.format, &self.task.budget)?;
         }
-        let offset = self.bytes.len();
+        let offset = self.section.bytes.len();
         if !self.has_tagged_entries() {
             // This selects the base address 0.
-            self.bytes.uint(u64::MAX, ADDRESS_SIZE);
-            self.bytes.uint(0, ADDRESS_SIZE);
+            self.section.bytes.uint(u64::MAX, ADDRESS_SIZE);
+            self.section.bytes.uint(0, ADDRESS_SIZE);
         }
         Ok(offset)
     }
 
     fn close_list(&mut self) {
         let size = if self.has_tagged_entries() { 1 } else { 2 * usize::from(ADDRESS_SIZE) };
-        self.bytes.resize(self.bytes.len() + size, 0);
+        self.section.bytes.resize(self.section.bytes.len() + size, 0);
     }
 
     fn entry(&mut self, range: &Range<Address>, expression: &[u8]) -> Result<()> {
         self.task.budget.spend(2 * usize::from(ADDRESS_SIZE) + expression.len())?;
         if self.has_tagged_entries() {
-            self.bytes.push(match self.kind {
+            self.section.bytes.push(match self.kind {
                 ListKind::Ranges => gimli::DW_RLE_start_length.0,
                 ListKind::Locations => gimli::DW_LLE_start_length.0,
             });
-            self.bytes.uint(range.start.0, ADDRESS_SIZE);
-            self.bytes.uleb(range.end.0 - range.start.0);
+            self.section.bytes.uint(range.start.0, ADDRESS_SIZE);
+            self.section.bytes.uleb(range.end.0 - range.start.0);
         } else {
-            self.bytes.uint(range.start.0, ADDRESS_SIZE);
-            self.bytes.uint(range.end.0, ADDRESS_SIZE);
+            self.section.bytes.uint(range.start.0, ADDRESS_SIZE);
+            self.section.bytes.uint(range.end.0, ADDRESS_SIZE);
         }
         if self.kind == ListKind::Locations {
             self.expression(expression);
@@ -193,11 +183,11 @@ impl UnitLists<'_> {
 
     fn expression(&mut self, expression: &[u8]) {
         if self.has_tagged_entries() {
-            self.bytes.uleb(expression.len() as u64);
+            self.section.bytes.uleb(expression.len() as u64);
         } else {
-            self.bytes.uint(expression.len() as u64, 2);
+            self.section.bytes.uint(expression.len() as u64, 2);
         }
-        self.bytes.extend_from_slice(expression);
+        self.section.bytes.extend_from_slice(expression);
     }
 
     /// Returns the new offset of the list at `old`.
@@ -238,7 +228,7 @@ impl UnitLists<'_> {
             task.budget.spend(1)?;
             if let gimli::RawLocListEntry::DefaultLocation { data } = raw {
                 task.budget.spend(data.0.len())?;
-                self.bytes.push(gimli::DW_LLE_default_location.0);
+                self.section.bytes.push(gimli::DW_LLE_default_location.0);
                 self.expression(&data.0);
             } else if let Some(entry) = list.convert_raw(raw)? {
                 follow(self, entry.range, &entry.data.0)?;

@@ -14,6 +14,7 @@ mod info;
 mod line_encoder;
 mod line_tables;
 mod lines;
+mod list_section;
 mod lists;
 mod map;
 mod outcome;
@@ -72,7 +73,7 @@ pub fn follow(object: &CodeObject, map: impl FnOnce() -> AddressMap, free: Addre
     let entries = task(&Name::OF_ENTRIES);
     if let Err(problem) = info::follow(&entries, &line_offsets) {
         draft.warn("the descriptions of functions and variables were dropped", problem);
-        Name::OF_ENTRIES.into_iter().for_each(|name| draft.replace(name, Vec::new()));
+        draft.drop_entries();
     } else {
         aranges::follow(&entries);
     }

@@ -39,6 +39,11 @@ impl Draft {
         contents.push((name, bytes));
     }
 
+    pub fn drop_entries(&self) {
+        let names = Name::OF_ENTRIES.into_iter().chain(Name::BESIDE_ENTRIES);
+        names.for_each(|name| self.replace(name, Vec::new()));
+    }
+
     /// Says each thing once.
     pub fn warn(&self, loss: &'static str, problem: Problem) {
         let mut losses = self.losses.borrow_mut();
@@ -54,14 +59,15 @@ impl Draft {
             || object.sections.len() + NEW_SECTIONS >= elf::SHN_LORESERVE.into()
         {
             self.warn("all of it was dropped", Problem("the file has no room for it"));
-            Name::OF_ENTRIES.into_iter().for_each(|name| self.replace(name, Vec::new()));
+            self.drop_entries();
             self.contents.borrow_mut().iter_mut().for_each(|(_, bytes)| bytes.clear());
         }
 
         let mut outcome = Outcome::default();
         for (name, mut bytes) in self.contents.take() {
             let is_new = !sections.has(name) && !bytes.is_empty();
-            for index in sections.indices(name).map(Some).chain(is_new.then_some(None)) {
+            let vacancy = is_new.then(|| sections.vacancy(name));
+            for index in sections.indices(name).map(Some).chain(vacancy) {
                 let bytes = std::mem::take(&mut bytes);
                 let is_loaded = index.and_then(|index| sections.address(index)).is_some();
                 outcome.sections.push(NewSection { name: name.text(), index, is_loaded, bytes });

@@ -47,27 +47,15 @@ names! {
 }
 
 impl Name {
-    /// The entries of `.debug_info`, and all that means nothing without them.
-    pub const OF_ENTRIES: [Name; 16] = {
+    /// The entries of `.debug_info`, and what is converted with them.
+    pub const OF_ENTRIES: [Name; 10] = {
         use Name::*;
-        [
-            Info,
-            Types,
-            Abbrev,
-            Addr,
-            Aranges,
-            Loc,
-            LocLists,
-            Ranges,
-            RngLists,
-            Macro,
-            Names,
-            PubNames,
-            PubTypes,
-            GnuPubNames,
-            GnuPubTypes,
-            StrOffsets,
-        ]
+        [Info, Types, Abbrev, Addr, Aranges, Loc, LocLists, Ranges, RngLists, Macro]
+    };
+    /// These are never read, and mean nothing without the entries.
+    pub const BESIDE_ENTRIES: [Name; 6] = {
+        use Name::*;
+        [Names, PubNames, PubTypes, GnuPubNames, GnuPubTypes, StrOffsets]
     };
 
     pub fn text(self) -> &'static str {
@@ -79,6 +67,8 @@ pub struct Sections<'a> {
     pub object: &'a CodeObject<'a>,
     /// By name.
     found: Vec<Found>,
+    /// Those that have no contents, and count as missing.
+    empty: Vec<Found>,
 }
 
 struct Found {
@@ -101,13 +91,13 @@ impl<'a> Sections<'a> {
             let forbidden = elf::SHF_EXECINSTR | if may_be_loaded { 0 } else { elf::SHF_ALLOC };
             let is_debug_data = section.sh_type.get(LE) == elf::SHT_PROGBITS
                 && section.sh_flags.get(LE) & u64::from(forbidden) == 0
-                && section.sh_size.get(LE) != 0
                 && index != usize::from(object.header.e_shstrndx.get(LE));
             is_debug_data.then(|| Found { name, index, is_obsolete, unpacked: OnceCell::new() })
         });
-        let mut found: Vec<_> = found.collect();
+        let (empty, mut found): (Vec<_>, Vec<_>) =
+            found.partition(|found| object.sections[found.index].sh_size.get(LE) == 0);
         found.sort_unstable_by_key(|found| (found.name, found.index));
-        Sections { object, found }
+        Sections { object, found, empty }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -125,6 +115,13 @@ impl<'a> Sections<'a> {
 
     pub fn has(&self, name: Name) -> bool {
         self.named(name).next().is_some()
+    }
+
+    /// The index of an empty section, which new contents must fill: readers disagree on which of
+    /// two with one name counts.
+    pub fn vacancy(&self, name: Name) -> Option<usize> {
+        let mut usable = self.empty.iter().filter(|found| !found.is_obsolete);
+        usable.find(|found| found.name == name).map(|found| found.index)
     }
 
     /// `None` unless the section is loaded.
@@ -151,31 +148,23 @@ impl<'a> Sections<'a> {
         }
     }
 
+    /// What can be read of them. A header may claim any size.
     pub fn size_of(&self, names: &[Name]) -> usize {
-        let size = |found: &Found| {
-            let stored = self.object.contents(found.index).len();
-            self.packed(found).map_or(stored, |(_, size, _)| size.max(stored))
-        };
-        self.found.iter().filter(|found| names.contains(&found.name)).map(size).sum()
+        names.iter().map(|&name| self.get(name).map_or(0, <[u8]>::len)).sum()
     }
 
     fn is_compressed(&self, found: &Found) -> bool {
         self.object.sections[found.index].sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) != 0
     }
 
-    /// The method, the unpacked size and the stream of a compressed section, if its size is credible.
-    fn packed(&self, found: &Found) -> Option<(u32, usize, &'a [u8])> {
-        let (header, stream): (&elf::CompressionHeader64<LittleEndian>, _) =
-            pod::from_bytes(self.object.contents(found.index)).ok()?;
-        let limit = (self.object.bytes.len() as u64 * MAX_EXPANSION).min(MAX_UNPACKED);
-        let size = header.ch_size.get(LE);
-        (self.is_compressed(found) && size <= limit)
-            .then(|| (header.ch_type.get(LE), size as usize, stream))
-    }
-
     fn unpack(&self, found: &Found) -> Result<Vec<u8>> {
-        let (method, size, stream) =
-            self.packed(found).ok_or(Problem("a compressed section claims too great a size"))?;
+        let (header, stream): (&elf::CompressionHeader64<LittleEndian>, _) =
+            pod::from_bytes(self.object.contents(found.index)).map_err(|()| DAMAGED)?;
+        let size = header.ch_size.get(LE);
+        if size > (self.object.bytes.len() as u64 * MAX_EXPANSION).min(MAX_UNPACKED) {
+            return Err(Problem("a compressed section claims too great a size"));
+        }
+        let (method, size) = (header.ch_type.get(LE), size as usize);
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size).map_err(|_| Problem("there is not enough memory"))?;
         let is_complete = match method {

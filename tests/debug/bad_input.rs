@@ -6,7 +6,9 @@ use crate::inputs::{section, section_range};
 use crate::judge::{assert_same_facts, assert_same_source};
 use crate::origins::Origins;
 use crate::support::llvm::disassemble;
+use crate::support::loader::load;
 use crate::{SITE, losses, rewritten};
+use goblin::elf::section_header::SHF_COMPRESSED;
 use hotswap::{Options, Placement};
 
 fn kernel() -> String {
@@ -110,32 +112,77 @@ fn unit(child: &str, children: &str) -> String {
     )
 }
 
+/// Each list is the end of the one before.
+fn overlapping_lists(count: usize) -> String {
+    let blocks =
+        format!(".set .Lat, 0\n.rept {count}\n.byte 2\n.long .Lat\n.set .Lat, .Lat + 16\n.endr");
+    unit(".byte 0x0b, 0, 0x55, 0x17", &blocks)
+        + &format!(".section .debug_ranges\n.rept {count}\n.quad .Lk, .Lend\n.endr\n.quad 0, 0\n")
+}
+
 #[test]
 fn data_that_multiplies_the_work_is_dropped() {
-    let overlapping_lists = unit(
-        ".byte 0x0b, 0, 0x55, 0x17",
-        ".set .Lat, 0\n.rept 20000\n.byte 2\n.long .Lat\n.set .Lat, .Lat + 16\n.endr",
-    ) + ".section .debug_ranges\n.rept 20000\n.quad .Lk, .Lend\n.endr\n.quad 0, 0";
     let attributes_without_bytes =
         unit(".byte 0x34, 0\n.fill 50000, 2, 0x193f", ".fill 200000, 1, 2");
-    for debug_data in [overlapping_lists, attributes_without_bytes] {
+    for debug_data in [overlapping_lists(20000), attributes_without_bytes] {
         let output = losing(&assembled(&(kernel() + &debug_data), ""), "out of all proportion");
         assert!(section(&output, ".debug_info").is_empty());
     }
 }
 
 #[test]
+fn a_size_that_is_only_claimed_buys_no_work() {
+    let index = ".section .debug_pubnames\n.long 1, 0\n.quad 0, 1";
+    let mut input = assembled(&(kernel() + &overlapping_lists(600) + index), "");
+    let (at, claim) = (section_range(&input, ".debug_pubnames").start, 32 * input.len() as u64);
+    input[at + 8..at + 16].copy_from_slice(&claim.to_le_bytes());
+    let elf = goblin::elf::Elf::parse(&input).unwrap();
+    let number = elf.section_headers.iter().position(|section| section.sh_offset == at as u64);
+    let flags = elf.header.e_shoff as usize + 64 * number.unwrap() + 8;
+    input[flags..flags + 4].copy_from_slice(&SHF_COMPRESSED.to_le_bytes());
+    losing(&input, "out of all proportion");
+}
+
+/// A DWARF 4 line table with no files.
+fn line_table(program: &str) -> String {
+    format!(
+        ".section .debug_line
+         .long 3f - 1f\n1: .short 4\n.long 2f - 4f
+         4: .byte 1, 1, 1, -5, 14, 10, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0
+         2: {program}\n3:"
+    )
+}
+
+/// DWARF lets addresses only rise in a sequence. The address -1 marks one that was discarded.
+#[test]
+fn a_sequence_that_goes_back_is_damage_and_a_discarded_one_is_not() {
+    let sequence = |addresses: [&str; 2]| {
+        let rows = addresses.map(|address| format!(".byte 0, 9, 2\n.quad {address}\n.byte 1\n"));
+        rows.concat() + ".byte 2, 4, 0, 1, 1\n"
+    };
+    let object = |program: String| assembled(&(kernel() + &line_table(&program)), "");
+    for addresses in [[".Lk + 8", ".Lk"], [".Lk", "-1"]] {
+        let output = losing(&object(sequence(addresses)), "source lines");
+        assert!(dump::line_rows(&output).is_empty());
+    }
+    let input = object(sequence(["-1", "-1"]) + &sequence([".Lk", ".Lk + 8"]));
+    let (output, report) = rewritten(&input, &Options::new().placement(Placement::Inline));
+    assert!(losses(&report).is_empty());
+    let (rows, start) = (dump::line_rows(&output), load(&output).address("k"));
+    assert_eq!((rows.len(), rows[0].range.start), (dump::line_rows(&input).len(), start));
+}
+
+#[test]
 fn overlapping_sequences_and_frames_are_dropped() {
     let sites =
         format!("KERNEL k\n.Lk:\n.rept 3000\n{SITE}\n.endr\ns_endpgm\n.Lend:\nEND_KERNEL k\n");
-    let sequences = ".section .debug_line
-        .long 3f - 1f\n1: .short 4\n.long 2f - 4f
-        4: .byte 1, 1, 1, -5, 14, 10, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0
-        2: .rept 20000\n.byte 0, 9, 2\n.quad .Lk\n.byte 1, 9\n.short .Lend - .Lk\n.byte 0, 1, 1\n.endr\n3:";
+    let sequences = line_table(
+        ".rept 20000\n.byte 0, 9, 2\n.quad .Lk\n.byte 1, 9\n.short .Lend - .Lk\n.byte 0, 1, 1\n.endr",
+    );
     let frames = ".section .debug_frame
         .long 12, -1\n.byte 4, 0, 8, 0, 4, 4, 16, 0
         .rept 20000\n.long 20, 0\n.quad .Lk, .Lend - .Lk\n.endr";
-    for debug_data in [sequences, frames] {
+    for debug_data in [&sequences, frames] {
         let input = assembled(&format!("{sites}{debug_data}"), "");
         let (output, report) = rewritten(&input, &Options::new());
         assert!(matches!(losses(&report)[..], [loss] if loss.contains("out of all proportion")));
@@ -149,7 +196,7 @@ fn nesting_has_no_limit() {
     let input = assembled(&(kernel() + &unit(".byte 0x0b, 1, 0x11, 1, 0x12, 6", blocks)), "");
     let (output, report) = rewritten(&input, &Options::new().placement(Placement::Inline));
     assert!(losses(&report).is_empty());
-    let start = crate::support::loader::load(&output).address("k").to_le_bytes();
+    let start = load(&output).address("k").to_le_bytes();
     let blocks = section(&output, ".debug_info")[12..].chunks(13);
     assert_eq!(blocks.filter(|block| block[1..].starts_with(&start)).count(), 100_000);
 }

@@ -1,7 +1,7 @@
 //! Assembly, where the test decides what the debug data says.
 
 use crate::dump::{self, dwarfdump};
-use crate::inputs::{assemble, assembled, link, section};
+use crate::inputs::{assemble, assembled, debug_sections, link, section};
 use crate::judge::{assert_follows, assert_follows_everywhere};
 use crate::support::llvm::disassemble;
 use crate::support::loader::load;
@@ -128,7 +128,7 @@ fn each_instruction_has_the_line_that_it_names() {
         lines(30)
     );
     let input = assembled(&format!(".file 1 \"k.s\"\n{source}"), "");
-    assert!(crate::inputs::debug_sections(&input).iter().all(|(name, _)| name.contains("line")));
+    assert!(debug_sections(&input).iter().all(|(name, _)| name.contains("line")));
     for placement in PLACEMENTS {
         let (output, report) = rewritten(&input, &Options::new().placement(placement));
         assert!(losses(&report).is_empty());
@@ -232,6 +232,41 @@ fn a_return_address_and_a_scope_can_share_an_address() {
     assert!(
         code.windows(2).any(|p| p[0].1.starts_with("s_swap") && p[1].1.starts_with("s_branch"))
     );
+}
+
+/// Two units name one list by one index, and count it from different bases. The table's other
+/// index is never named.
+#[test]
+fn a_shared_list_counts_from_the_base_of_each_unit() {
+    let unit = |base: &str| {
+        format!(
+            "KERNEL {base}\n.L{base}: {SITE}\ns_endpgm\nEND_KERNEL {base}
+             .section .debug_info
+             .long 2f - 1f
+             1: .short 5\n.byte 1, 8\n.long 0\n.byte 1\n.quad .L{base}\n.long 12\n.byte 1\n2:
+             .text\n"
+        )
+    };
+    let tables = ".section .debug_abbrev
+        .byte 1, 0x11, 0, 0x11, 1, 0x74, 0x17, 0x55, 0x23, 0, 0, 0
+        .section .debug_rnglists
+        .long 2f - 1f
+        1: .short 5\n.byte 8, 0\n.long 2, 8, 9\n.byte 0, 4, 0, 12, 0\n2:";
+    let input = assembled(&(unit("a") + &unit("b") + tables), "");
+    assert_eq!(dump::entries(&input).facts.len(), 2);
+    assert_follows(&input, &Options::new().placement(Placement::Trampoline));
+}
+
+/// Of two sections with one name, GNU `addr2line` reads the first.
+#[test]
+fn new_lists_go_into_an_empty_section_of_their_name() {
+    let source = format!("KERNEL k\n{SITE}\ns_endpgm\nEND_KERNEL k\n.section .debug_ranges");
+    let input = assembled(&source, "-g --dwarf-version=4");
+    assert!(section(&input, ".debug_ranges").is_empty());
+    let output = assert_follows(&input, &Options::new().placement(Placement::Trampoline)).output;
+    let sections = debug_sections(&output);
+    assert_eq!(sections.iter().filter(|(name, _)| name == ".debug_ranges").count(), 1);
+    assert!(!section(&output, ".debug_ranges").is_empty());
 }
 
 /// LLVM 22 cannot decode these, so they are looked for as bytes.

@@ -7,17 +7,21 @@ use std::ops::Range;
 pub const PROGRAM: &str = "tests/debug/program.hip";
 pub const CALLS: &str = "fixtures/src/calls.hip";
 
-/// An object that is not linked yet.
-pub fn compile(source: &str, options: &str) -> Vec<u8> {
+/// Assembly, or LLVM's IR with `-emit-llvm`.
+fn translate(source: &str, options: &str) -> String {
     let mut clang = command("clang");
     clang.current_dir(env!("CARGO_MANIFEST_DIR"));
     clang.args(["-x", "hip", "--offload-arch=gfx1250", "--offload-device-only", "-S", "-o", "-"]);
     clang.args(["-nogpulib", "-nogpuinc", &format!("-cuid={source}"), source]);
-    let assembly = stdout_of(clang.args(options.split_whitespace()), &[]);
+    String::from_utf8(stdout_of(clang.args(options.split_whitespace()), &[])).unwrap()
+}
+
+/// An object that is not linked yet.
+pub fn compile(source: &str, options: &str) -> Vec<u8> {
     // The assembler writes the line table, so it must know the format too.
     let version = options.split_once("-gdwarf-").map_or("5", |(_, rest)| &rest[..1]);
     let wide = if options.contains("-gdwarf64") { "--dwarf64" } else { "" };
-    assemble(&String::from_utf8(assembly).unwrap(), &format!("--dwarf-version={version} {wide}"))
+    assemble(&translate(source, options), &format!("--dwarf-version={version} {wide}"))
 }
 
 /// The macros of `tests/lit/kernel.inc` are available.
@@ -40,6 +44,19 @@ pub fn link(objects: &[Vec<u8>], options: &str) -> Vec<u8> {
 
 pub fn compiled(source: &str, options: &str) -> Vec<u8> {
     link(&[compile(source, options)], "")
+}
+
+/// Copies of `PROGRAM` that the linker compiles as one module, as it does for `-fgpu-rdc`.
+pub fn optimised_together(count: usize) -> Vec<u8> {
+    let module = translate(PROGRAM, "-O2 -g -emit-llvm");
+    let copy = |number| {
+        let rename =
+            |text: String, name| text.replace(&format!("@{name}"), &format!("@u{number}_{name}"));
+        let text =
+            ["looping", "straight", "clean", "__hip"].into_iter().fold(module.clone(), rename);
+        stdout_of(&mut command("llvm-as"), text.as_bytes())
+    };
+    link(&(0..count).map(copy).collect::<Vec<_>>(), "--lto-O0 --plugin-opt=mcpu=gfx1250")
 }
 
 pub fn assembled(source: &str, options: &str) -> Vec<u8> {

@@ -8,7 +8,6 @@ mod inputs;
 mod judge;
 mod origins;
 mod reports;
-mod speed;
 #[path = "../support/mod.rs"]
 mod support;
 

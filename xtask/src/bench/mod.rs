@@ -1,6 +1,7 @@
 //! The benchmark. Each time is set beside another from the same run, since machines drift.
 
 mod build;
+mod debug;
 mod gpu_cost;
 mod large;
 mod latency;
@@ -48,6 +49,9 @@ pub fn measure(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
     }
     if bench.wants("latency") {
         latency::measure(folder)?;
+    }
+    if bench.wants("debug") {
+        debug::measure(&bench)?;
     }
     shapes::measure(&bench)?;
     sets.iter().try_for_each(|(name, objects)| gpu_cost::measure(&bench, name, objects))
