@@ -5,6 +5,17 @@ use super::operand::code;
 use super::tables::{BY_PREFIX, IRREGULAR, LITERAL_SOURCES, LONG_PREFIXES, SOURCE_STARTS};
 use super::{DPP, Field, Inst, Kind, Op};
 
+/// The size without a trailer, which the ninth bit of the prefix never changes.
+static SIZE_BY_TOP_BYTE: [u8; 256] = {
+    let (mut sizes, mut byte) = ([0; 256], 0);
+    while byte < sizes.len() {
+        assert!(BY_PREFIX[2 * byte].dwords == BY_PREFIX[2 * byte + 1].dwords);
+        sizes[byte] = 4 * BY_PREFIX[2 * byte].dwords;
+        byte += 1;
+    }
+    sizes
+};
+
 /// All that decoding finds out, in one word: the size in the low byte, in bit 15 whether it reads
 /// the scratch base, and above that the opcode.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,24 +32,32 @@ impl Shape {
         Shape((op.0 as u32) << 16 | (4 * dwords) as u32)
     }
 
-    /// The next instruction's address waits for this length, so the usual case takes it from one
-    /// table, and leaves the rest to a branch that is seldom taken.
     #[inline(always)]
     pub fn of(bytes: &[u8; 16]) -> Shape {
+        Shape::with_size(bytes).0
+    }
+
+    /// The next instruction's address waits for the size. So the usual case takes it from one small
+    /// table and returns it apart, and leaves the rest to a branch that is seldom taken.
+    #[inline(always)]
+    pub fn with_size(bytes: &[u8; 16]) -> (Shape, usize) {
         const FIRST_ODD_CODE: u32 = 209;
         let low = u128::from_le_bytes(*bytes) as u64;
+        let size = usize::from(SIZE_BY_TOP_BYTE[(low as u32 >> 24) as usize]);
         let lookup = &BY_PREFIX[(low as u32 >> 23) as usize];
         let slot = lookup.slot((low as u32).wrapping_shr(lookup.opcode_shift.into()));
+        let regular = |size: usize| (Shape(u32::from(slot) << 16 | size as u32), size);
         if !lookup.sources.any_is_odd(low) && slot & IRREGULAR == 0 {
-            return Shape::plain(Op(slot), lookup.dwords);
+            return regular(size);
         }
         std::hint::cold_path();
         let odd = scalar_codes_from(FIRST_ODD_CODE, low) & lookup.sources.top_bits;
         let allowed = LITERAL_SOURCES.get(usize::from(slot)).unwrap_or(&0);
         if odd != 0 && odd & !(scalar_codes_from(code::LITERAL, low) & allowed) == 0 {
-            return Shape::plain(Op(slot), lookup.dwords + 1);
+            return regular(size + 4);
         }
-        Shape::of_unusual(bytes, Op(slot & !IRREGULAR))
+        let shape = Shape::of_unusual(bytes, Op(slot & !IRREGULAR));
+        (shape, shape.size())
     }
 
     #[inline(never)]

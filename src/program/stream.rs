@@ -62,7 +62,7 @@ impl Stream {
     /// returns their size. Every byte of an object passes through this loop.
     pub fn append(&mut self, code: &[u8], stop: usize, table: &MarkTable) -> usize {
         let (base, mut offset) = (self.code.len(), 0);
-        let (mut slots, mut marked) = ([(0, Shape::UNKNOWN); 64], [0_u8; 64]);
+        let mut slots = [(0, Shape::UNKNOWN); 64];
         while offset < stop {
             let (start, rest) = (base + offset, &code[offset..]);
             let room = (stop - offset).min(GROUP_SIZE - start % GROUP_SIZE);
@@ -75,28 +75,30 @@ impl Stream {
                     &padded
                 }
             };
-            let (mut size, mut count, mut marked_count, mut starts) = (0, 0_u8, 0_u8, 0_u64);
+            let (mut size, mut count, mut marked, mut starts) = (0, 0_u8, 0_u64, 0_u64);
             while size < room
                 && let Some(window) = bytes[size..].first_chunk()
             {
-                let shape = Shape::of(window);
+                let (shape, own_size) = Shape::with_size(window);
                 slots[usize::from(count % 64)] = (size as u32, shape);
                 starts |= 1 << (size / 4);
                 // No branch: about one instruction in ten is marked, and which is unpredictable.
-                marked[usize::from(marked_count % 64)] = count;
-                marked_count += u8::from(table.get(shape) != Marks::default());
-                (size, count) = (size + shape.size(), count + 1);
+                marked = 2 * marked + u64::from(table.get(shape) != Marks::default());
+                (size, count) = (size + own_size, count + 1);
             }
             if size > rest.len() {
                 let cut_off = &mut slots[usize::from(count - 1)];
                 (size, cut_off.1) = (cut_off.0 as usize + 4, Shape::UNKNOWN);
-                let earlier = marked[..marked_count.into()].partition_point(|&it| it < count - 1);
-                (marked[earlier], marked_count) = (count - 1, earlier as u8 + 1);
+                marked |= 1;
             }
+            // The first instruction's bit was the highest.
+            marked = marked.reverse_bits() >> (64 - count);
             let first = self.end();
             self.add_starts(start, starts);
-            self.add_marks(marked[..marked_count.into()].iter().map(|&index| {
-                (InstId(first.0 + u32::from(index)), table.get(slots[usize::from(index % 64)].1))
+            self.add_marks((0..marked.count_ones()).map(|_| {
+                let index = marked.trailing_zeros();
+                marked &= marked - 1;
+                (InstId(first.0 + index), table.get(slots[index as usize % 64].1))
             }));
             let new = slots[..count.into()].iter();
             self.slots.extend(new.map(|&(skip, shape)| (start as u32 + skip, shape)));
