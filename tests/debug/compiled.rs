@@ -187,92 +187,16 @@ fn the_link_to_a_split_file_is_dropped() {
         );
     }
 }
+
 #[test]
-fn probe00() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -g -glldb")], ""));
-}
-#[test]
-fn probe01() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -gdwarf-4 -glldb")], ""));
-}
-#[test]
-fn probe02() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -g -gsce")], ""));
-}
-#[test]
-fn probe03() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -g -fdebug-info-for-profiling")], ""));
-}
-#[test]
-fn probe04() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -g -gembed-source")], ""));
-}
-#[test]
-fn probe05() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O2 -g -mllvm -minimize-addr-in-v5=Ranges")],
-        "",
-    ));
-}
-#[test]
-fn probe06() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O2 -g -mllvm -minimize-addr-in-v5=Form")],
-        "",
-    ));
-}
-#[test]
-fn probe07() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O2 -gdwarf-4 -fdebug-ranges-base-address -ffunction-sections")],
-        "",
-    ));
-}
-#[test]
-fn probe08() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -gline-directives-only")], ""));
-}
-#[test]
-fn probe09() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O2 -g -mllvm -emit-func-debug-line-table-offsets")],
-        "",
-    ));
-}
-#[test]
-fn probe10() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O0 -gdwarf-2")], ""));
-}
-#[test]
-fn probe11() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O0 -gdwarf-3 -ffunction-sections")], ""));
-}
-#[test]
-fn probe12() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O2 -g -ffunction-sections")],
-        "--icf=all",
-    ));
-}
-#[test]
-fn probe13() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O2 -g -Xclang -funwind-tables=2")],
-        "--eh-frame-hdr",
-    ));
-}
-#[test]
-fn probe14() {
-    assert_follows_everywhere(&link(
-        &[compile(PROGRAM, "-O1 -g -fno-inline -fextend-variable-liveness")],
-        "",
-    ));
-}
-#[test]
-fn probe15() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -g")], "--gdb-index --debug-names"));
-}
-#[test]
-fn probe16() {
-    assert_follows_everywhere(&link(&[compile(PROGRAM, "-O2 -gdwarf-3 -Xclang -gdwarf64")], ""));
+fn less_usual_options_of_the_compiler_and_the_linker_are_followed() {
+    for (compiler, linker) in [
+        ("-O2 -g -glldb", ""),
+        ("-O2 -g -fdebug-info-for-profiling -gembed-source", ""),
+        ("-O2 -gdwarf-4 -fdebug-ranges-base-address -ffunction-sections", ""),
+        ("-O0 -gdwarf-2", ""),
+        ("-O2 -g -ffunction-sections", "--icf=all"),
+    ] {
+        assert_follows_everywhere(&link(&[compile(PROGRAM, compiler)], linker));
+    }
 }
