@@ -67,9 +67,10 @@ impl Holders {
     fn are_named_in(&self, analysis: &Analysis, block: Block) -> bool {
         let effect = &analysis.scalar_usage().blocks[block];
         let is_named = |&(number, _): &(u16, u32)| {
-            let operands = analysis.all_vgpr_operands().of(analysis.cfg().range(block));
+            let mut operands =
+                analysis.cfg().insts(block).flat_map(|id| analysis.vgpr_operands(id));
             effect.indexes_vgprs
-                || operands.iter().any(|it| it.vgprs.may_overlap(Vgprs::physical(number, 1)))
+                || operands.any(|it| it.vgprs.may_overlap(Vgprs::physical(number, 1)))
         };
         effect.named.meets(self.scalars) || self.lanes.iter().any(is_named)
     }

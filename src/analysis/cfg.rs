@@ -159,10 +159,6 @@ impl Cfg {
         (self.starts[block].0..self.starts[block + 1].0).map(InstId)
     }
 
-    pub fn range(&self, block: Block) -> std::ops::Range<InstId> {
-        self.starts[block]..self.starts[block + 1]
-    }
-
     pub fn last(&self, block: Block) -> InstId {
         InstId(self.starts[block + 1].0 - 1)
     }

@@ -145,12 +145,7 @@ impl<'a> Analysis<'a> {
 
     #[inline]
     pub fn vgpr_operands(&self, id: InstId) -> &[VgprOperand] {
-        self.all_vgpr_operands().of(id..id.next())
-    }
-
-    #[inline]
-    pub fn all_vgpr_operands(&self) -> &VgprOperands {
-        self.vgpr_operands.get_or_init(|| VgprOperands::new(self))
+        self.vgpr_operands.get_or_init(|| VgprOperands::new(self.stream.end())).of(self, id)
     }
 
     pub fn scalar_usage(&self) -> &ScalarUsage {

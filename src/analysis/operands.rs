@@ -1,9 +1,13 @@
-//! The physical VGPRs that each instruction names. Hazard walks and liveness ask many times.
+//! The physical VGPRs that each instruction names. Hazard walks ask many times for the same few
+//! instructions, and never for most.
 
 use super::{Analysis, Vgprs};
-use crate::inst::{Access, Class, Field};
+use crate::inst::{Access, Field};
 use crate::program::InstId;
-use std::ops::Range;
+use smallvec::SmallVec;
+use std::cell::OnceCell;
+
+const GROUP: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct VgprOperand {
@@ -12,40 +16,28 @@ pub struct VgprOperand {
     pub access: Access,
 }
 
-pub struct VgprOperands {
-    all: Vec<VgprOperand>,
-    /// Where each instruction's begin, and then where the last one's end.
-    starts: Vec<u32>,
-}
+type Operands = SmallVec<[VgprOperand; 6]>;
+
+pub struct VgprOperands(Vec<OnceCell<Box<[OnceCell<Operands>; GROUP]>>>);
 
 impl VgprOperands {
-    pub fn new(analysis: &Analysis) -> VgprOperands {
-        let (stream, count) = (analysis.stream, analysis.stream.end().index());
-        let (mut all, mut starts) = (Vec::with_capacity(3 * count), Vec::with_capacity(count + 1));
-        starts.push(0);
-        starts.extend(stream.ids().map(|id| {
-            if !matches!(stream.op(id).info().class, Class::Salu | Class::Smem) {
-                let banks = analysis.banks(id);
-                stream.inst(id).visit_vgprs(|info, value| {
-                    if let Some(vgprs) = Vgprs::of(info, value, banks) {
-                        all.push(VgprOperand { vgprs, field: info.field, access: info.access });
-                    }
-                });
-            }
-            all.len() as u32
-        }));
-        VgprOperands { all, starts }
+    pub fn new(end: InstId) -> VgprOperands {
+        VgprOperands(vec![OnceCell::new(); end.index().div_ceil(GROUP)])
     }
 
     #[inline]
-    pub fn each(&self, ids: Range<InstId>) -> impl Iterator<Item = (InstId, &[VgprOperand])> {
-        let bounds = self.starts[ids.start.index()..=ids.end.index()].array_windows();
-        let operands = bounds.map(|&[start, end]| &self.all[start as usize..end as usize]);
-        (ids.start.0..ids.end.0).map(InstId).zip(operands)
+    pub fn of(&self, analysis: &Analysis, id: InstId) -> &[VgprOperand] {
+        let group = self.0[id.index() / GROUP].get_or_init(Box::default);
+        group[id.index() % GROUP].get_or_init(|| read(analysis, id))
     }
+}
 
-    #[inline]
-    pub fn of(&self, ids: Range<InstId>) -> &[VgprOperand] {
-        &self.all[self.starts[ids.start.index()] as usize..self.starts[ids.end.index()] as usize]
-    }
+fn read(analysis: &Analysis, id: InstId) -> Operands {
+    let (mut operands, banks) = (Operands::new(), analysis.banks(id));
+    analysis.stream.inst(id).visit_vgprs(|info, value| {
+        if let Some(vgprs) = Vgprs::of(info, value, banks) {
+            operands.push(VgprOperand { vgprs, field: info.field, access: info.access });
+        }
+    });
+    operands
 }

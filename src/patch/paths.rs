@@ -1,6 +1,7 @@
 //! Looking ahead of a site along every path, for the rules that guard against timing hazards.
 
 use super::{Site, VgprOperand};
+use crate::analysis::Analysis;
 use crate::inst::{Inst, Op};
 use crate::program::InstId;
 use rustc_hash::FxHashSet;
@@ -15,7 +16,15 @@ pub struct Step<'a> {
     pub op: Op,
     /// See [`Inst::simm16`].
     pub simm16: u16,
-    pub vgpr_operands: &'a [VgprOperand],
+    /// `None` for appended code, which names no VGPR.
+    place: Option<(&'a Analysis<'a>, InstId)>,
+}
+
+impl<'a> Step<'a> {
+    #[inline]
+    pub fn vgpr_operands(&self) -> &'a [VgprOperand] {
+        self.place.map_or(&[], |(analysis, id)| analysis.vgpr_operands(id))
+    }
 }
 
 /// What the second stage has added after instructions so far.
@@ -77,15 +86,14 @@ impl<V: FnMut(Option<Step>, u8) -> ControlFlow<(), u8>> Walk<'_, V> {
     /// With no count yet, `id` is the site itself, which is not shown.
     fn line(&mut self, mut id: InstId, count: Option<u8>) -> ControlFlow<()> {
         let analysis = self.site.analysis();
-        let (stream, cfg, operands) =
-            (analysis.stream, analysis.cfg(), analysis.all_vgpr_operands());
+        let (stream, cfg) = (analysis.stream, analysis.cfg());
         let (hidden, mut count) = (count.is_none().then_some(id), count.unwrap_or(0));
         loop {
             let last = cfg.last(cfg.block_of(id));
-            for (id, vgpr_operands) in operands.each(id..last.next()) {
+            for id in (id.0..last.next().0).map(InstId) {
                 let (op, simm16) = (stream.op(id), stream.simm16(id));
                 if Some(id) != hidden && op != Op::S_BRANCH {
-                    count = self.show(Step { op, simm16, vgpr_operands }, count)?;
+                    count = self.show(Step { op, simm16, place: Some((analysis, id)) }, count)?;
                 }
                 if let appended @ [_, ..] = self.site.context.appended.after(id) {
                     count = self.show_all(appended, count)?;
@@ -118,7 +126,7 @@ impl<V: FnMut(Option<Step>, u8) -> ControlFlow<(), u8>> Walk<'_, V> {
     #[inline(never)]
     fn show_all(&mut self, code: &[Inst], count: u8) -> ControlFlow<(), u8> {
         code.iter().try_fold(count, |count, inst| {
-            self.show(Step { op: inst.op(), simm16: inst.simm16(), vgpr_operands: &[] }, count)
+            self.show(Step { op: inst.op(), simm16: inst.simm16(), place: None }, count)
         })
     }
 

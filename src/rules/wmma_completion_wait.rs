@@ -32,9 +32,10 @@ fn apply(site: &Site) -> Outcome {
         #[inline(always)]
         |step, run| {
             let Some(step) = step else { return Break(()) };
-            let mut inputs = step.vgpr_operands.iter().filter(|operand| operand.access.reads());
-            let mut reads_result =
-                || result.is_some_and(|d| inputs.any(|input| d.vgprs.may_overlap(input.vgprs)));
+            let reads_result = || {
+                let mut inputs = step.vgpr_operands().iter().filter(|it| it.access.reads());
+                result.is_some_and(|d| inputs.any(|input| d.vgprs.may_overlap(input.vgprs)))
+            };
             match step.op {
                 Op::S_SET_VGPR_MSB | Op::V_NOP | Op::S_NOP => Continue(run),
                 _ if needs_wait(step.op) && run < LONGEST_RUN && !reads_result() => {

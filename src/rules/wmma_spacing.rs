@@ -79,9 +79,12 @@ fn conflicts(step: &Step, result: &VgprOperand, inputs: &[VgprOperand]) -> bool 
         // The hardware orders one WMMA's accumulator and result after another's.
         let is_accumulator =
             |field| field == Field::Vdst || (info.class == Class::Wmma && field == Field::Src2);
-        return step.vgpr_operands.iter().any(|it| meets(it, result) && !is_accumulator(it.field));
+        return step
+            .vgpr_operands()
+            .iter()
+            .any(|it| meets(it, result) && !is_accumulator(it.field));
     }
-    step.vgpr_operands.iter().any(|it| {
+    step.vgpr_operands().iter().any(|it| {
         meets(it, result) || (it.access.writes() && inputs.iter().any(|input| meets(it, input)))
     })
 }
