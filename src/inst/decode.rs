@@ -111,8 +111,11 @@ impl Inst {
         self.shape
     }
 
+    #[inline]
     pub(super) fn from_bits(encoding: u128) -> Option<Inst> {
-        Inst::decode(&encoding.to_le_bytes())
+        let bytes = encoding.to_le_bytes();
+        let shape = Shape::of(&bytes);
+        (shape.op() != Op::UNKNOWN).then(|| Inst::with_shape(&bytes, shape))
     }
 
     fn shape_by_operands(encoding: u128, op: Op) -> Option<Shape> {

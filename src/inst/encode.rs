@@ -1,9 +1,7 @@
 //! Building instructions and changing them. Every result has been decoded back.
 
 use super::operand::code;
-use super::{
-    Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape, bits_of, words_of,
-};
+use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape};
 
 /// An operand or modifier that the opcode cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +69,7 @@ impl Inst {
     pub fn with_modifier(self, id: Modifier, value: u32) -> Result<Inst, Unencodable> {
         let mut builder = Builder::new(self.op(), self.bits(), true);
         builder.modify(id, value)?;
-        if builder.words == self.words { Ok(self) } else { builder.finish() }
+        if builder.bits == self.bits() { Ok(self) } else { builder.finish() }
     }
 
     /// Sets the bits of `mask`, which no operand or modifier owns, as LLVM's assembler does.
@@ -101,20 +99,22 @@ impl Inst {
 
 struct Builder {
     op: Op,
-    words: [u32; 4],
+    /// One number: dwords that are stored apart and loaded together would stall the processor.
+    bits: u128,
     has_trailer: bool,
 }
 
 impl Builder {
     fn new(op: Op, bits: u128, has_trailer: bool) -> Builder {
-        Builder { op, words: words_of(bits), has_trailer }
+        Builder { op, bits, has_trailer }
     }
 
     fn modify(&mut self, id: Modifier, value: u32) -> Result<(), Unencodable> {
         let runs = self.op.info().modifier(id).map_or(Runs::default(), |modifier| modifier.bits);
-        runs.scatter(&mut self.words, value).ok_or(Unencodable(self.op))
+        runs.scatter(&mut self.bits, value).ok_or(Unencodable(self.op))
     }
 
+    #[inline]
     fn put(&mut self, info: &OperandInfo, operand: Operand) -> Result<(), Unencodable> {
         let takes_vgpr = matches!(info.kind, Kind::Any | Kind::Vector | Kind::VectorOrConstant);
         let takes_scalar = matches!(info.kind, Kind::Any | Kind::Scalar);
@@ -148,25 +148,22 @@ impl Builder {
             _ => None,
         };
         let value = value.filter(|&value| value <= info.bits.max()).ok_or(Unencodable(self.op))?;
-        info.bits.set(&mut self.words, value);
+        info.bits.set(&mut self.bits, value);
         Ok(())
     }
 
     /// Appends a literal and returns `mark`, unless another trailer is already there.
     fn trail(&mut self, literal: u64, mark: u32) -> Option<u32> {
         let start = 32 * u32::from(self.op.info().family.format().lookup.dwords);
-        let old = bits_of(&self.words);
-        let bits = old & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
-        if self.has_trailer && bits != old {
+        let bits = self.bits & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
+        if self.has_trailer && bits != self.bits {
             return None;
         }
-        (self.words, self.has_trailer) = (words_of(bits), true);
+        (self.bits, self.has_trailer) = (bits, true);
         Some(mark)
     }
 
     fn finish(self) -> Result<Inst, Unencodable> {
-        Inst::from_bits(bits_of(&self.words))
-            .filter(|inst| inst.op() == self.op)
-            .ok_or(Unencodable(self.op))
+        Inst::from_bits(self.bits).filter(|inst| inst.op() == self.op).ok_or(Unencodable(self.op))
     }
 }

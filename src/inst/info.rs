@@ -261,9 +261,8 @@ impl Bits {
     }
 
     /// `value` must fit.
-    pub(super) fn set(self, words: &mut [u32; 4], value: u32) {
-        let (word, shift) = (&mut words[usize::from(self.low / 32 % 4)], self.low % 32);
-        *word = *word & !(self.max() << shift) | value << shift;
+    pub(super) fn set(self, encoding: &mut u128, value: u32) {
+        *encoding = *encoding & !self.mask() | u128::from(value) << self.low;
     }
 }
 
@@ -281,9 +280,9 @@ impl Runs {
     }
 
     /// `None` if the value does not fit.
-    pub(super) fn scatter(self, words: &mut [u32; 4], mut value: u32) -> Option<()> {
+    pub(super) fn scatter(self, encoding: &mut u128, mut value: u32) -> Option<()> {
         for run in self.0 {
-            run.set(words, value & run.max());
+            run.set(encoding, value & run.max());
             value >>= run.count;
         }
         (value == 0).then_some(())

@@ -72,7 +72,7 @@ impl Inst {
     }
 
     fn bits(&self) -> u128 {
-        bits_of(&self.words)
+        self.words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
     }
 
     fn bit(&self, position: Option<u8>) -> bool {
@@ -92,8 +92,4 @@ impl Inst {
 
 fn words_of(encoding: u128) -> [u32; 4] {
     [0, 32, 64, 96].map(|shift| (encoding >> shift) as u32)
-}
-
-fn bits_of(words: &[u32; 4]) -> u128 {
-    words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
 }

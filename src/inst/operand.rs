@@ -225,8 +225,9 @@ impl Inst {
         self.read_inline(info)
     }
 
+    /// `info` must be one of this instruction's.
     #[inline(always)]
-    fn read_inline(&self, info: &OperandInfo) -> Operand {
+    pub fn read_inline(&self, info: &OperandInfo) -> Operand {
         let (value, count) = (self.get(info.bits), self.width(info));
         let scalar = |code: u32| Operand::Scalar { first: Sgpr(code as u8 & 127), count };
         // The short encodings spend the top bit of a 16-bit VGPR's number on the half.

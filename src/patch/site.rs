@@ -3,7 +3,7 @@
 use super::paths::Appended;
 use super::{Arg, Budget, INVALID_OPERAND, Reason, Sequence, Vgprs};
 use crate::analysis::{Analysis, VgprOperand};
-use crate::inst::{Field, Inst};
+use crate::inst::{Field, Inst, Operand};
 use crate::program::{InstId, ScalarSet};
 use std::cell::Cell;
 
@@ -63,9 +63,9 @@ impl<'a> Site<'a> {
 
     /// Any operand, ready to be used in new code.
     pub fn arg(&self, field: Field) -> Arg {
-        let value = self.inst.operand(field);
-        let physical = |info| Vgprs::of(info, value, self.analysis().banks(self.id));
-        self.inst.info().operand(field).and_then(physical).map_or(Arg::Other(value), Arg::Vgprs)
+        let Some(info) = self.inst.info().operand(field) else { return Operand::Absent.into() };
+        let value = self.inst.read_inline(info);
+        Vgprs::of(info, value, self.analysis().banks(self.id)).map_or(Arg::Other(value), Arg::Vgprs)
     }
 
     pub fn vgpr_operands(&self) -> &'a [VgprOperand] {
