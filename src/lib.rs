@@ -42,10 +42,10 @@ mod verify;
 
 pub use container::may_hold_code;
 pub use error::{Error, FailedSite};
-pub use options::{OnFailure, Options, Placement};
+pub use options::{Detail, OnFailure, Options, Placement};
 pub use report::{
     Action, Change, JsonWriter, Kernel, KernelGrowth, Listing, MappedRange, ObjectReport, Report,
-    Site, SkippedCode, SkippedKind, Verdict, Warning,
+    Site, SiteCount, SkippedCode, SkippedKind, Verdict, Warning,
 };
 pub use rules::Rule;
 pub use source_line::SourceLine;

@@ -23,7 +23,7 @@ pub struct Options {
     pub(crate) placement: Placement,
     pub(crate) entry_trampolines: bool,
     pub(crate) on_failure: OnFailure,
-    pub(crate) details: bool,
+    pub(crate) detail: Detail,
     pub(crate) pass_through: bool,
     /// How far a branch reaches, in bytes. Tests shrink it, so that small inputs need islands.
     pub(crate) branch_reach: u32,
@@ -53,6 +53,19 @@ pub enum OnFailure {
     Trap,
 }
 
+/// How much a report holds. Each level adds to the one before, and takes time and memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Detail {
+    /// The verdict, failures, warnings, kernels that grew, and how many sites each rule had.
+    Counts,
+    /// Every site, and the address map.
+    #[default]
+    Sites,
+    /// Every kernel, and the code before and after each change.
+    Code,
+}
+
 /// A rule as the options configure it.
 #[derive(Clone, Copy)]
 pub(crate) struct ChosenRule {
@@ -74,7 +87,7 @@ impl Default for Options {
             placement: Placement::default(),
             entry_trampolines: false,
             on_failure: OnFailure::default(),
-            details: false,
+            detail: Detail::default(),
             pass_through: false,
             branch_reach: Self::FULL_REACH,
         }
@@ -163,9 +176,9 @@ impl Options {
         Options { on_failure, ..self }
     }
 
-    /// Has the report list every kernel, and the code before and after each change.
-    pub fn details(self, details: bool) -> Self {
-        Options { details, ..self }
+    /// Chooses how much the report holds. The output is the same.
+    pub fn detail(self, detail: Detail) -> Self {
+        Options { detail, ..self }
     }
 
     /// Takes any input, as a walk over a folder needs. One that is no container and no code object

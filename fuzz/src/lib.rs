@@ -32,7 +32,7 @@ fn options_for(data: &[u8]) -> Options {
 }
 
 pub fn rewrite(data: &[u8]) {
-    let options = options_for(data).details(true);
+    let options = options_for(data).detail(hotswap::Detail::Code);
     rewritten(data, &options);
     if let Ok(report) = hotswap::check(data, &options) {
         assert!(report.to_json().is_ascii());

@@ -3,7 +3,7 @@
 use crate::console::Console;
 use crate::output::is_stdout;
 use clap::{Parser, ValueEnum};
-use hotswap::{Error, OnFailure, Options, Placement, VerifyOptions};
+use hotswap::{Detail, Error, OnFailure, Options, Placement, VerifyOptions};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -218,7 +218,7 @@ impl Args {
     pub fn options(&self) -> Result<Options, Error> {
         let mut options = Options::new()
             .jobs(self.jobs.unwrap_or(0))
-            .details(self.diff || self.report.is_some())
+            .detail(if self.diff || self.report.is_some() { Detail::Code } else { Detail::Counts })
             .entry_trampolines(self.entry_trampolines)
             .strict_mode(self.strict_mode)
             .placement(match self.placement {

@@ -45,20 +45,10 @@ impl Tally {
         self.objects += 1;
         self.changed += usize::from(object.is_changed());
         self.unsafe_objects += usize::from(object.verdict() != Verdict::Safe);
-        // A look-up by name for each of millions of sites would show in the profile.
-        let mut counts = Vec::<(&str, [usize; ACTIONS.len()])>::new();
-        for site in object.sites() {
-            let is_same = |known: &(&str, _)| std::ptr::eq(known.0, site.rule());
-            let row = counts.iter().position(is_same).unwrap_or_else(|| {
-                counts.push((site.rule(), Default::default()));
-                counts.len() - 1
-            });
-            let column = ACTIONS.iter().position(|action| action.0 == site.action());
-            column.iter().for_each(|&column| counts[row].1[column] += 1);
-        }
-        for (rule, counts) in counts {
-            let sums = self.sites.entry(rule.into()).or_default();
-            sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        for sites in object.counts() {
+            let sums = self.sites.entry(sites.rule().into()).or_default();
+            let column = ACTIONS.iter().position(|action| action.0 == sites.action());
+            column.iter().for_each(|&column| sums[column] += sites.count());
         }
     }
 

@@ -45,18 +45,18 @@ impl Table {
 
     pub fn object(&mut self, file: &str, object: &ObjectReport) {
         let mut name = self.name(file, object.location());
-        let sites = object.sites().iter().map(|site| {
-            let state = match site.action() {
+        let sites = object.counts().iter().map(|sites| {
+            let state = match sites.action() {
                 Action::Warned => "warning",
                 Action::Trapped => verdict_name(Verdict::Unfixable),
                 _ => verdict_name(Verdict::NeedsRewrite),
             };
-            (site.rule(), state)
+            ((sites.rule(), state), sites.count())
         });
         let failures = object.failures().iter();
-        let failures = failures.map(|site| (site.rule(), verdict_name(Verdict::Unfixable)));
+        let failures = failures.map(|site| ((site.rule(), verdict_name(Verdict::Unfixable)), 1));
         let mut counts = BTreeMap::<_, usize>::new();
-        sites.chain(failures).for_each(|key| *counts.entry(key).or_default() += 1);
+        sites.chain(failures).for_each(|(key, count)| *counts.entry(key).or_default() += count);
         if counts.is_empty() {
             counts.insert(("-", verdict_name(object.verdict())), 0);
         }

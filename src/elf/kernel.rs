@@ -11,11 +11,15 @@ pub struct Kernel<'a> {
     pub symbol: &'a [u8],
     pub address: Address,
     pub offset: FileOffset,
-    pub descriptor: Descriptor,
+    descriptor: &'a [u8; 64],
     pub entry: Address,
 }
 
 impl<'a> Kernel<'a> {
+    pub fn descriptor(&self) -> Descriptor {
+        Descriptor(*self.descriptor)
+    }
+
     pub fn name(&self) -> &'a [u8] {
         self.symbol.strip_suffix(b".kd").unwrap_or(self.symbol)
     }
@@ -84,42 +88,48 @@ impl Descriptor {
 }
 
 pub fn read_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
-    let mut candidates = Vec::new();
+    let mut names = NameReader::new(object.bytes);
+    // By address. The second table mostly repeats the first, but in the order of its hashes.
+    let mut symbols: Vec<(Address, &[u8])> = Vec::new();
     for table in &object.symbol_tables {
+        let known = symbols.len();
         let data = table.symbols.iter().filter(|symbol| {
             matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_NOTYPE | elf::STT_COMMON)
                 && symbol.st_shndx.get(LE) != elf::SHN_UNDEF
         });
-        candidates.extend(data.map(|it| (Address(it.st_value.get(LE)), table, it.st_name.get(LE))));
+        for symbol in data {
+            let address = Address(symbol.st_value.get(LE));
+            let is_known = symbols.last().is_some_and(|last| last.0 == address)
+                || symbols[..known].binary_search_by_key(&address, |it| it.0).is_ok();
+            if !is_known {
+                let name = names.get(table.names, symbol.st_name.get(LE))?;
+                symbols.extend(name.ends_with(b".kd").then_some((address, name)));
+            }
+        }
+        symbols.sort_by_key(|symbol| symbol.0);
+        symbols.dedup_by_key(|symbol| symbol.0);
     }
-    candidates.sort_by_key(|candidate| candidate.0);
-    let (mut kernels, mut names) = (Vec::<Kernel>::new(), NameReader::new(object.bytes));
-    for (address, table, name) in candidates {
-        if kernels.last().is_some_and(|kernel| kernel.address == address) {
-            continue;
-        }
-        let name = names.get(table.names, name)?;
-        if !name.ends_with(b".kd") {
-            continue;
-        }
-        let bad = |why| malformed(format!("the kernel descriptor {} {why}", name.escape_ascii()));
-        let bytes = object
-            .loaded(address, 64)
-            .and_then(<[u8]>::first_chunk)
-            .ok_or_else(|| bad("is not loaded"))?;
-        let descriptor = Descriptor(*bytes);
-        let entry = address.offset(descriptor.entry_distance());
-        if object.code_section_at(entry).is_none() || !entry.is_dword_aligned() {
-            return Err(bad("does not point at code"));
-        }
-        kernels.push(Kernel {
-            symbol: name,
-            address,
-            offset: FileOffset::of(bytes, object.bytes),
-            descriptor,
-            entry,
-        });
+    let mut kernels = Vec::with_capacity(symbols.len());
+    for (address, name) in symbols {
+        kernels.push(read(object, address, name)?);
     }
-    kernels.sort_by_key(|kernel| (kernel.entry, kernel.address));
+    kernels.sort_by_key(|kernel| kernel.entry);
     Ok(kernels)
+}
+
+fn read<'a>(object: &CodeObject<'a>, address: Address, symbol: &'a [u8]) -> Result<Kernel<'a>> {
+    let bad = |why| malformed(format!("the kernel descriptor {} {why}", symbol.escape_ascii()));
+    let bytes = object.loaded(address, size_of::<Descriptor>()).and_then(<[u8]>::first_chunk);
+    let descriptor = bytes.ok_or_else(|| bad("is not loaded"))?;
+    let entry = address.offset(Descriptor(*descriptor).entry_distance());
+    if object.code_section_at(entry).is_none() || !entry.is_dword_aligned() {
+        return Err(bad("does not point at code"));
+    }
+    Ok(Kernel {
+        symbol,
+        address,
+        offset: FileOffset::of(descriptor, object.bytes),
+        descriptor,
+        entry,
+    })
 }

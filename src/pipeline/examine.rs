@@ -9,6 +9,7 @@ use crate::analysis::Analysis;
 use crate::elf::CodeObject;
 use crate::error::Reason;
 use crate::inst::Flow;
+use crate::options::Detail;
 use crate::patch::Budget;
 use crate::program::{
     Fact, InstId, Listing, Marks, Partition, Reference, ReferenceKind, References, ScalarSet, Unit,
@@ -40,6 +41,7 @@ pub struct Examiner<'a> {
     pub object: &'a CodeObject<'a>,
     pub partition: &'a Partition,
     pub dispatcher: &'a Dispatcher,
+    pub detail: Detail,
     pub calls_in_mode_zero: bool,
     /// The bytes of code that the loader overwrites, sorted.
     pub relocated: &'a [Range<Address>],
@@ -93,7 +95,7 @@ impl Examiner<'_> {
                 .pieces
                 .iter()
                 .any(|p| !p.unsure.is_empty() || is_relocated(p.start..p.end));
-        finding.take_in(dispatched, listing, &analysis);
+        finding.take_in(dispatched, listing, &analysis, self.detail);
         let reads_distance = references.leftovers.iter().any(|&(id, register)| {
             analysis.scalars_read_here_after(id).meets(ScalarSet::of(register, 1))
         });

@@ -1,12 +1,14 @@
 //! The summary of one examined unit, in addresses, from which the later phases work.
 
-use super::dispatch::{Dispatched, Verdict};
-use super::edit::size_of;
+use super::dispatch::{Dispatched, Match, Verdict};
+use super::edit::{Replacement, size_of};
 use crate::address::Address;
 use crate::analysis::Analysis;
 use crate::inst::{Inst, Op};
+use crate::options::Detail;
 use crate::patch::{Claims, Warning};
 use crate::program::{Branch, Extent, Fact, Listing, Reference, ReferenceKind, References, Unit};
+use crate::report::{Action, SiteCount};
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -17,6 +19,8 @@ pub struct Edit {
     pub old_size: u32,
     /// At least `old_size`.
     pub size: u32,
+    /// How many of the old bytes come before the instruction that it is for.
+    pub taken_in: u32,
     /// Where its bytes begin among those of the unit's edits.
     offset: u32,
 }
@@ -36,6 +40,8 @@ pub struct SiteRecord {
     pub inst: Inst,
     pub rule: &'static str,
     pub verdict: Verdict,
+    /// As if its unit stayed in place.
+    pub action: Action,
     pub warning: Option<&'static Warning>,
 }
 
@@ -46,7 +52,10 @@ pub struct Finding {
     /// Those that placement has to aim.
     pub branches: Vec<Branch>,
     pub references: Vec<Reference>,
+    /// Those that have more to say than their count, or all if the report lists them.
     pub sites: Vec<SiteRecord>,
+    /// Of all sites, as if the unit stayed in place.
+    pub counts: Vec<SiteCount>,
     pub edits: Vec<Edit>,
     new_code: Vec<u8>,
     /// Runs of instructions that nothing may be put between.
@@ -76,6 +85,7 @@ impl Finding {
             branches: Vec::new(),
             new_code: Vec::new(),
             sites: Vec::new(),
+            counts: Vec::new(),
             edits: Vec::new(),
             inseparable: Vec::new(),
             claims: Claims::default(),
@@ -92,43 +102,72 @@ impl Finding {
         }
     }
 
-    pub fn take_in(&mut self, dispatched: Dispatched, listing: &Listing, analysis: &Analysis) {
+    pub fn take_in(
+        &mut self,
+        dispatched: Dispatched,
+        listing: &Listing,
+        analysis: &Analysis,
+        detail: Detail,
+    ) {
         (self.claims, self.wants_budget) = (dispatched.claims, dispatched.wants_budget);
         self.leftover = dispatched.leftover.map(|(id, rule)| Box::new((listing.address(id), rule)));
-        self.sites.extend(dispatched.matches.into_iter().map(|found| SiteRecord {
-            address: listing.address(found.id),
-            inst: listing.stream.inst(found.id),
-            rule: found.rule,
-            verdict: found.verdict,
-            warning: found.warning,
-        }));
-        let span = |first, last| listing.address(first)..listing.address_after(last);
-        self.inseparable
-            .extend(dispatched.guarded.into_iter().map(|ids| span(*ids.start(), *ids.end())));
+        self.inseparable.extend(
+            dispatched
+                .guarded
+                .into_iter()
+                .map(|ids| listing.address(*ids.start())..listing.address_after(*ids.end())),
+        );
+        self.take_edits(dispatched.edits.into_sorted(), listing, analysis);
+        self.take_sites(dispatched.matches, listing, detail);
+    }
 
+    fn take_edits(
+        &mut self,
+        replacements: Vec<Replacement>,
+        listing: &Listing,
+        analysis: &Analysis,
+    ) {
         let mut growing = Vec::new();
-        let replacements = dispatched.edits.into_sorted();
         self.edits.reserve_exact(replacements.len());
         let total: u32 = replacements.iter().map(|edit| size_of(&edit.code)).sum();
         self.new_code.reserve_exact(if total == 0 { 0 } else { (total + Inst::MAX_SIZE) as usize });
         let nop = Inst::sopp(Op::S_NOP, 0);
-        for replacement in replacements {
-            let last = replacement.site;
-            let old = span(replacement.first, last);
-            let (old_size, offset) = ((old.end - old.start) as u32, self.new_code.len() as u32);
-            let size = size_of(&replacement.code);
-            let filler = (size..old_size).step_by(4).map(|_| &nop);
-            replacement
-                .code
-                .iter()
-                .chain(filler)
-                .for_each(|inst| inst.write_to(&mut self.new_code));
-            let edit = Edit { at: old.start, old_size, size: size.max(old_size), offset };
-            growing.extend(edit.grows().then_some(last));
-            self.has_new_branch |= replacement.code[0].op() == Op::S_BRANCH;
+        for Replacement { first, site, code } in replacements {
+            let (at, offset) = (listing.address(first), self.new_code.len() as u32);
+            let taken_in = (listing.address(site) - at) as u32;
+            let old_size = taken_in + listing.stream.span(site).len() as u32;
+            code.iter().for_each(|inst| inst.write_to(&mut self.new_code));
+            let size = self.new_code.len() as u32 - offset;
+            (size..old_size).step_by(4).for_each(|_| nop.write_to(&mut self.new_code));
+            let edit = Edit { at, old_size, size: size.max(old_size), taken_in, offset };
+            growing.extend(edit.grows().then_some(site));
+            self.has_new_branch |= code[0].op() == Op::S_BRANCH;
             self.edits.push(edit);
         }
         self.grows_in_loop = analysis.any_in_loop(&growing);
+    }
+
+    fn take_sites(&mut self, matches: Vec<Match>, listing: &Listing, detail: Detail) {
+        let lists_all = detail >= Detail::Sites;
+        self.sites.reserve_exact(if lists_all { matches.len() } else { 0 });
+        let mut edits = self.edits.iter().peekable();
+        for Match { id, rule, verdict, warning } in matches {
+            let address = listing.address(id);
+            while edits.next_if(|edit| edit.old_end() <= address).is_some() {}
+            let action = match verdict {
+                Verdict::Patched if edits.peek().is_some_and(|it| it.grows()) => Action::Trampoline,
+                Verdict::Patched => Action::InPlace,
+                Verdict::Warned => Action::Warned,
+                Verdict::Skipped | Verdict::Failed(_) => Action::Skipped,
+                Verdict::Trapped(_) => Action::Trapped,
+            };
+            SiteCount { rule, action, count: 1 }.add_to(&mut self.counts);
+            let has_reason = matches!(verdict, Verdict::Failed(_) | Verdict::Trapped(_));
+            if lists_all || has_reason || warning.is_some() {
+                let inst = listing.stream.inst(id);
+                self.sites.push(SiteRecord { address, inst, rule, verdict, action, warning });
+            }
+        }
     }
 
     /// Pins the unit, and with it whatever its idioms point at.

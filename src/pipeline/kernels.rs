@@ -155,7 +155,7 @@ fn budget_of(
     record: Option<&Record>,
     sgprs_named: impl FnOnce() -> u16,
 ) -> Budget {
-    let allocated = kernel.descriptor.vgprs();
+    let allocated = kernel.descriptor().vgprs();
     let workgroup =
         record.and_then(|record| record.max_workgroup_size).unwrap_or(MAX_WORKGROUP_SIZE);
     let waves_needed =
@@ -173,7 +173,7 @@ fn budget_of(
         first_unused_sgpr: record
             .and_then(|record| record.sgpr_count)
             .map_or_else(sgprs_named, |count| count.value),
-        max_vgprs: if kernel.descriptor.has_dynamic_vgprs() { allocated } else { most },
+        max_vgprs: if kernel.descriptor().has_dynamic_vgprs() { allocated } else { most },
         may_run_in_cluster: record
             .and_then(|record| record.workgroups_per_cluster)
             .is_none_or(|count| count > 1),

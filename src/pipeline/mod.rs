@@ -11,6 +11,7 @@ mod examine;
 mod finding;
 mod follow_up;
 mod kernels;
+mod names;
 mod owners;
 mod place;
 mod summary;
@@ -24,8 +25,7 @@ pub use buffer::Buffer;
 
 use crate::elf::{self, CodeObject};
 use crate::error::{Error, Result};
-use crate::options::{OnFailure, Options};
-
+use crate::options::{Detail, OnFailure, Options};
 use crate::report::{Action, ObjectReport};
 use dispatch::Dispatcher;
 use place::Layout;
@@ -61,14 +61,21 @@ fn run_phases(job: &Job, input: &[u8]) -> Result<(Option<Buffer>, ObjectReport)>
                 .iter()
                 .try_for_each(|output| check::output(job, &object, &survey, &layout, output))
         },
-        || summary::report(&object, &survey, &layout),
+        || {
+            let mut report = summary::report(&object, &survey, &layout);
+            if job.options.detail >= Detail::Sites {
+                report.sites = details::sites(&object, &survey, &layout);
+                report.address_map = Some(details::address_map(&survey, &layout));
+            }
+            report
+        },
     );
     checked.map_err(Error::Internal)?;
     report.warnings.append(&mut warnings);
     report.is_changed = output.is_some();
     report.size = (input.len() as u64, Some(output.as_deref().unwrap_or(input).len() as u64));
-    if job.options.details {
-        details::add(&object, &survey, &layout, output.as_deref(), &mut report)?;
+    if job.options.detail >= Detail::Code {
+        details::add_code(&object, &survey, &layout, output.as_deref(), &mut report)?;
     }
     job.workers.join(|| drop(survey), || drop(layout));
     Ok((output, report))
@@ -81,10 +88,12 @@ pub fn dry_run(input: &[u8], options: &Options) -> Result<ObjectReport> {
         result => return Ok(result?.1),
     };
     let trapping = run(input, &options.clone().on_failure(OnFailure::Trap));
-    let ObjectReport { mut sites, kernels, .. } = trapping.map(|run| run.1).unwrap_or_default();
+    let ObjectReport { mut counts, mut sites, kernels, .. } =
+        trapping.map(|run| run.1).unwrap_or_default();
+    counts.retain(|sites| sites.action != Action::Trapped);
     sites.retain(|site| site.action != Action::Trapped);
     let size = (input.len() as u64, None);
-    Ok(ObjectReport { size, sites, kernels, failures, ..ObjectReport::default() })
+    Ok(ObjectReport { size, counts, sites, kernels, failures, ..ObjectReport::default() })
 }
 
 /// Finds the patches and a place for each.

@@ -2,7 +2,7 @@
 //! when it branches into it; those few are examined again, until nothing new is learnt.
 
 use super::Job;
-use super::dispatch::Verdict;
+
 use super::examine::Examiner;
 use super::finding::Finding;
 use super::kernels::Kernels;
@@ -12,6 +12,7 @@ use crate::elf::{CodeObject, metadata};
 use crate::error::{Error, Result};
 use crate::patch::Budget;
 use crate::program::Partition;
+use crate::report::Action;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -40,6 +41,7 @@ impl<'a> Survey<'a> {
                 object,
                 partition,
                 dispatcher,
+                detail: job.options.detail,
                 calls_in_mode_zero,
                 relocated,
                 unplaceable,
@@ -89,10 +91,8 @@ impl<'a> Survey<'a> {
 
     /// Whether a rule that was turned off would have changed something.
     pub fn has_skipped_sites(&self) -> bool {
-        self.findings
-            .iter()
-            .flat_map(|finding| &finding.sites)
-            .any(|site| matches!(site.verdict, Verdict::Skipped))
+        let mut counts = self.findings.iter().flat_map(|finding| &finding.counts);
+        counts.any(|sites| sites.action == Action::Skipped)
     }
 }
 

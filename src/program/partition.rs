@@ -1,48 +1,13 @@
 //! Cuts the executable sections into pieces wherever code can be entered, and joins pieces that
 //! branch or fall into each other. Symbols give a first answer, and decoding refines it.
 
+use super::piece::{Entry, Piece, Pieces};
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, LE};
 use crate::inst::{Inst, Op};
 use object::elf;
 use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// How a piece can be entered, from the weakest claim to the strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Entry {
-    /// A label or a section that begins with data.
-    Never,
-    /// A local symbol whose address nobody is known to take: perhaps only a label.
-    Local,
-    /// By a call, or through a pointer.
-    Function,
-    Kernel,
-}
-
-/// Code from one entry up to the next, padding included.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Piece {
-    pub start: Address,
-    pub end: Address,
-    pub entry: Entry,
-    /// The size of the function symbol at `start`, if there is one. It may be 0.
-    pub symbol_size: Option<u32>,
-    /// Whether the hardware may start a wave here, so that the address must stay aligned.
-    pub is_launch_point: bool,
-    /// Whether some of its bytes are read as data.
-    pub holds_data: bool,
-    /// Addresses in it that code makes, but is not seen to run or load from. Each may be a function
-    /// pointer, a table, or the base of an array elsewhere with a constant folded in. All three stay
-    /// right if the piece stays where it is.
-    pub unsure: Vec<Address>,
-}
-
-impl Piece {
-    fn is_label(&self) -> bool {
-        self.symbol_size.is_none() && self.entry != Entry::Kernel
-    }
-}
 
 /// Pieces, by address, that no direct branch leaves or enters.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,8 +41,7 @@ pub enum Fact {
 
 #[derive(Default)]
 pub struct Partition {
-    /// By address.
-    pieces: Vec<Piece>,
+    pieces: Pieces,
     facts: BTreeSet<Fact>,
     /// The end of each object symbol in code, by its start.
     objects: BTreeMap<Address, Address>,
@@ -95,26 +59,30 @@ impl Partition {
             unsure: Vec::new(),
         };
         let mut facts = BTreeSet::new();
-        let (mut pieces, mut objects) = (Vec::new(), BTreeMap::new());
-        for (symbol, _) in object.code_symbols() {
-            let start = Address(symbol.st_value.get(LE));
-            let entry =
-                if symbol.st_bind() == elf::STB_LOCAL { Entry::Local } else { Entry::Function };
-            match symbol.st_type() {
-                elf::STT_OBJECT => {
-                    facts.insert(Fact::Data(start));
-                    objects.insert(start, Address(start.0.saturating_add(symbol.st_size.get(LE))));
+        let (mut pieces, mut objects) = (Pieces::default(), BTreeMap::new());
+        for table in &object.symbol_tables {
+            for symbol in table.symbols.iter().filter(|symbol| object.names_code(symbol)) {
+                let start = Address(symbol.st_value.get(LE));
+                let entry =
+                    if symbol.st_bind() == elf::STB_LOCAL { Entry::Local } else { Entry::Function };
+                match symbol.st_type() {
+                    elf::STT_OBJECT => {
+                        facts.insert(Fact::Data(start));
+                        objects
+                            .insert(start, Address(start.0.saturating_add(symbol.st_size.get(LE))));
+                    }
+                    elf::STT_FUNC if start.is_dword_aligned() => {
+                        let size = symbol.st_size.get(LE).try_into().unwrap_or(0);
+                        pieces.push(Piece { symbol_size: Some(size), ..piece(start, entry) });
+                    }
+                    // Hand-written functions often lack a type.
+                    elf::STT_NOTYPE if start.is_dword_aligned() => {
+                        pieces.push(piece(start, Entry::Local))
+                    }
+                    _ => {}
                 }
-                elf::STT_FUNC if start.is_dword_aligned() => {
-                    let size = symbol.st_size.get(LE).try_into().unwrap_or(0);
-                    pieces.push(Piece { symbol_size: Some(size), ..piece(start, entry) });
-                }
-                // Hand-written functions often lack a type.
-                elf::STT_NOTYPE if start.is_dword_aligned() => {
-                    pieces.push(piece(start, Entry::Local))
-                }
-                _ => {}
             }
+            pieces.tidy();
         }
         for kernel in &object.kernels {
             // Hand-written code may have its descriptor among it, under a symbol with no type.
@@ -124,17 +92,19 @@ impl Partition {
             }
             pieces.push(Piece { is_launch_point: true, ..piece(kernel.entry, Entry::Kernel) });
             let second = kernel.entry + Descriptor::ENTRY_ALIGNMENT;
-            if kernel.descriptor.preloads_arguments() && has_preload_header(object, kernel.entry) {
+            if kernel.descriptor().preloads_arguments() && has_preload_header(object, kernel.entry)
+            {
                 pieces.push(Piece { is_launch_point: true, ..piece(second, Entry::Kernel) });
             }
         }
-        pieces.extend(object.code.iter().map(|section| piece(section.address, Entry::Local)));
+        object.code.iter().for_each(|section| pieces.push(piece(section.address, Entry::Local)));
+        pieces.tidy();
         let pointers = object.relocations.iter().filter_map(|relocation| relocation.target);
         facts.extend(
             pointers.filter(|&target| object.code_section_at(target).is_some()).map(Fact::Entry),
         );
         let mut partition = Partition { pieces, facts, objects };
-        partition.tidy();
+
         // Joining is always safe, and doing it now spares both pieces a wasted examination.
         let open_ended =
             partition.pieces.iter().filter(|piece| seems_to_fall_through(object, piece));
@@ -212,33 +182,14 @@ impl Partition {
                 });
             }
         }
-        if !cuts.is_empty() {
-            self.pieces.extend(cuts);
-            self.tidy();
-        }
+        cuts.into_iter().for_each(|cut| self.pieces.push(cut));
+        self.pieces.tidy();
         for &fact in self.facts.range(Fact::Unsure(Address(0))..) {
             if let Fact::Unsure(address) = fact
                 && let Some(index) = self.index_at(address)
             {
                 self.pieces[index].unsure.push(address);
             }
-        }
-    }
-
-    /// Sorts the pieces, merges those with one start, and ends each where the next begins.
-    fn tidy(&mut self) {
-        self.pieces.sort_by_key(|piece| piece.start);
-        self.pieces.dedup_by(|other, kept| {
-            if other.start == kept.start {
-                kept.entry = kept.entry.max(other.entry);
-                kept.symbol_size = kept.symbol_size.max(other.symbol_size);
-                kept.is_launch_point |= other.is_launch_point;
-                kept.holds_data |= other.holds_data;
-            }
-            other.start == kept.start
-        });
-        for index in 1..self.pieces.len() {
-            self.pieces[index - 1].end = self.pieces[index - 1].end.min(self.pieces[index].start);
         }
     }
 

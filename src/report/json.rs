@@ -17,7 +17,8 @@ const FORMAT_VERSION: u32 = 1;
 /// ```
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let path = std::path::Path::new("fixtures/gemm_fp8.co");
-/// let report = hotswap::check(&std::fs::read(path)?, &hotswap::Options::new().details(true))?;
+/// let options = hotswap::Options::new().detail(hotswap::Detail::Code);
+/// let report = hotswap::check(&std::fs::read(path)?, &options)?;
 /// let mut json = hotswap::JsonWriter::new(Vec::new())?;
 /// json.file(Some(path), &report)?;
 /// assert!(String::from_utf8(json.finish()?)?.contains(r#""verdict":"needs-rewrite""#));
@@ -129,11 +130,20 @@ impl serde::Serialize for Object<'_> {
                 "rule": site.rule(),
                 "function": site.function(),
                 "address": site.address(),
-                "new_address": object.size.1.map(|_| object.new_address(site.address())),
+                "new_address": object.new_address(site.address()),
                 "instruction": site.instruction(),
                 "source": site.source().map(source),
                 "outcome": outcome,
                 "placement": placement,
+            })
+        };
+        let count = |count: &super::SiteCount| {
+            let (outcome, placement) = action(count.action());
+            json!({
+                "rule": count.rule(),
+                "outcome": outcome,
+                "placement": placement,
+                "count": count.count(),
             })
         };
         let failure = |site: &crate::FailedSite| {
@@ -176,11 +186,12 @@ impl serde::Serialize for Object<'_> {
         map.serialize_entry("changed", &object.is_changed())?;
         map.serialize_entry("size", &pair(object.size))?;
         map.serialize_entry("kernels", &Each(object.kernels(), kernel))?;
+        map.serialize_entry("counts", &Each(object.counts(), count))?;
         map.serialize_entry("sites", &Each(object.sites(), site))?;
         map.serialize_entry("failures", &Each(object.failures(), failure))?;
         map.serialize_entry("warnings", &Each(object.warnings(), warning))?;
         map.serialize_entry("register_growth", &Each(object.growth(), growth))?;
-        map.serialize_entry("address_map", &Each(object.address_map(), range))?;
+        map.serialize_entry("address_map", &Each(object.address_map().unwrap_or_default(), range))?;
         map.end()
     }
 }

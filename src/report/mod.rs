@@ -3,10 +3,12 @@
 mod details;
 mod json;
 mod object;
+mod site;
 
 pub use details::{Change, Kernel, Listing};
 pub use json::JsonWriter;
-pub use object::{Action, KernelGrowth, MappedRange, ObjectReport, Site, Warning};
+pub use object::{KernelGrowth, MappedRange, ObjectReport, Warning};
+pub use site::{Action, Site, SiteCount};
 
 use crate::text::printable;
 use std::fmt;

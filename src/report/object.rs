@@ -1,10 +1,9 @@
 //! What was done to one code object. Addresses are those of the loaded image, as a disassembler
 //! shows them.
 
-use super::{Change, Kernel, Verdict};
+use super::{Action, Change, Kernel, Site, SiteCount, Verdict};
 use crate::error::FailedSite;
-use crate::inst::Inst;
-use crate::source_line::SourceLine;
+
 use crate::text::printable;
 use std::borrow::Cow;
 use std::fmt;
@@ -17,11 +16,13 @@ pub struct ObjectReport {
     pub(crate) size: (u64, Option<u64>),
     pub(crate) is_changed: bool,
     pub(crate) gains_entry_prefix: bool,
+    pub(crate) counts: Vec<SiteCount>,
     pub(crate) sites: Vec<Site>,
     pub(crate) failures: Vec<FailedSite>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) growth: Vec<KernelGrowth>,
-    pub(crate) address_map: Vec<MappedRange>,
+    /// `None` if none was asked for, or there is no output.
+    pub(crate) address_map: Option<Vec<MappedRange>>,
     pub(crate) kernels: Vec<Kernel>,
     pub(crate) changes: Vec<Change>,
 }
@@ -35,7 +36,7 @@ impl ObjectReport {
 
     /// Whether the object, as it came, can run on A0.
     pub fn verdict(&self) -> Verdict {
-        let any = |wanted: fn(Action) -> bool| self.sites.iter().any(|site| wanted(site.action));
+        let any = |wanted: fn(Action) -> bool| self.counts.iter().any(|it| wanted(it.action));
         if !self.failures.is_empty() || any(|action| action == Action::Trapped) {
             Verdict::Unfixable
         } else if self.gains_entry_prefix || any(|action| action != Action::Warned) {
@@ -60,17 +61,23 @@ impl ObjectReport {
         &self.failures
     }
 
-    /// Every kernel, by address. Empty without [`Options::details`](crate::Options::details).
+    /// Every kernel, by address. Empty below [`Detail::Code`](crate::Detail::Code).
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels
     }
 
-    /// The replaced code, by address. Empty without [`Options::details`](crate::Options::details).
+    /// The replaced code, by address. Empty below [`Detail::Code`](crate::Detail::Code).
     pub fn changes(&self) -> &[Change] {
         &self.changes
     }
 
-    /// One entry for each rule that matched an instruction, in address order.
+    /// The sites, counted; sorted by rule and action.
+    pub fn counts(&self) -> &[SiteCount] {
+        &self.counts
+    }
+
+    /// One entry for each rule that matched an instruction, in address order. Empty with
+    /// [`Detail::Counts`](crate::Detail::Counts).
     pub fn sites(&self) -> &[Site] {
         &self.sites
     }
@@ -86,80 +93,21 @@ impl ObjectReport {
     }
 
     /// The input's code that now lies elsewhere, in address order. Everything else has not moved.
-    pub fn address_map(&self) -> &[MappedRange] {
-        &self.address_map
+    /// `None` with [`Detail::Counts`](crate::Detail::Counts), and if there are failures.
+    pub fn address_map(&self) -> Option<&[MappedRange]> {
+        self.address_map.as_deref()
     }
 
     /// Where the input's instruction at `address` is in the output, or where its replacement begins.
-    pub fn new_address(&self, address: u64) -> u64 {
-        let earlier =
-            &self.address_map[..self.address_map.partition_point(|range| range.old <= address)];
-        match earlier.last().filter(|range| range.input().contains(&address)) {
+    /// `None` without an [address map](Self::address_map).
+    pub fn new_address(&self, address: u64) -> Option<u64> {
+        let map = self.address_map()?;
+        let earlier = &map[..map.partition_point(|range| range.old <= address)];
+        Some(match earlier.last().filter(|range| range.input().contains(&address)) {
             Some(range) if range.is_replaced => range.new,
             Some(range) => range.new + (address - range.old),
             None => address,
-        }
-    }
-}
-
-/// An instruction that a rule matched.
-#[derive(Clone, Debug)]
-pub struct Site {
-    pub(crate) rule: &'static str,
-    pub(crate) function: Arc<str>,
-    pub(crate) address: u64,
-    pub(crate) inst: Inst,
-    pub(crate) action: Action,
-    pub(crate) source: Option<Box<SourceLine>>,
-}
-
-/// What was done at a site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Action {
-    /// The replacement fits where the instruction was.
-    InPlace,
-    /// The instruction became a branch to its replacement, which branches back.
-    Trampoline,
-    /// The function was moved, with the longer replacement in line.
-    Inline,
-    /// The rule only warns; the instruction is kept.
-    Warned,
-    /// The rule is turned off; the fault is still there.
-    Skipped,
-    /// The site could not be fixed, and became a trap.
-    Trapped,
-}
-
-impl Site {
-    /// The id of the rule.
-    pub fn rule(&self) -> &str {
-        self.rule
-    }
-
-    /// The symbol of the kernel or function, as the input spells it.
-    pub fn function(&self) -> &str {
-        &self.function
-    }
-
-    /// The instruction's address in the input.
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    /// The input's instruction as assembly text.
-    pub fn instruction(&self) -> String {
-        self.inst.to_string()
-    }
-
-    /// Where it was compiled from, if the object has a line table.
-    pub fn source(&self) -> Option<&SourceLine> {
-        self.source.as_deref()
-    }
-
-    /// What was done.
-    pub fn action(&self) -> Action {
-        self.action
+        })
     }
 }
 

@@ -80,7 +80,7 @@ impl<'a> Graph<'a> {
         let functions = functions.chain(graph.taken.iter().copied());
         let mut work: Vec<_> = functions.map(|entry| (entry, Context::FUNCTION_ENTRY)).collect();
         work.extend(object.kernels.iter().map(|kernel| {
-            (kernel.entry, Context { banks: Banks::ZERO, vgprs: Some(kernel.descriptor.vgprs()) })
+            (kernel.entry, Context { banks: Banks::ZERO, vgprs: Some(kernel.descriptor().vgprs()) })
         }));
         // The smallest allocation goes first, so that larger ones change nothing.
         work.sort_by_key(|(_, context)| std::cmp::Reverse(context.vgprs.unwrap_or(u16::MAX)));
@@ -218,7 +218,8 @@ impl<'a> Graph<'a> {
     /// How many VGPRs there are at `at`, if it lies in the body of a kernel.
     pub fn own_allocation(&self, at: Address) -> Option<u16> {
         let (&entry, _) = self.functions.range(..=at).next_back()?;
-        let size = |Kernel { descriptor, .. }: &Kernel| {
+        let size = |kernel: &Kernel| {
+            let descriptor = kernel.descriptor();
             if descriptor.has_dynamic_vgprs() { u16::MAX } else { descriptor.vgprs() }
         };
         self.kernels_at(entry).map(size).max()

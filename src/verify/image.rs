@@ -55,14 +55,14 @@ impl Comparison {
 
     fn kernel(&mut self, old: &Kernel, new: &Kernel, object: &CodeObject) {
         self.entries.insert((old.entry, new.entry));
-        let mut allowed = old.descriptor;
-        allowed.set_entry_distance(new.descriptor.entry_distance());
-        allowed.set_prefetch_lines(new.descriptor.prefetch_lines());
-        allowed.raise_vgprs(new.descriptor.vgprs());
-        let prefetched = new.descriptor.prefetch_lines() * Descriptor::PREFETCH_LINE;
+        let mut allowed = old.descriptor();
+        allowed.set_entry_distance(new.descriptor().entry_distance());
+        allowed.set_prefetch_lines(new.descriptor().prefetch_lines());
+        allowed.raise_vgprs(new.descriptor().vgprs());
+        let prefetched = new.descriptor().prefetch_lines() * Descriptor::PREFETCH_LINE;
         let is_launch_changed = new.entry != old.entry
-            || new.descriptor.prefetch_lines() > old.descriptor.prefetch_lines();
-        let problem = match first_difference(&allowed.0, &new.descriptor.0) {
+            || new.descriptor().prefetch_lines() > old.descriptor().prefetch_lines();
+        let problem = match first_difference(&allowed.0, &new.descriptor().0) {
             Some((byte, text)) => format!("byte {byte} of the kernel's descriptor {text}"),
             None if !is_launch_changed => return,
             None if !new.entry.0.is_multiple_of(Descriptor::ENTRY_ALIGNMENT.into()) => {

@@ -244,7 +244,7 @@ impl<'a> Sites<'a> {
         };
         // The count is in bits 6:1 of RSRC2.
         let user_sgprs =
-            self.old.kernels_at(at).map(|kernel| kernel.descriptor.0[52] >> 1 & 63).max();
+            self.old.kernels_at(at).map(|kernel| kernel.descriptor().0[52] >> 1 & 63).max();
         let first_unset = user_sgprs.map_or(Sgpr::VCC.0, |count| count + SYSTEM_SGPRS);
         let is_its_pair = code.iter().any(|(_, inst)| {
             let pair = match inst.op() {

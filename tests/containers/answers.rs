@@ -130,7 +130,7 @@ fn the_report_has_the_documented_keys_for_every_outcome() {
 
     let mut found = Default::default();
     keys(&report, &mut found);
-    let promised = "address address_map advice after archives before changed entry error failures \
+    let promised = "address address_map advice after archives before changed count counts entry error failures \
                     file files function instruction kernel kernels kind line location may_run message \
                     name new_address objects outcome path placement reason register_growth replaced \
                     rule sgprs sites size skipped source tool verdict version vgprs warnings waves_per_simd";

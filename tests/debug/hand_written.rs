@@ -303,7 +303,7 @@ fn unknown_vendor_expressions_are_kept_byte_for_byte() {
         crate::support::llvm::command("llvm-dwarfdump").arg("-"),
         &output,
     );
-    let trampoline = report.address_map()[0].output();
+    let trampoline = report.address_map().unwrap()[0].output();
     let range = format!("[{:#018x}, {:#018x})", trampoline.start, trampoline.end + 4);
     assert!(String::from_utf8_lossy(&dump.stdout).contains(&range));
 }

@@ -39,7 +39,7 @@ impl Origins {
         let target = |address| target(&code, &image, address);
 
         let (mut old, mut replacements) = (BTreeMap::new(), BTreeMap::new());
-        for range in report.address_map() {
+        for range in report.address_map().unwrap() {
             let (from, to) = (range.input(), range.output());
             let site = *old_code.range(from.clone()).next_back().unwrap().0;
             for address in within(to.clone()) {

@@ -4,6 +4,7 @@ mod bad_input;
 mod cli;
 mod compiled;
 mod damage;
+mod detail;
 mod elf;
 mod placement;
 mod registers;

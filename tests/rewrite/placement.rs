@@ -381,10 +381,13 @@ fn the_address_map_leads_to_each_instruction() {
         for (address, text) in
             code.filter(|(address, _)| report.sites().iter().all(|site| site.address() != *address))
         {
-            assert_eq!(new[&report.new_address(address)].split(' ').next(), text.split(' ').next());
+            assert_eq!(
+                new[&report.new_address(address).unwrap()].split(' ').next(),
+                text.split(' ').next()
+            );
         }
         for site in report.sites().iter().filter(|site| site.rule() == "ds-2addr-split") {
-            assert!(new[&report.new_address(site.address())].starts_with("ds_load_b32"));
+            assert!(new[&report.new_address(site.address()).unwrap()].starts_with("ds_load_b32"));
         }
     }
 }

@@ -75,8 +75,8 @@ pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
 pub fn summary(rewritten: &Rewritten) -> String {
     let report = rewritten.report();
     let mut counts = BTreeMap::<_, usize>::new();
-    for site in report.objects().iter().flat_map(|object| object.sites()) {
-        *counts.entry(site.rule()).or_default() += 1;
+    for sites in report.objects().iter().flat_map(|object| object.counts()) {
+        *counts.entry(sites.rule()).or_default() += sites.count();
     }
     let (before, after) = (report.size().0, rewritten.bytes().len());
     let start = match rewritten.is_changed() {

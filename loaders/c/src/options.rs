@@ -1,6 +1,6 @@
 //! The options as C gives them.
 
-use hotswap::{Error, OnFailure, Options, Placement};
+use hotswap::{Detail, Error, OnFailure, Options, Placement};
 use hotswap_boundary::with_rules;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
@@ -95,7 +95,7 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
         .on_failure(on_failure)
         .entry_trampolines(given.flags & HOTSWAP_FLAG_ENTRY_TRAMPOLINES != 0)
         .strict_mode(given.flags & HOTSWAP_FLAG_STRICT_MODE != 0)
-        .details(given.flags & HOTSWAP_FLAG_DETAILS != 0)
+        .detail(if given.flags & HOTSWAP_FLAG_DETAILS != 0 { Detail::Code } else { Detail::Sites })
         .jobs(given.jobs as usize);
     with_rules(options, &text(given.rules, ""))
 }

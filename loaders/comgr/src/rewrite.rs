@@ -3,7 +3,7 @@
 use crate::data::{self, Bytes, Handle, Kind};
 use crate::elf;
 use crate::status::{IS_VERBOSE, invalid};
-use hotswap::{Error, Options};
+use hotswap::{Detail, Error, Options};
 use hotswap_boundary::{log, summary, warnings};
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ pub fn executable(input: Handle, source: &str, target: &str, flags: u64) -> Resu
         return Err(invalid("the options hold an unknown flag"));
     }
     let options = Options::new()
+        .detail(Detail::Counts)
         .isa(source, target)?
         .entry_trampolines(flags & ENTRY_TRAMPOLINES != 0)
         .strict_mode(flags & STRICT_MODE != 0);

@@ -5,7 +5,7 @@ use crate::cache::{Cache, Cached};
 use crate::device::{Device, Stepping};
 use crate::settings::{Level, SETTINGS};
 use crate::source::{Kind, Source};
-use hotswap::{Error, ObjectReport, Rewritten, printable};
+use hotswap::{Error, Rewritten, printable};
 use hotswap_boundary::{contain, explain, log, summary, warnings};
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -35,17 +35,11 @@ pub fn refusal(status: Status, reason: impl std::fmt::Display) -> Refusal {
 impl Cached for Decision {
     fn weight(&self) -> Option<usize> {
         match self {
-            Ok(code) => Some(code.as_deref().map_or(0, weight_of)),
+            Ok(code) => Some(code.as_ref().map_or(0, |code| code.bytes().len())),
             Err(Refusal { status: Status::OUT_OF_RESOURCES, .. }) => None,
             Err(refusal) => Some(refusal.reason.len()),
         }
     }
-}
-
-/// The report lives as long as the code, and for dense sites it is the larger part.
-fn weight_of(code: &Rewritten) -> usize {
-    let lists = |it: &ObjectReport| size_of_val(it.sites()) + size_of_val(it.address_map());
-    code.bytes().len() + code.report().objects().iter().map(lists).sum::<usize>()
 }
 
 /// Whether code for this device may have to change.

@@ -1,7 +1,7 @@
 //! The environment, read once.
 
 use crate::device::Stepping;
-use hotswap::{OnFailure, Options, Placement};
+use hotswap::{Detail, OnFailure, Options, Placement};
 use hotswap_boundary::{is_on, log, with_rules};
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -46,7 +46,10 @@ impl Settings {
         let cache_mib = or_warn(number("HOTSWAP_CACHE_MIB", DEFAULT_CACHE_MIB), DEFAULT_CACHE_MIB);
         let (entry_trampolines, strict_mode) =
             (is_on("HOTSWAP_ENTRY_TRAMPOLINES"), is_on("HOTSWAP_STRICT_MODE"));
-        let options = Options::new().entry_trampolines(entry_trampolines).strict_mode(strict_mode);
+        let options = Options::new()
+            .detail(Detail::Counts)
+            .entry_trampolines(entry_trampolines)
+            .strict_mode(strict_mode);
         // The program may change its folder later. An empty path has no absolute form.
         let absolute = |dir| std::path::absolute(dir).ok();
         Settings {

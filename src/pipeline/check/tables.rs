@@ -64,7 +64,7 @@ impl Comparison<'_> {
             let is_aligned = new.entry.0 % u64::from(Descriptor::ENTRY_ALIGNMENT) == 0;
             ensure!(new.entry == old.entry || is_aligned, "the kernel {name} is not aligned");
             let prefetched =
-                new.entry + new.descriptor.prefetch_lines() * Descriptor::PREFETCH_LINE;
+                new.entry + new.descriptor().prefetch_lines() * Descriptor::PREFETCH_LINE;
             ensure!(
                 new.entry == old.entry || prefetched <= image_end,
                 "the launch of {name} prefetches past the image"
@@ -74,7 +74,7 @@ impl Comparison<'_> {
                 "the kernel {name} has no entry prefix"
             );
             ensure!(
-                new.descriptor.vgprs() >= self.layout.claims[old_index].vgpr_end,
+                new.descriptor().vgprs() >= self.layout.claims[old_index].vgpr_end,
                 "the kernel {name} has too few VGPRs"
             );
         }

@@ -28,7 +28,12 @@ pub fn all(
     survey: &Survey,
     segment_start: Address,
 ) -> Result<(Vec<Choice>, Address), Vec<Homeless>> {
-    let mut chooser = Chooser::new(survey, Space::new(options.branch_reach, segment_start));
+    let padding = survey.findings.iter().filter(|finding| !finding.is_pinned).flat_map(|finding| {
+        let pieces = finding.unit.pieces.iter().enumerate();
+        pieces.map(|(index, piece)| padding_start(finding, index)..piece.end)
+    });
+    let mut chooser =
+        Chooser::new(survey, Space::new(options.branch_reach, segment_start, padding));
     let mut homeless = Vec::new();
     let (pinned, movable): (Vec<_>, Vec<_>) =
         (0..survey.findings.len()).partition(|&index| chooser.is_pinned[index]);
@@ -79,7 +84,7 @@ fn padding_start(finding: &Finding, index: usize) -> Address {
 }
 
 impl<'a> Chooser<'a> {
-    fn new(survey: &'a Survey<'a>, mut space: Space) -> Self {
+    fn new(survey: &'a Survey<'a>, space: Space) -> Self {
         let (mut tethers, mut is_pinned) = (Vec::new(), Vec::new());
         for (source, finding) in survey.findings.iter().enumerate() {
             is_pinned.push(
@@ -91,11 +96,6 @@ impl<'a> Chooser<'a> {
                 {
                     tethers.extend(survey.owner(reference.target).map(|target| (target, source)));
                 }
-            }
-            for (index, piece) in
-                finding.unit.pieces.iter().enumerate().filter(|_| !finding.is_pinned)
-            {
-                space.add(padding_start(finding, index)..piece.end);
             }
         }
         // Tethers were gathered by source, in order.

@@ -59,25 +59,23 @@ impl Layout {
         self.moved_at(survey, address).map_or(address, |moved| moved.new_address(address))
     }
 
-    /// The same for a symbol, which takes in an entry prefix that jumps do not.
+    /// The same for a symbol.
     pub fn new_symbol_address(&self, survey: &Survey, address: Address) -> Address {
-        match self.moved_at(survey, address) {
-            Some(moved) if moved.start() == address => moved.base,
-            _ => self.new_address(survey, address),
-        }
+        self.moved_at(survey, address).map_or(address, |moved| moved.new_symbol_address(address))
     }
 
     /// Where the kernel now starts, and how many lines of code its launch prefetches.
     pub fn launch(&self, survey: &Survey, kernel: &Kernel) -> (Address, u32) {
-        let lines = kernel.descriptor.prefetch_lines();
+        let lines = kernel.descriptor().prefetch_lines();
         if let Ok(index) = self.stubs.binary_search_by_key(&kernel.entry, |stub| stub.entry) {
             return (self.stubs[index].address, lines.min(STUB_PREFETCH_LINES));
         }
-        let Some(moved) = self.moved_at(survey, kernel.entry).filter(|_| lines != 0) else {
-            return (self.new_symbol_address(survey, kernel.entry), lines);
-        };
+        let Some(moved) = self.moved_at(survey, kernel.entry) else { return (kernel.entry, lines) };
+        let entry = moved.new_symbol_address(kernel.entry);
+        if lines == 0 {
+            return (entry, 0);
+        }
         // It prefetches the same instructions as before.
-        let entry = self.new_symbol_address(survey, kernel.entry);
         let end = moved.new_end(kernel.entry + lines * Descriptor::PREFETCH_LINE);
         (entry, ((end - entry) as u32).div_ceil(Descriptor::PREFETCH_LINE).clamp(lines, 255))
     }

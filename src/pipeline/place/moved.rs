@@ -235,6 +235,11 @@ impl Moved {
         self.base + self.new_offset(old)
     }
 
+    /// A symbol takes in an entry prefix, which jumps do not.
+    pub fn new_symbol_address(&self, old: Address) -> Address {
+        if old == self.start() { self.base } else { self.new_address(old) }
+    }
+
     /// The end of what stands for the code up to `old_end`, with any island there.
     pub fn new_end(&self, old_end: Address) -> Address {
         let is_inside = |c: &Chunk| {

@@ -17,9 +17,18 @@ pub struct Space {
     holes: BTreeMap<Address, Address>,
 }
 
+fn is_usable(hole: &Range<Address>) -> bool {
+    hole.end - hole.start >= MIN_HOLE
+}
+
 impl Space {
-    pub fn new(reach: u32, segment_start: Address) -> Space {
-        Space { reach, pool: segment_start..segment_start, holes: BTreeMap::new() }
+    pub fn new(
+        reach: u32,
+        segment_start: Address,
+        holes: impl Iterator<Item = Range<Address>>,
+    ) -> Space {
+        let holes = holes.filter(is_usable).map(|hole| (hole.end, hole.start)).collect();
+        Space { reach, pool: segment_start..segment_start, holes }
     }
 
     pub fn pool_end(&self) -> Address {
@@ -35,7 +44,7 @@ impl Space {
     pub fn add(&mut self, hole: Range<Address>) {
         if hole.end == self.pool.end && hole.start >= self.pool.start {
             self.pool.end = hole.start;
-        } else if hole.end - hole.start >= MIN_HOLE {
+        } else if is_usable(&hole) {
             self.holes.insert(hole.end, hole.start);
         }
     }
@@ -48,15 +57,17 @@ impl Space {
             return Some(start);
         }
         // The lowest that fits: later sites lie higher, and can reach less of what is low.
-        let candidates = self
+        let (end, start, low) = self
             .holes
-            .range(window.start + size..)
-            .map(|(&end, &start)| (start..end, start.max(window.start)));
-        let mut in_reach = candidates.take_while(|&(_, start)| start + size <= window.end);
-        let (hole, start) = in_reach.find(|(hole, start)| *start + size <= hole.end)?;
-        self.holes.remove(&hole.end);
-        self.add(hole.start..start);
-        self.add(start + size..hole.end);
+            .range_mut(window.start + size..)
+            .map(|(&end, low)| (end, window.start.max(*low), low))
+            .take_while(|&(_, start, _)| start + size <= window.end)
+            .find(|&(end, start, _)| start + size <= end)?;
+        let below = std::mem::replace(low, start + size)..start;
+        if !is_usable(&(start + size..end)) {
+            self.holes.remove(&end);
+        }
+        self.add(below);
         Some(start)
     }
 

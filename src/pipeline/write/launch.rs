@@ -11,11 +11,11 @@ use std::collections::BTreeMap;
 pub fn patch_descriptors(plan: Plan, file: &mut [u8]) {
     for (kernel, claims) in plan.object.kernels.iter().zip(&plan.layout.claims) {
         let (mut descriptor, (entry, prefetch_lines)) =
-            (kernel.descriptor, plan.layout.launch(plan.survey, kernel));
+            (kernel.descriptor(), plan.layout.launch(plan.survey, kernel));
         descriptor.set_entry_distance(entry - kernel.address);
         descriptor.set_prefetch_lines(prefetch_lines);
         descriptor.raise_vgprs(claims.vgpr_end);
-        if descriptor != kernel.descriptor {
+        if descriptor != kernel.descriptor() {
             put(file, kernel.offset, &descriptor.0);
         }
     }

@@ -5,7 +5,7 @@ use crate::address::Address;
 use crate::debug::{AddressMap, Placements, Span};
 use crate::elf::{CodeSection, Descriptor};
 use crate::inst::{Flow, Inst};
-use crate::pipeline::finding::{Edit, Finding};
+use crate::pipeline::finding::Finding;
 use crate::pipeline::place::{
     BRANCH_SIZE, ChunkKind, FORWARDER_SIZE, Moved, Placed, has_forwarder,
 };
@@ -20,7 +20,7 @@ pub fn map(plan: Plan) -> AddressMap {
     let mut all = Placements::default();
     for (finding, placed) in plan.survey.findings.iter().zip(&plan.layout.units) {
         for (edit, start, _) in placed.replacements(finding).filter(|(.., back)| back.is_some()) {
-            all.spans.push(Span::added(site(finding, edit), start, edit.size + BRANCH_SIZE));
+            all.spans.push(Span::added(edit.at + edit.taken_in, start, edit.size + BRANCH_SIZE));
         }
         let Some(moved) = placed.moved() else { continue };
         for piece in &finding.unit.pieces {
@@ -40,13 +40,6 @@ pub fn map(plan: Plan) -> AddressMap {
     AddressMap::new(start..code.iter().map(CodeSection::end).fold(start, Address::max), all)
 }
 
-/// The instruction that an edit is for. It may take in some before that.
-fn site(finding: &Finding, edit: &Edit) -> Address {
-    let sites = &finding.sites;
-    let last = sites[..sites.partition_point(|site| site.address < edit.old_end())].last();
-    last.map_or(edit.at, |site| site.address.max(edit.at))
-}
-
 fn add_chunks(finding: &Finding, moved: &Moved, all: &mut Placements) {
     for chunk in &moved.chunks {
         let (old, new, size) = (chunk.old, moved.base + chunk.offset, chunk.size);
@@ -56,7 +49,7 @@ fn add_chunks(finding: &Finding, moved: &Moved, all: &mut Placements) {
                 Span::copy(old, new, size)
             }
             ChunkKind::Edit(index) => {
-                let taken_in = (site(finding, &finding.edits[index]) - old) as u32;
+                let taken_in = finding.edits[index].taken_in;
                 all.spans.extend((taken_in != 0).then(|| Span::copy(old, new, taken_in)));
                 Span::stand_in(old + taken_in, new + taken_in, size - taken_in)
             }

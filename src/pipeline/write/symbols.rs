@@ -13,7 +13,7 @@ pub fn followed(plan: Plan, symbol: &Symbol, new_section: u16) -> Symbol {
     if let Some(moved) =
         plan.layout.moved_at(plan.survey, old).filter(|_| plan.object.names_code(symbol))
     {
-        let start = plan.layout.new_symbol_address(plan.survey, old);
+        let start = moved.new_symbol_address(old);
         new.st_value.set(LE, start.0);
         new.st_shndx.set(LE, new_section);
         if symbol.st_size.get(LE) != 0 {
