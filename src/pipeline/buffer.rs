@@ -17,11 +17,15 @@ impl Buffer {
         if size < HUGE_PAGE / 2 {
             return Ok(Buffer::Heap(vec![0; size]));
         }
-        let map = MmapMut::map_anon(size.next_multiple_of(HUGE_PAGE))
-            .map_err(|_| Error::OutOfMemory(size))?;
+        let whole = size.next_multiple_of(HUGE_PAGE);
+        let map = MmapMut::map_anon(whole).map_err(|_| Error::OutOfMemory(size))?;
         // This is only advice; without it the rewrite is slower.
         #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
+        {
+            // A loader keeps thousands of outputs, so a last page that is largely waste stays small.
+            let huge = if whole - size <= size / 8 { whole } else { whole - HUGE_PAGE };
+            let _ = map.advise_range(memmap2::Advice::HugePage, 0, huge);
+        }
         Ok(Buffer::Mapped(map, size))
     }
 

@@ -59,9 +59,12 @@ pub fn decide(device: Device, source: Option<&Source>) -> Decision {
     let bytes = source.map(Source::bytes);
     let kind = bytes.and_then(Result::ok).map_or(Kind::Examinable, Kind::of);
     if kind != Kind::Examinable {
-        let may_fail = kind == Kind::Generic && device != Device::Gfx1250(Stepping::B0);
-        if may_fail && SETTINGS.level >= Level::Warning {
-            log("warning: ", "gfx12-5-generic code is loaded as it is, and may fail on A0");
+        if kind == Kind::Generic && SETTINGS.level >= Level::Warning {
+            let risk = match device {
+                Device::Gfx1250(Stepping::B0) => "without the changes that were asked for",
+                _ => "and may fail on A0",
+            };
+            log("warning: ", &format!("gfx12-5-generic code is loaded as it is, {risk}"));
         }
         return Ok(None);
     }

@@ -102,7 +102,7 @@ fn a_second_runtime_is_turned_down_loudly_and_the_first_is_still_served() {
 fn work_that_was_asked_for_on_b0_is_not_skipped_in_silence() {
     let (_, log) = scenario("covered_b0", &[("HOTSWAP_STRICT_MODE", "1")]);
     assert_eq!(log.matches("refusing to load").count(), 3, "{log}");
-    assert!(!log.contains("A0"), "{log}");
+    assert!(!log.contains("A0") && log.contains("without the changes that were asked"), "{log}");
 }
 
 #[test]
