@@ -208,7 +208,8 @@ impl Args {
     }
 
     pub fn verify_options(&self) -> Result<VerifyOptions, Error> {
-        let options = VerifyOptions::new().strict_mode(self.strict_mode);
+        let options =
+            VerifyOptions::new().jobs(self.jobs.unwrap_or(0)).strict_mode(self.strict_mode);
         match (&self.source_isa, &self.target_isa) {
             (Some(source), Some(target)) => options.isa(source, target),
             _ => Ok(options),

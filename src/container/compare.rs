@@ -8,7 +8,7 @@ use crate::options::Options;
 use crate::verify::{self, FindingKind, Verification, VerifyOptions};
 
 pub fn verify(original: &[u8], rewritten: &[u8], options: &VerifyOptions) -> Result<Verification> {
-    let mut listing = Options::new();
+    let mut listing = Options::new().jobs(options.jobs);
     listing.processor = options.processor.unwrap_or(listing.processor);
     if !Format::of(original).is_container() {
         // Another processor's code runs on no model of A0, so it would pass with any fault.
@@ -17,7 +17,8 @@ pub fn verify(original: &[u8], rewritten: &[u8], options: &VerifyOptions) -> Res
         {
             let (found, wanted) = (found.name(), listing.processor.name());
             return Err(Error::WrongInput(format!(
-                "the original is a code object for another GPU ({found}), not for {wanted}"
+                "the original is a code object for another GPU ({found}), not for {wanted}; to \
+                 verify it as such, give its ISA names"
             )));
         }
         return verify::verify(original, rewritten, options);
@@ -27,7 +28,7 @@ pub fn verify(original: &[u8], rewritten: &[u8], options: &VerifyOptions) -> Res
     };
     let (old, new) = (list(original, "the original")?, list(rewritten, "the rewritten file")?);
 
-    let mut result = Verification::default();
+    let mut result = Verification::empty();
     for location in new.stale_hashes.iter().filter(|stale| !old.stale_hashes.contains(stale)) {
         let detail = "the bundle's hash is stale, so a cache may bring back the old code";
         result.add(FindingKind::Difference, location, detail.into());

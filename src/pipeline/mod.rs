@@ -62,7 +62,7 @@ fn run_phases(job: &Job, input: &[u8]) -> Result<(Option<Buffer>, ObjectReport)>
                 .try_for_each(|output| check::output(job, &object, &survey, &layout, output))
         },
         || {
-            let mut report = summary::report(&object, &survey, &layout);
+            let mut report = summary::report(&object, &survey, &layout, job.options.detail);
             if job.options.detail >= Detail::Sites {
                 report.sites = details::sites(&object, &survey, &layout);
                 report.address_map = Some(details::address_map(&survey, &layout));
@@ -87,13 +87,14 @@ pub fn dry_run(input: &[u8], options: &Options) -> Result<ObjectReport> {
         Err(Error::Unfixable(failures)) => failures,
         result => return Ok(result?.1),
     };
+    let empty = || ObjectReport::empty(options.detail);
     let trapping = run(input, &options.clone().on_failure(OnFailure::Trap));
     let ObjectReport { mut counts, mut sites, kernels, .. } =
-        trapping.map(|run| run.1).unwrap_or_default();
+        trapping.map_or_else(|_| empty(), |run| run.1);
     counts.retain(|sites| sites.action != Action::Trapped);
     sites.retain(|site| site.action != Action::Trapped);
     let size = (input.len() as u64, None);
-    Ok(ObjectReport { size, counts, sites, kernels, failures, ..ObjectReport::default() })
+    Ok(ObjectReport { size, counts, sites, kernels, failures, ..empty() })
 }
 
 /// Finds the patches and a place for each.

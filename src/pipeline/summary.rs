@@ -10,6 +10,7 @@ use crate::debug::source_lines;
 use crate::elf::CodeObject;
 use crate::error::FailedSite;
 use crate::inst::Inst;
+use crate::options::Detail;
 use crate::patch::Claims;
 use crate::report::{Action, KernelGrowth, ObjectReport, SiteCount, Warning};
 use std::borrow::Cow;
@@ -42,19 +43,24 @@ pub fn failures(object: &CodeObject, survey: &Survey, homeless: &[Homeless]) -> 
     all.into_iter().map(describe).collect()
 }
 
-pub fn report(object: &CodeObject, survey: &Survey, layout: &Layout) -> ObjectReport {
+pub fn report(
+    object: &CodeObject,
+    survey: &Survey,
+    layout: &Layout,
+    detail: Detail,
+) -> ObjectReport {
     let mut report = ObjectReport {
         warnings: site_warnings(object, survey),
         gains_entry_prefix: layout.adds_entry_prefix,
-        ..ObjectReport::default()
+        ..ObjectReport::empty(detail)
     };
     for (finding, placed) in survey.findings.iter().zip(&layout.units) {
-        for &sites in &finding.counts {
+        for sites in &finding.counts {
             let action = placed_action(sites.action, placed);
-            SiteCount { action, ..sites }.add_to(&mut report.counts);
+            SiteCount { action, ..*sites }.add_to(&mut report.counts);
         }
     }
-    report.counts.sort_by_key(|sites| (sites.rule, sites.action));
+    report.counts.sort_by_key(|sites| (sites.rule, sites.action as u8));
     for sites in report.counts.iter().filter(|sites| sites.action == Action::Skipped) {
         let message = format!(
             "the rule is off, so {} site(s) stay unfixed; the output is not safe on A0",

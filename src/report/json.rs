@@ -2,6 +2,7 @@
 //! field of theirs cannot change it. `docs/report.md` describes it.
 
 use super::{Action, ObjectReport, Report, SkippedCode, SkippedKind, Verdict};
+use crate::options::Detail;
 use crate::source_line::SourceLine;
 use serde::Serializer;
 use serde::ser::SerializeMap;
@@ -46,12 +47,12 @@ impl<W: Write> JsonWriter<W> {
 
     /// Adds a file that could not be read, understood or written.
     pub fn error(&mut self, path: Option<&Path>, message: &str) -> io::Result<()> {
-        self.add(path, "error", &Report::default(), Some(message))
+        self.add(path, "error", &NOTHING, Some(message))
     }
 
     /// Adds a path that may lead to code which was not examined.
     pub fn unknown(&mut self, path: Option<&Path>, message: &str) -> io::Result<()> {
-        self.add(path, verdict(Verdict::Unknown), &Report::default(), Some(message))
+        self.add(path, verdict(Verdict::Unknown), &NOTHING, Some(message))
     }
 
     /// Ends the document.
@@ -107,6 +108,9 @@ impl serde_json::ser::Formatter for TextOnly {
         })
     }
 }
+
+/// For a file that was not examined.
+static NOTHING: Report = Report { objects: Vec::new(), skipped: Vec::new(), size: (0, None) };
 
 /// An array whose elements are made one at a time: a large library has millions.
 struct Each<'a, T, F>(&'a [T], F);
@@ -180,18 +184,22 @@ impl serde::Serialize for Object<'_> {
                 "replaced": range.is_replaced,
             })
         };
+        let holds = |detail| object.detail >= detail;
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("location", object.location())?;
         map.serialize_entry("verdict", verdict(object.verdict()))?;
         map.serialize_entry("changed", &object.is_changed())?;
         map.serialize_entry("size", &pair(object.size))?;
-        map.serialize_entry("kernels", &Each(object.kernels(), kernel))?;
+        map.serialize_entry(
+            "kernels",
+            &holds(Detail::Code).then(|| Each(object.kernels(), kernel)),
+        )?;
         map.serialize_entry("counts", &Each(object.counts(), count))?;
-        map.serialize_entry("sites", &Each(object.sites(), site))?;
+        map.serialize_entry("sites", &holds(Detail::Sites).then(|| Each(object.sites(), site)))?;
         map.serialize_entry("failures", &Each(object.failures(), failure))?;
         map.serialize_entry("warnings", &Each(object.warnings(), warning))?;
         map.serialize_entry("register_growth", &Each(object.growth(), growth))?;
-        map.serialize_entry("address_map", &Each(object.address_map().unwrap_or_default(), range))?;
+        map.serialize_entry("address_map", &object.address_map().map(|map| Each(map, range)))?;
         map.end()
     }
 }

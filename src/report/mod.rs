@@ -14,7 +14,7 @@ use crate::text::printable;
 use std::fmt;
 
 /// What was found in one input, be it a code object or a container of many.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Report {
     pub(crate) objects: Vec<ObjectReport>,
     pub(crate) skipped: Vec<SkippedCode>,
@@ -23,11 +23,10 @@ pub struct Report {
 
 /// Whether an input can run on A0, or on the target that [`Options::isa`](crate::Options::isa)
 /// named. Later variants are worse.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Verdict {
     /// As it is, it holds no known A0 fault that a rewrite would fix.
-    #[default]
     Safe,
     /// It needs rewriting, and can be rewritten.
     NeedsRewrite,
@@ -56,7 +55,7 @@ impl Report {
     /// The state of the input, not of the output: the worst of its parts.
     pub fn verdict(&self) -> Verdict {
         let unknown = self.skipped.iter().filter(|code| code.may_run).map(|_| Verdict::Unknown);
-        self.objects.iter().map(ObjectReport::verdict).chain(unknown).max().unwrap_or_default()
+        self.objects.iter().map(ObjectReport::verdict).chain(unknown).max().unwrap_or(Verdict::Safe)
     }
 
     /// The report as a JSON document of one file without a path; see [`JsonWriter`].

@@ -4,14 +4,16 @@
 use super::{Action, Change, Kernel, Site, SiteCount, Verdict};
 use crate::error::FailedSite;
 
+use crate::options::Detail;
 use crate::text::printable;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 /// What was done to one code object.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ObjectReport {
+    pub(crate) detail: Detail,
     pub(crate) location: String,
     pub(crate) size: (u64, Option<u64>),
     pub(crate) is_changed: bool,
@@ -28,6 +30,25 @@ pub struct ObjectReport {
 }
 
 impl ObjectReport {
+    /// This is no `Default`, with which a caller could turn an error into a safe verdict.
+    pub(crate) fn empty(detail: Detail) -> ObjectReport {
+        ObjectReport {
+            detail,
+            location: String::new(),
+            size: (0, None),
+            is_changed: false,
+            gains_entry_prefix: false,
+            counts: Vec::new(),
+            sites: Vec::new(),
+            failures: Vec::new(),
+            warnings: Vec::new(),
+            growth: Vec::new(),
+            address_map: None,
+            kernels: Vec::new(),
+            changes: Vec::new(),
+        }
+    }
+
     /// Where in the input it lies, such as `bundle 3: hipv4-amdgcn-amd-amdhsa--gfx1250`. Empty if
     /// it is the input itself.
     pub fn location(&self) -> &str {
@@ -61,12 +82,12 @@ impl ObjectReport {
         &self.failures
     }
 
-    /// Every kernel, by address. Empty below [`Detail::Code`](crate::Detail::Code).
+    /// Every kernel, by address. Empty below [`Detail::Code`].
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels
     }
 
-    /// The replaced code, by address. Empty below [`Detail::Code`](crate::Detail::Code).
+    /// The replaced code, by address. Empty below [`Detail::Code`].
     pub fn changes(&self) -> &[Change] {
         &self.changes
     }
@@ -77,7 +98,7 @@ impl ObjectReport {
     }
 
     /// One entry for each rule that matched an instruction, in address order. Empty with
-    /// [`Detail::Counts`](crate::Detail::Counts).
+    /// [`Detail::Counts`].
     pub fn sites(&self) -> &[Site] {
         &self.sites
     }
@@ -93,7 +114,7 @@ impl ObjectReport {
     }
 
     /// The input's code that now lies elsewhere, in address order. Everything else has not moved.
-    /// `None` with [`Detail::Counts`](crate::Detail::Counts), and if there are failures.
+    /// `None` with [`Detail::Counts`], and if there are failures.
     pub fn address_map(&self) -> Option<&[MappedRange]> {
         self.address_map.as_deref()
     }

@@ -16,7 +16,7 @@ pub struct Site {
 }
 
 /// What was done at a site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {
     /// The replacement fits where the instruction was.
@@ -66,7 +66,7 @@ impl Site {
 }
 
 /// How many sites of one rule were dealt with in one way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SiteCount {
     pub(crate) rule: &'static str,
     pub(crate) action: Action,

@@ -9,7 +9,7 @@ const SHOWN_INSTRUCTIONS: usize = 80;
 pub(super) type Problem = (FindingKind, String);
 
 /// The result of [`verify`](crate::verify()).
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Verification {
     pub(super) findings: Vec<Finding>,
     pub(super) unchanged_instructions: usize,
@@ -18,6 +18,16 @@ pub struct Verification {
 }
 
 impl Verification {
+    /// This is no `Default`, with which a caller could turn an error into a pass.
+    pub(crate) fn empty() -> Verification {
+        Verification {
+            findings: Vec::new(),
+            unchanged_instructions: 0,
+            executed_sites: 0,
+            rounding_difference: None,
+        }
+    }
+
     /// Whether everything was checked and the two objects behave alike.
     pub fn passed(&self) -> bool {
         self.findings.is_empty()

@@ -36,6 +36,7 @@ pub struct VerifyOptions {
     source: Option<Stepping>,
     target: Option<Stepping>,
     strict_mode: bool,
+    pub(crate) jobs: usize,
     progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
 }
 
@@ -65,6 +66,12 @@ impl VerifyOptions {
         VerifyOptions { strict_mode, ..self }
     }
 
+    /// The most threads that expand a container's bundles, as for
+    /// [`Options::jobs`](crate::Options::jobs). Objects are verified on the calling thread.
+    pub fn jobs(self, jobs: usize) -> Self {
+        VerifyOptions { jobs, ..self }
+    }
+
     /// Has `report` called now and then, on the calling thread, with the fraction that is done.
     pub fn progress(self, report: impl Fn(f64) + Send + Sync + 'static) -> Self {
         VerifyOptions { progress: Some(Arc::new(report)), ..self }
@@ -92,6 +99,7 @@ impl fmt::Debug for VerifyOptions {
             .field("source", &self.source)
             .field("target", &self.target)
             .field("strict_mode", &self.strict_mode)
+            .field("jobs", &self.jobs)
             .finish_non_exhaustive()
     }
 }

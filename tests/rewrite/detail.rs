@@ -37,6 +37,14 @@ fn each_level_adds_lists_and_none_changes_the_output() {
         assert_eq!((counts(report), report.verdict()), (expected.into(), Verdict::NeedsRewrite));
         assert_eq!((report.sites().len(), report.kernels().len()), (sites, kernels));
         assert_eq!(report.new_address(0), (detail != Detail::Counts).then_some(0));
+
+        // An empty list would say that there is none.
+        let json: serde_json::Value = serde_json::from_str(&rewritten.report().to_json()).unwrap();
+        let is_listed = |key| !json["files"][0]["objects"][0][key].is_null();
+        assert_eq!(
+            ["sites", "address_map", "kernels"].map(is_listed),
+            [sites != 0, sites != 0, kernels != 0]
+        );
     }
 }
 
