@@ -1,7 +1,7 @@
 //! No bytes may have two meanings. The writer changes code, descriptors and tables, each by itself,
 //! so a change to one must not be a change to another.
 
-use super::{CodeObject, Descriptor, LE, Section};
+use super::{CodeObject, Descriptor, Kernel, LE, Section};
 use crate::error::{Result, malformed};
 use object::elf;
 
@@ -48,7 +48,18 @@ pub fn check_descriptors(object: &CodeObject) -> Result<()> {
                 kernel.symbol.escape_ascii()
             )));
         }
+        if object.code_section_at(kernel.address).is_some() && holds_entry(object, kernel) {
+            return Err(malformed(format!(
+                "a kernel starts inside the kernel descriptor {}",
+                kernel.symbol.escape_ascii()
+            )));
+        }
         free = end;
     }
     Ok(())
+}
+
+fn holds_entry(object: &CodeObject, kernel: &Kernel) -> bool {
+    let later = &object.kernels[object.kernels.partition_point(|it| it.entry < kernel.address)..];
+    later.first().is_some_and(|it| it.entry < kernel.address + size_of::<Descriptor>() as u32)
 }

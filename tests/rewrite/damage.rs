@@ -67,3 +67,18 @@ fn a_descriptor_may_lie_among_the_code() {
         assert!(verification.passed(), "{verification:?}");
     }
 }
+
+/// Its first bytes are an instruction that needs a fix, and then the end of the wave.
+#[test]
+fn a_descriptor_is_never_patched_as_code() {
+    let object = |site: &str, entry: &str| {
+        code_object(&format!(
+            ".text\n.p2align 8\n.Lstart: .fill 16, 4, 0xbf800000\n.globl k.kd\n.type k.kd, @object
+             k.kd: {site}\ns_endpgm\n.p2align 4\n.quad {entry} - k.kd\n.fill 40\n.size k.kd, 64"
+        ))
+    };
+    for site in [SITE, "s_clause 0\ns_nop 0"] {
+        assert_damaged(&object(site, ".Lstart"), "k.kd is also run as code");
+    }
+    assert_damaged(&object("s_nop 0", "k.kd + 4"), "starts inside");
+}

@@ -3,13 +3,21 @@
 use super::{Plan, put};
 use crate::address::FileOffset;
 use crate::elf::metadata;
-use crate::error::Result;
+use crate::error::{Result, malformed};
 use crate::patch::Claims;
 use crate::pipeline::kernels::raised_counts;
 use std::collections::BTreeMap;
 
-pub fn patch_descriptors(plan: Plan, file: &mut [u8]) {
+/// Call after the code has been written.
+pub fn patch_descriptors(plan: Plan, file: &mut [u8]) -> Result<()> {
     for (kernel, claims) in plan.object.kernels.iter().zip(&plan.layout.claims) {
+        if !file[kernel.offset.0..].starts_with(&kernel.descriptor().0) {
+            return Err(malformed(format!(
+                "the kernel descriptor {} is also run as code, which needs a fix",
+                kernel.symbol.escape_ascii()
+            )));
+        }
+
         let (mut descriptor, (entry, prefetch_lines)) =
             (kernel.descriptor(), plan.layout.launch(plan.survey, kernel));
         descriptor.set_entry_distance(entry - kernel.address);
@@ -19,6 +27,7 @@ pub fn patch_descriptors(plan: Plan, file: &mut [u8]) {
             put(file, kernel.offset, &descriptor.0);
         }
     }
+    Ok(())
 }
 
 /// New bytes for a run of the file.

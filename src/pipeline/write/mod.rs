@@ -73,7 +73,7 @@ pub fn object(
     );
     code?;
     metadata.patch(kept);
-    launch::patch_descriptors(plan, kept);
+    launch::patch_descriptors(plan, kept)?;
     if let Some(tail) = &tail {
         symbols::patch_loaded_tables(plan, tail.code_section, kept);
         tail.patch_headers(kept);
