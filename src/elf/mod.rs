@@ -57,6 +57,10 @@ pub struct SymbolTable<'a> {
 pub struct Strings<'a>(pub &'a [u8]);
 
 impl<'a> Strings<'a> {
+    fn is_terminated(self) -> bool {
+        self.0.last().is_none_or(|&last| last == 0)
+    }
+
     /// Empty if there is no such string.
     pub fn get(self, offset: u32) -> &'a [u8] {
         let rest = self.0.get(offset as usize..).unwrap_or_default();
@@ -191,7 +195,8 @@ impl<'a> CodeObject<'a> {
         };
         let names = self.sections[index].sh_link.get(LE) as usize;
         let has_names =
-            self.sections.get(names).is_some_and(|names| names.sh_type.get(LE) == elf::SHT_STRTAB);
+            self.sections.get(names).is_some_and(|names| names.sh_type.get(LE) == elf::SHT_STRTAB)
+                && Strings(self.contents(names)).is_terminated();
         match pod::slice_from_all_bytes(self.contents(index)) {
             Ok(symbols) if has_names => {
                 limits::ensure(symbols.len(), limits::SYMBOLS, "symbols in a table")?;

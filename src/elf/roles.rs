@@ -1,7 +1,7 @@
 //! No bytes may have two meanings. The writer changes code, descriptors and tables, each by itself,
 //! so a change to one must not be a change to another.
 
-use super::{CodeObject, Descriptor, Kernel, LE, Section};
+use super::{CodeObject, Descriptor, Kernel, LE, Section, Strings};
 use crate::error::{Result, malformed};
 use object::elf;
 
@@ -13,6 +13,12 @@ pub fn check_sections(object: &CodeObject) -> Result<()> {
     let names = &object.sections[usize::from(object.header.e_shstrndx.get(LE))];
     if names.sh_type.get(LE) != elf::SHT_STRTAB || has_flag(names, elf::SHF_ALLOC) {
         return Err(malformed("its section names are not in a string table of their own"));
+    }
+    // New names go at the table's end, where they must not complete an old one.
+    let strings = Strings(object.contents(object.header.e_shstrndx.get(LE).into()));
+    let is_outside = |section: &Section| section.sh_name.get(LE) as usize >= strings.0.len();
+    if !strings.is_terminated() || object.sections.iter().any(is_outside) {
+        return Err(malformed("its section names run past the end of their table"));
     }
     let is_table_and_code = |section: &Section| {
         has_flag(section, elf::SHF_EXECINSTR)

@@ -7,6 +7,7 @@ use goblin::elf::Elf;
 use hotswap::{Error, Options, VerifyOptions};
 
 /// Offsets in a section header.
+const NAME: usize = 0;
 const TYPE: usize = 4;
 const FLAGS: usize = 8;
 const ALLOC_AND_CODE: u8 = 6;
@@ -37,6 +38,19 @@ fn a_table_is_never_taken_for_code() {
 fn section_names_are_only_added_to_a_string_table() {
     assert_damaged(&with_header_byte(".shstrtab", TYPE, 0), "section names");
     assert_damaged(&with_header_byte(".shstrtab", FLAGS, 2), "section names");
+}
+
+#[test]
+fn a_new_name_never_completes_an_old_one() {
+    assert_damaged(&with_header_byte(".rodata", NAME + 1, 0x10), "past the end");
+    for (table, cause) in [(".shstrtab", "past the end"), (".strtab", "symbol table")] {
+        let mut object = fixture("in_place");
+        let elf = Elf::parse(&object).unwrap();
+        let header = elf.section_headers.iter().find(|it| &elf.shdr_strtab[it.sh_name] == table);
+        let end = header.unwrap().file_range().unwrap().end;
+        object[end - 1] = b'x';
+        assert_damaged(&object, cause);
+    }
 }
 
 #[test]
