@@ -57,6 +57,12 @@ pub struct SymbolTable<'a> {
 pub struct Strings<'a>(pub &'a [u8]);
 
 impl<'a> Strings<'a> {
+    /// Whether each section's name ends inside the table, so that what is added changes none.
+    pub fn holds_names_of(self, sections: &[Section]) -> bool {
+        self.is_terminated()
+            && sections.iter().all(|it| (it.sh_name.get(LE) as usize) < self.0.len())
+    }
+
     fn is_terminated(self) -> bool {
         self.0.last().is_none_or(|&last| last == 0)
     }

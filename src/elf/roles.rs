@@ -14,10 +14,8 @@ pub fn check_sections(object: &CodeObject) -> Result<()> {
     if names.sh_type.get(LE) != elf::SHT_STRTAB || has_flag(names, elf::SHF_ALLOC) {
         return Err(malformed("its section names are not in a string table of their own"));
     }
-    // New names go at the table's end, where they must not complete an old one.
     let strings = Strings(object.contents(object.header.e_shstrndx.get(LE).into()));
-    let is_outside = |section: &Section| section.sh_name.get(LE) as usize >= strings.0.len();
-    if !strings.is_terminated() || object.sections.iter().any(is_outside) {
+    if !strings.holds_names_of(object.sections) {
         return Err(malformed("its section names run past the end of their table"));
     }
     let is_table_and_code = |section: &Section| {

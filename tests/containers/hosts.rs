@@ -252,6 +252,33 @@ fn an_exported_bundle_takes_its_symbol_along() {
 }
 
 #[test]
+fn no_table_may_lie_in_the_bundles() {
+    let source = ".section .hip_fatbin,\"a\"\n1: .incbin \"bundle\"\n\
+                  .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x48495046, 1\n.quad 1b, 0";
+    let host = library(source, &bundle(&[(GFX1250, &fixture("in_place"))]));
+    rewritten(&host);
+    let elf = goblin::elf::Elf::parse(&host).unwrap();
+    let names = || elf.section_headers.iter().map(|it| &elf.shdr_strtab[it.sh_name]);
+    let index = |name| names().position(|it| it == name).unwrap();
+    let start = elf.section_headers[index(".hip_fatbin")].sh_offset;
+
+    let mut long_headers = host.clone();
+    long_headers[56] = (start / 56 + 1) as u8;
+    let mut stray_symbols = host.clone();
+    set_number(&mut stray_symbols, elf.header.e_shoff as usize + 64 * index(".symtab") + 24, start);
+    for damaged in [long_headers, stray_symbols] {
+        let error = hotswap::rewrite(&damaged, &Options::new()).unwrap_err();
+        assert!(matches!(&error, Error::Malformed(why) if why.contains("share")), "{error}");
+    }
+
+    // A name that starts where its table ends must not become that of a section of bundles.
+    let (mut nameless, table) = (host.clone(), &elf.section_headers[index(".shstrtab")]);
+    let field = elf.header.e_shoff as usize + 64 * index(".comment");
+    nameless[field..field + 4].copy_from_slice(&(table.sh_size as u32).to_le_bytes());
+    rewritten(&nameless);
+}
+
+#[test]
 fn a_bundle_that_no_wrapper_names_is_not_moved() {
     let source = ".section .hip_fatbin,\"a\"\n.incbin \"bundle\"";
     rewritten(&library(source, &bundle(&[(GFX1250, &same_size())])));

@@ -57,6 +57,11 @@ impl<'a> Host<'a> {
         Ok(extents)
     }
 
+    pub fn symbol_tables(&self) -> impl Iterator<Item = &'a Section> {
+        let table = |kind| self.sections.iter().find(|section| section.sh_type.get(LE) == kind);
+        [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table)
+    }
+
     pub fn fields(&self) -> Fields<'a> {
         Fields::new("host file", self.bytes)
     }

@@ -81,7 +81,9 @@ impl Growth {
 
     fn add_section(&mut self, host: &Host, header: &mut Header, size: usize, old: Option<usize>) {
         let (mut sections, names) = (host.sections.to_vec(), header.e_shstrndx.get(LE).into());
-        if !(1..sections.len()).contains(&names) || sections.len() + 1 >= elf::SHN_LORESERVE.into()
+        if !(1..sections.len()).contains(&names)
+            || !host.names.holds_names_of(&sections)
+            || sections.len() + 1 >= elf::SHN_LORESERVE.into()
         {
             return;
         }

@@ -2,6 +2,7 @@
 
 mod file;
 mod grow;
+mod overlap;
 mod pack;
 mod slots;
 mod wrappers;

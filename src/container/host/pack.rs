@@ -5,6 +5,7 @@
 
 use super::file::Host;
 use super::grow::Growth;
+use super::overlap;
 use super::slots::Slot;
 use crate::address::Address;
 use crate::container::bundle::ALIGNMENT;
@@ -49,6 +50,7 @@ pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Buffer>]) -> Resul
     if outputs.iter().all(Option::is_none) {
         return Ok(None);
     }
+    overlap::require_none(host, slots, outputs.iter().map(Option::is_some))?;
     let bundles = slots.iter().zip(outputs).map(|(slot, new)| Bundle {
         slot,
         bytes: new.as_deref().unwrap_or(&host.bytes[slot.member.range.clone()]),
@@ -142,8 +144,7 @@ type Moves = BTreeMap<(usize, Address), (Option<u16>, Address, usize)>;
 
 /// A bundle has a symbol such as `__hip_fatbin` if device code was linked across files.
 fn follow_symbols(host: &Host, file: &mut [u8], moves: &Moves) -> Result<()> {
-    let table = |kind| host.sections.iter().find(|section| section.sh_type.get(LE) == kind);
-    for table in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table) {
+    for table in host.symbol_tables() {
         let symbols = pod::slice_from_all_bytes_mut::<Symbol>(&mut file[host.extent(table)?]);
         for symbol in symbols.unwrap_or_default() {
             let place = (symbol.st_shndx.get(LE).into(), Address(symbol.st_value.get(LE)));

@@ -8,6 +8,7 @@ use crate::error::{Result, malformed};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian, elf, pod};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 type Rela = elf::Rela64<LittleEndian>;
 
@@ -28,6 +29,12 @@ pub struct Wrapper {
 }
 
 impl Wrapper {
+    /// The bytes that `aim` writes.
+    pub fn extents(&self) -> impl Iterator<Item = Range<usize>> {
+        let relocation = self.relocation.map(|at| at.0..at.0 + size_of::<Rela>());
+        relocation.into_iter().chain(std::iter::once(self.field.0..self.field.0 + 8))
+    }
+
     pub fn aim(&self, host: &Host, file: &mut [u8], target: Address) {
         file[self.field.0..][..8].copy_from_slice(&target.0.to_le_bytes());
         let entry = self.relocation.and_then(|at| pod::from_bytes_mut(&mut file[at.0..]).ok());
@@ -80,7 +87,7 @@ pub fn read(host: &Host) -> Result<Vec<Wrapper>> {
         };
         let names_kpack = host.bytes[..field.0].ends_with(KPACK_MAGIC);
         let extent = host.loaded_from(target).filter(|_| target != Address(0));
-        let is_bundle = |extent: &std::ops::Range<usize>| {
+        let is_bundle = |extent: &Range<usize>| {
             names_kpack || Format::of(&host.bytes[extent.clone()]).is_container()
         };
         let extent = match extent {
