@@ -108,8 +108,8 @@ impl<'a> CodeObject<'a> {
             relocations: Vec::new(),
         };
         object.check_extents()?;
-        roles::check_sections(&object)?;
         object.section_names = Strings(object.contents(header.e_shstrndx.get(LE).into()));
+        roles::check_sections(&object)?;
         let mut names = limits::NameReader::new(bytes);
         for section in sections {
             names.get(object.section_names, section.sh_name.get(LE))?;

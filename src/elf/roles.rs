@@ -1,7 +1,7 @@
 //! No bytes may have two meanings. The writer changes code, descriptors and tables, each by itself,
 //! so a change to one must not be a change to another.
 
-use super::{CodeObject, Descriptor, Kernel, LE, Section, Strings};
+use super::{CodeObject, Descriptor, Kernel, LE, Section};
 use crate::error::{Result, malformed};
 use object::elf;
 
@@ -14,8 +14,7 @@ pub fn check_sections(object: &CodeObject) -> Result<()> {
     if names.sh_type.get(LE) != elf::SHT_STRTAB || has_flag(names, elf::SHF_ALLOC) {
         return Err(malformed("its section names are not in a string table of their own"));
     }
-    let strings = Strings(object.contents(object.header.e_shstrndx.get(LE).into()));
-    if !strings.holds_names_of(object.sections) {
+    if !object.section_names.holds_names_of(object.sections) {
         return Err(malformed("its section names run past the end of their table"));
     }
     let is_table_and_code = |section: &Section| {

@@ -46,7 +46,7 @@ impl Shape {
         let size = usize::from(SIZE_BY_TOP_BYTE[(low as u32 >> 24) as usize]);
         let lookup = &BY_PREFIX[(low as u32 >> 23) as usize];
         let slot = lookup.slot((low as u32).wrapping_shr(lookup.opcode_shift.into()));
-        let regular = |size: usize| (Shape(u32::from(slot) << 16 | size as u32), size);
+        let regular = |size: usize| (Shape::plain(Op(slot), size as u8 / 4), size);
         if !lookup.sources.any_is_odd(low) && slot & IRREGULAR == 0 {
             return regular(size);
         }
@@ -113,9 +113,7 @@ impl Inst {
 
     #[inline]
     pub(super) fn from_bits(encoding: u128) -> Option<Inst> {
-        let bytes = encoding.to_le_bytes();
-        let shape = Shape::of(&bytes);
-        (shape.op() != Op::UNKNOWN).then(|| Inst::with_shape(&bytes, shape))
+        Inst::decode(&encoding.to_le_bytes())
     }
 
     fn shape_by_operands(encoding: u128, op: Op) -> Option<Shape> {

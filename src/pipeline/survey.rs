@@ -2,7 +2,6 @@
 //! when it branches into it; those few are examined again, until nothing new is learnt.
 
 use super::Job;
-
 use super::examine::Examiner;
 use super::finding::Finding;
 use super::kernels::Kernels;

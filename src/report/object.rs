@@ -3,7 +3,6 @@
 
 use super::{Action, Change, Kernel, Site, SiteCount, Verdict};
 use crate::error::FailedSite;
-
 use crate::options::Detail;
 use crate::text::printable;
 use std::borrow::Cow;

@@ -56,7 +56,7 @@ pub fn object(
     };
     let warning = |message: String| Warning { rule: None, place: None, message: message.into() };
     warnings.extend(debug.warnings.into_iter().map(warning));
-    let tail = Tail::new(&job.workers, plan, &metadata, &debug.sections)?;
+    let tail = Tail::new(plan, &metadata, &debug.sections)?;
     let kept_size = tail.as_ref().map_or(object.bytes.len(), |tail| tail.kept_size);
     let mut output = Buffer::zeroed(tail.as_ref().map_or(kept_size, |tail| tail.file_size))?;
     let copies = output[..kept_size]

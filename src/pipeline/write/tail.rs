@@ -9,7 +9,6 @@ use crate::debug::NewSection;
 use crate::elf::{Descriptor, Header, LE, Section, Segment, Symbol, limits, segment};
 use crate::error::{Error, Result};
 use crate::pipeline::place::PAGE;
-use crate::pipeline::workers::Workers;
 use object::read::elf::SectionHeader;
 use object::{LittleEndian, U32, U64, elf, pod};
 use std::borrow::Cow;
@@ -39,20 +38,13 @@ pub struct Tail<'a> {
 impl<'a> Tail<'a> {
     /// `None` if the file keeps its size and layout.
     pub fn new(
-        workers: &Workers,
         plan: Plan<'a>,
         metadata: &'a Metadata,
         debug: &'a [NewSection],
     ) -> Result<Option<Self>> {
         let (object, segment) = (plan.object, &plan.layout.segment);
         let code_section = object.sections.len() as u16;
-        let (new_symbols, old_symbols) = workers.join(
-            || NewSymbols::new(plan, code_section),
-            || {
-                let table = object.symbol_tables.first().map_or(&[][..], |table| table.symbols);
-                table.iter().map(|symbol| followed(plan, symbol, code_section)).collect()
-            },
-        );
+        let new_symbols = NewSymbols::new(plan, code_section);
         if segment.is_empty()
             && new_symbols.symbols.is_empty()
             && metadata.regrown.is_empty()
@@ -86,7 +78,7 @@ impl<'a> Tail<'a> {
             section.sh_size.set(LE, (segment.end - segment.start) as u64);
             section.sh_addralign.set(LE, Descriptor::ENTRY_ALIGNMENT.into());
         }
-        tail.rebuild_symtab(old_symbols, new_symbols);
+        tail.rebuild_symtab(new_symbols);
         let mut reloaded = tail.replace_debug_sections(debug);
         reloaded.extend(metadata.regrown.iter().map(|(&index, bytes)| (index, &bytes[..])));
         tail.lay_out(&reloaded);
@@ -123,7 +115,7 @@ impl<'a> Tail<'a> {
     }
 
     /// A stripped object gets a `.symtab` with what `.dynsym` has, as the loader would prefer it.
-    fn rebuild_symtab(&mut self, mut symbols: Vec<Symbol>, mut new: NewSymbols) {
+    fn rebuild_symtab(&mut self, mut new: NewSymbols) {
         let object = self.plan.object;
         let old = object.symbol_tables.first();
         let own = old
@@ -153,6 +145,9 @@ impl<'a> Tail<'a> {
             .iter_mut()
             .for_each(|symbol| symbol.st_name.set(LE, first_name + symbol.st_name.get(LE)));
 
+        let old = old.map_or(&[][..], |table| table.symbols).iter();
+        let mut symbols: Vec<_> =
+            old.map(|symbol| followed(self.plan, symbol, self.code_section)).collect();
         symbols.resize(symbols.len().max(1), Symbol::default());
         let locals =
             1 + symbols[1..].iter().take_while(|symbol| symbol.st_bind() == elf::STB_LOCAL).count();
