@@ -122,11 +122,30 @@ fn program_with_calls() -> String {
     .concat()
 }
 
+fn program_with_six_sites() -> String {
+    program_with_calls()
+        .replace("SITE", &format!("1: {SITE} / ds_store_addtid_b32 v7 / s_cbranch_scc0 1b"))
+}
+
 #[test]
 fn calls_pointers_and_data() {
-    let source = program_with_calls()
-        .replace("SITE", &format!("1: {SITE} / ds_store_addtid_b32 v7 / s_cbranch_scc0 1b"));
-    assert_eq!(assert_passes_however_placed(&object(&source)), 6);
+    assert_eq!(assert_passes_however_placed(&object(&program_with_six_sites())), 6);
+}
+
+#[test]
+fn symbols_of_size_zero() {
+    let source = program_with_six_sites();
+    let with = |symbol: &str, place: &str| mutated(&source, place, &format!("{symbol} / {place}"));
+    for source in [
+        format!("{source}.size k, 0 / .size f, 0 / .size g, 0 / .size h, 0"),
+        with("FUNCTION alias", "s_mov_b32 s0, 2"),
+        with("FUNCTION inner", "ds_store_addtid_b32"),
+        with(".type empty, @object / empty:", "ds_store_addtid_b32"),
+        format!("{source}FUNCTION section_end"),
+    ] {
+        println!("{source}");
+        assert_eq!(assert_passes_however_placed(&object(&source)), 6);
+    }
 }
 
 #[test]
