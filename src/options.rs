@@ -193,6 +193,13 @@ impl Options {
             || (processor, self.processor) == (Processor::Gfx1250Strict, Processor::Gfx1250)
     }
 
+    /// What an object for `processor` is, if these options do not take it.
+    pub(crate) fn mismatch(&self, processor: Processor) -> Option<String> {
+        let (found, wanted) = (processor.name(), self.processor.name());
+        (!self.takes(processor))
+            .then(|| format!("a code object for another GPU ({found}), not for {wanted}"))
+    }
+
     /// Whether an object for `processor` is to become A0 code.
     pub(crate) fn converts_to_a0(&self, processor: Processor) -> bool {
         (processor, self.source, self.target) == (Processor::Gfx1250, Stepping::B0, Stepping::A0)

@@ -13,12 +13,10 @@ pub fn verify(original: &[u8], rewritten: &[u8], options: &VerifyOptions) -> Res
     if !Format::of(original).is_container() {
         // Another processor's code runs on no model of A0, so it would pass with any fault.
         if let Ok((_, found)) = elf::identify(original)
-            && !listing.takes(found)
+            && let Some(what) = listing.mismatch(found)
         {
-            let (found, wanted) = (found.name(), listing.processor.name());
             return Err(Error::WrongInput(format!(
-                "the original is a code object for another GPU ({found}), not for {wanted}; to \
-                 verify it as such, give its ISA names"
+                "the original is {what}; to verify it as such, give its ISA names"
             )));
         }
         return verify::verify(original, rewritten, options);

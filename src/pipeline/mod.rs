@@ -124,11 +124,8 @@ fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> 
 impl<'a> Job<'a> {
     fn new(input: &[u8], options: &'a Options) -> Result<Self> {
         let (_, processor) = elf::identify(input)?;
-        if !options.takes(processor) {
-            let (found, wanted) = (processor.name(), options.processor.name());
-            return Err(Error::WrongInput(format!(
-                "the input is a code object for another GPU ({found}), not for {wanted}"
-            )));
+        if let Some(what) = options.mismatch(processor) {
+            return Err(Error::WrongInput(format!("the input is {what}")));
         }
         Ok(Job {
             options,
