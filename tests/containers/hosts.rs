@@ -1,8 +1,8 @@
 //! Host programs and libraries, which must still load, run, and hand over their bundles.
 
 use crate::samples::*;
-use crate::support::fixture;
 use crate::support::scratch::{REWRITER, Ran, Scratch};
+use crate::support::{fixture, section_header};
 use crate::{a0, position, rewritten, set_number};
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use hotswap::{Error, Options, SkippedKind, Verdict, VerifyOptions};
@@ -257,23 +257,20 @@ fn no_table_may_lie_in_the_bundles() {
                   .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x48495046, 1\n.quad 1b, 0";
     let host = library(source, &bundle(&[(GFX1250, &fixture("in_place"))]));
     rewritten(&host);
-    let elf = goblin::elf::Elf::parse(&host).unwrap();
-    let names = || elf.section_headers.iter().map(|it| &elf.shdr_strtab[it.sh_name]);
-    let index = |name| names().position(|it| it == name).unwrap();
-    let start = elf.section_headers[index(".hip_fatbin")].sh_offset;
+    let start = section_header(&host, ".hip_fatbin").0.sh_offset;
 
     let mut long_headers = host.clone();
     long_headers[56] = (start / 56 + 1) as u8;
     let mut stray_symbols = host.clone();
-    set_number(&mut stray_symbols, elf.header.e_shoff as usize + 64 * index(".symtab") + 24, start);
+    set_number(&mut stray_symbols, section_header(&host, ".symtab").1 + 24, start);
     for damaged in [long_headers, stray_symbols] {
         let error = hotswap::rewrite(&damaged, &Options::new()).unwrap_err();
         assert!(matches!(&error, Error::Malformed(why) if why.contains("share")), "{error}");
     }
 
     // A name that starts where its table ends must not become that of a section of bundles.
-    let (mut nameless, table) = (host.clone(), &elf.section_headers[index(".shstrtab")]);
-    let field = elf.header.e_shoff as usize + 64 * index(".comment");
+    let (mut nameless, table) = (host.clone(), section_header(&host, ".shstrtab").0);
+    let (_, field) = section_header(&host, ".comment");
     nameless[field..field + 4].copy_from_slice(&(table.sh_size as u32).to_le_bytes());
     rewritten(&nameless);
 }

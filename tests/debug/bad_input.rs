@@ -7,6 +7,7 @@ use crate::judge::{assert_same_facts, assert_same_source};
 use crate::origins::Origins;
 use crate::support::llvm::disassemble;
 use crate::support::loader::load;
+use crate::support::section_header;
 use crate::{SITE, losses, rewritten};
 use goblin::elf::section_header::SHF_COMPRESSED;
 use hotswap::{Options, Placement};
@@ -136,9 +137,7 @@ fn a_size_that_is_only_claimed_buys_no_work() {
     let mut input = assembled(&(kernel() + &overlapping_lists(600) + index), "");
     let (at, claim) = (section_range(&input, ".debug_pubnames").start, 32 * input.len() as u64);
     input[at + 8..at + 16].copy_from_slice(&claim.to_le_bytes());
-    let elf = goblin::elf::Elf::parse(&input).unwrap();
-    let number = elf.section_headers.iter().position(|section| section.sh_offset == at as u64);
-    let flags = elf.header.e_shoff as usize + 64 * number.unwrap() + 8;
+    let flags = section_header(&input, ".debug_pubnames").1 + 8;
     input[flags..flags + 4].copy_from_slice(&SHF_COMPRESSED.to_le_bytes());
     losing(&input, "out of all proportion");
 }

@@ -1,7 +1,7 @@
 //! What the fuzzer found, as small as it can be said.
 
 use crate::support::llvm::code_object;
-use crate::support::{fixture, loader};
+use crate::support::{fixture, loader, section_header};
 use crate::{PLACEMENTS, SITE, rewritten};
 use goblin::elf::Elf;
 use hotswap::{Error, Options, VerifyOptions};
@@ -14,10 +14,8 @@ const ALLOC_AND_CODE: u8 = 6;
 
 fn with_header_byte(section: &str, field: usize, value: u8) -> Vec<u8> {
     let mut object = fixture("in_place");
-    let elf = Elf::parse(&object).unwrap();
-    let index = elf.section_headers.iter().position(|it| &elf.shdr_strtab[it.sh_name] == section);
-    let offset = elf.header.e_shoff as usize + 64 * index.unwrap() + field;
-    object[offset] = value;
+    let (_, start) = section_header(&object, section);
+    object[start + field] = value;
     object
 }
 
@@ -45,9 +43,7 @@ fn a_new_name_never_completes_an_old_one() {
     assert_damaged(&with_header_byte(".rodata", NAME + 1, 0x10), "past the end");
     for (table, cause) in [(".shstrtab", "past the end"), (".strtab", "symbol table")] {
         let mut object = fixture("in_place");
-        let elf = Elf::parse(&object).unwrap();
-        let header = elf.section_headers.iter().find(|it| &elf.shdr_strtab[it.sh_name] == table);
-        let end = header.unwrap().file_range().unwrap().end;
+        let end = section_header(&object, table).0.file_range().unwrap().end;
         object[end - 1] = b'x';
         assert_damaged(&object, cause);
     }

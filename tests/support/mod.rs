@@ -16,6 +16,14 @@ pub fn fixture(name: &str) -> Vec<u8> {
 
 pub const FIXTURES: [&str; 5] = ["calls", "gemm_fp8", "gemm_fp8_banks", "in_place", "wmma"];
 
+/// The header of the first section with this name, and where in the file that header lies.
+pub fn section_header(file: &[u8], name: &str) -> (goblin::elf::SectionHeader, usize) {
+    let elf = goblin::elf::Elf::parse(file).unwrap();
+    let index = elf.section_headers.iter().position(|it| &elf.shdr_strtab[it.sh_name] == name);
+    let index = index.unwrap_or_else(|| panic!("there is no {name}"));
+    (elf.section_headers[index].clone(), elf.header.e_shoff as usize + 64 * index)
+}
+
 /// A metadata note for kernels given as (name, the rest of its fields).
 pub fn metadata(kernels: &[(&str, &str)]) -> String {
     let record = |(name, fields): &(&str, &str)| {
