@@ -4,6 +4,7 @@ mod args;
 mod console;
 mod diff;
 mod exit;
+mod flood;
 mod folder;
 mod input;
 mod interrupt;

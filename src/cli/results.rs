@@ -4,6 +4,7 @@ use crate::args::Args;
 use crate::console::{Console, complain, described, joined, plural, shown};
 use crate::diff::Diff;
 use crate::exit::Exit;
+use crate::flood::Flood;
 use crate::output::{Output, cannot_write};
 use crate::summary::Tally;
 use crate::table::Table;
@@ -19,6 +20,7 @@ pub struct Results<'a> {
     json: Option<(JsonWriter<BufWriter<Output>>, &'a Path)>,
     diff: Option<Diff>,
     table: Table,
+    flood: Flood,
     tally: Tally,
     is_bare_object: bool,
     verdict: Verdict,
@@ -46,6 +48,7 @@ impl<'a> Results<'a> {
             json: args.report.as_deref().map(open).transpose()?,
             diff: args.diff.then(|| Diff::new(&args.kernels)),
             table: Table::default(),
+            flood: Flood::default(),
             tally: Tally::default(),
             is_bare_object: !is_folder,
             verdict: Verdict::Safe,
@@ -74,7 +77,9 @@ impl<'a> Results<'a> {
             let (name, place) =
                 (joined([&file, object.location()]), joined([prefix, object.location()]));
             for warning in object.warnings() {
-                messages += &format!("warning: {}\n", joined([&place, &warning.to_string()]));
+                let cause = joined([warning.rule().unwrap_or_default(), warning.message()]);
+                messages +=
+                    &self.flood.line("warning", &cause, joined([&place, &warning.to_string()]));
             }
             if let Some(diff) = &mut self.diff {
                 self.console.show(&diff.object(&name, object))?;
@@ -94,7 +99,8 @@ impl<'a> Results<'a> {
                 true => ("warning", "; until then it is not known to be safe on A0"),
                 false => ("note", ""),
             };
-            messages += &format!("{level}: {}{rest}\n", joined([prefix, &code.to_string()]));
+            let message = joined([prefix, &code.to_string()]) + rest;
+            messages += &self.flood.line(level, code.message(), message);
             self.table.skipped(&file, code);
             self.tally.unknown += usize::from(code.may_run());
             self.tally.unexamined += usize::from(!code.may_run());
@@ -102,7 +108,11 @@ impl<'a> Results<'a> {
                 self.verdict.max(if code.may_run() { Verdict::Unknown } else { Verdict::Safe });
         }
         let separator = if self.is_folder { ": " } else { "" };
-        messages.extend(failures.iter().map(|site| format!("error: {prefix}{separator}{site}\n")));
+        for site in &failures {
+            let cause = joined([site.rule(), site.reason()]);
+            messages +=
+                &self.flood.line("error", &cause, format_args!("{prefix}{separator}{site}"));
+        }
         complain(&messages);
         if !failures.is_empty() && !self.args.check {
             let count = plural(failures.len(), "site");
@@ -145,6 +155,7 @@ impl<'a> Results<'a> {
 
     pub fn finish(mut self) -> Result<Exit> {
         let (args, tally, failures) = (self.args, &self.tally, &self.failures);
+        complain(&self.flood.rest());
         let has_answer = self.is_folder || failures.is_empty();
         if args.check {
             self.exit = self.exit.max(Exit::of_verdict(self.verdict));

@@ -45,8 +45,8 @@ pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buff
     for entry in &entries {
         let (id, known) = (fields::name(entry.id), own.object_count);
         outputs.push(walk.part(&id, &bytes[entry.payload.clone()], &mut own)?);
-        // With a feature such as `:xnack+` in its id, an entry suits only some devices.
-        has_exact_entry |= own.object_count > known && id.ends_with(walk.options.processor.name());
+        has_exact_entry |=
+            own.object_count > known && super::target::is_exact(&id, walk.options.processor);
     }
     // HIP takes generic code or SPIR-V only if no entry names the device's own processor.
     let fallbacks = own.skipped.iter_mut().filter(|code| code.kind != SkippedKind::Embedded);

@@ -18,6 +18,7 @@ mod recycler;
 mod sequence;
 mod splice;
 mod static_archive;
+mod target;
 mod walk;
 
 pub use compare::verify;

@@ -137,8 +137,7 @@ impl Walk<'_> {
     }
 
     pub fn labelled(self, target: &str) -> Self {
-        let ours = [self.options.processor.name(), "gfx12-5-generic", "spirv"];
-        let is_ours = ours.iter().any(|name| target.contains(name));
+        let is_ours = super::target::may_suit(target, self.options.processor);
         Walk { label: if is_ours { Label::Ours } else { Label::Other }, ..self }
     }
 

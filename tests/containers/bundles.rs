@@ -161,3 +161,27 @@ fn verification_finds_what_is_wrong_with_a_container() {
         assert!(finding.contains(said), "{said}: {finding}");
     }
 }
+
+/// LLVM 22 cannot write these ids, so each replaces one of the same length.
+#[test]
+fn ids_with_the_newer_triple_are_recognised() {
+    let renamed = |mut bytes: Vec<u8>, old: &str, new: &str| {
+        let start = position(&bytes, old.as_bytes());
+        bytes[start..][..old.len()].copy_from_slice(new.as_bytes());
+        bytes
+    };
+    let verdict = |input: &[u8]| hotswap::check(input, &Options::new()).unwrap().verdict();
+    let (ours, other) = ("hipv4-amdgpu12.50-amd-amdhsa----", "hipv4-amdgpu12.01-amd-amdhsa----");
+    let bitcode = bundle(&[(GFX1250, BITCODE)]);
+    assert_eq!(verdict(&renamed(bitcode.clone(), GFX1250, ours)), Verdict::Unknown);
+    assert_eq!(verdict(&renamed(bitcode, GFX1250, other)), Verdict::Safe);
+    // It is the exact entry, which the runtime prefers to SPIR-V.
+    let entries = [("hip-spirv64-amd-amdhsa--amdgcnspirv", SPIR_V), (GFX1250, &fixture("calls"))];
+    rewritten(&renamed(bundle(&entries), GFX1250, ours));
+
+    let scratch = crate::support::scratch::Scratch::new();
+    scratch.write("k.bc", BITCODE);
+    let image = "--image=file=k.bc,triple=amdgpu12.50-amd-amdhsa,kind=hip";
+    scratch.llvm("llvm-offload-binary", &format!("-o out {image}"));
+    assert_eq!(verdict(&scratch.read("out")), Verdict::Unknown);
+}

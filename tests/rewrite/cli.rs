@@ -205,3 +205,17 @@ fn names_from_the_input_cannot_drive_the_terminal() {
     folder.write("evil.co", input);
     assert!(folder.run("evil.co").stderr.starts_with("error: \\u{1b}[2J\\nname at"));
 }
+
+#[test]
+fn a_flood_is_cut_to_a_few_of_each_kind_and_the_report_keeps_all() {
+    let site = "s_barrier_signal_isfirst -3\ns_cselect_b32 s2, 1, 0\n";
+    let many = format!("KERNEL k\n{}s_endpgm\nEND_KERNEL k", site.repeat(40));
+    let folder = Scratch::new();
+    folder.write("in/many.co", code_object(&many));
+    folder.write("in/other.co", code_object("KERNEL rare\n.long 0xffffffff\nEND_KERNEL rare"));
+    let ran = folder.run("in --report -").expect(1, "error: 35 more of this kind");
+    assert_eq!(ran.stderr.matches("s_barrier_signal_isfirst").count(), 5);
+    assert!(ran.stderr.contains("rare at 0x"), "{ran:?}");
+    assert_eq!(ran.stdout.matches("s_barrier_signal_isfirst").count(), 40);
+    folder.run("in/many.co --on-failure trap").expect(0, "warning: 35 more of this kind");
+}
