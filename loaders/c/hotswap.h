@@ -69,7 +69,8 @@ typedef struct hotswap_result_t hotswap_result_t;
 
 // How to rewrite. Zero is each field's default, so start from
 // `hotswap_options_t options = {.size = sizeof options};`. Later versions add fields at the end.
-// A library that is older than the caller accepts them while they are zero.
+// A library that is older than the caller accepts them while they are zero, and a newer one takes
+// those that the caller lacks as zero.
 typedef struct {
   // sizeof(hotswap_options_t)
   size_t size;

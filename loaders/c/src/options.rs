@@ -26,13 +26,16 @@ pub const HOTSWAP_FLAG_DETAILS: u32 = 4;
 
 const KNOWN_FLAGS: u32 =
     HOTSWAP_FLAG_ENTRY_TRAMPOLINES | HOTSWAP_FLAG_STRICT_MODE | HOTSWAP_FLAG_DETAILS;
+/// The first release's struct ended with `jobs`. Its callers pass this size for ever.
+const MIN_SIZE: usize = std::mem::offset_of!(hotswap_options_t, jobs) + size_of::<u32>();
 /// No version's struct will be larger, so a size above this was never set.
 const MAX_SIZE: usize = 4096;
 const DEFAULT_ISA: &str = "amdgcn-amd-amdhsa--gfx1250";
 
 /// How to rewrite. Zero is each field's default, so start from
 /// `hotswap_options_t options = {.size = sizeof options};`. Later versions add fields at the end.
-/// A library that is older than the caller accepts them while they are zero.
+/// A library that is older than the caller accepts them while they are zero, and a newer one takes
+/// those that the caller lacks as zero.
 #[repr(C)]
 pub struct hotswap_options_t {
     /// sizeof(hotswap_options_t)
@@ -59,19 +62,10 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
     if start.is_null() {
         return Ok(Options::new());
     }
-    let invalid = |why: &str| Err(Error::InvalidOption(format!("bad options: {why}")));
-    // SAFETY: every version begins with the size.
-    let size = unsafe { start.cast::<usize>().read() };
-    if !(size_of::<hotswap_options_t>()..=MAX_SIZE).contains(&size) {
-        return invalid("`size` must be sizeof(hotswap_options_t)");
-    }
-    // SAFETY: there are `size` bytes, and that covers our struct.
-    let (given, newer) = unsafe {
-        let rest = size - size_of::<hotswap_options_t>();
-        (&*start, std::slice::from_raw_parts(start.add(1).cast::<u8>(), rest))
-    };
-    if newer.iter().any(|&byte| byte != 0) || given.flags & !KNOWN_FLAGS != 0 {
-        return invalid("a field or flag is set that this version does not know");
+    // SAFETY: by this function's contract; every field is a number or a pointer.
+    let given = unsafe { read_any_version(start) }?;
+    if given.flags & !KNOWN_FLAGS != 0 {
+        return invalid("a flag is set that this version does not know");
     }
     let placement = match given.placement {
         HOTSWAP_PLACEMENT_AUTO => Placement::Auto,
@@ -98,4 +92,56 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
         .detail(if given.flags & HOTSWAP_FLAG_DETAILS != 0 { Detail::Code } else { Detail::Sites })
         .jobs(given.jobs as usize);
     with_rules(options, &text(given.rules, ""))
+}
+
+/// Copies a struct that may be older or newer than ours. The fields that it lacks become zero.
+///
+/// # Safety
+/// `start` leads to a `size_t`, and to as many bytes as that says. Any bytes make a valid `T`.
+unsafe fn read_any_version<T>(start: *const T) -> Result<T, Error> {
+    // SAFETY: every version begins with the size.
+    let size = unsafe { start.cast::<usize>().read() };
+    if !(MIN_SIZE..=MAX_SIZE).contains(&size) {
+        return invalid("`size` must be sizeof(hotswap_options_t)");
+    }
+    // SAFETY: there are `size` bytes.
+    let bytes = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), size) };
+    let (known, newer) = bytes.split_at(size.min(size_of::<T>()));
+    if newer.iter().any(|&byte| byte != 0) {
+        return invalid("a field is set that this version does not know");
+    }
+    let mut copy = std::mem::MaybeUninit::<T>::zeroed();
+    // SAFETY: `known` is no longer than a `T`, and any bytes make one.
+    unsafe {
+        copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
+        Ok(copy.assume_init())
+    }
+}
+
+fn invalid<T>(why: &str) -> Result<T, Error> {
+    Err(Error::InvalidOption(format!("bad options: {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads a caller's words as a library would whose struct has `WORDS` of them.
+    fn read_as<const WORDS: usize>(caller: &[usize]) -> Option<[usize; WORDS]> {
+        // SAFETY: each test gives at least as many bytes as its first word says.
+        unsafe { read_any_version(caller.as_ptr().cast()) }.ok()
+    }
+
+    #[test]
+    fn a_struct_that_has_grown_takes_the_first_releases_and_reads_nothing_past_it() {
+        assert_eq!(read_as(&[48, 1, 2, 3, 4, 5, 66, 77]), Some([48, 1, 2, 3, 4, 5, 0, 0]));
+        assert_eq!(read_as(&[56, 1, 2, 3, 4, 5, 66, 77]), Some([56, 1, 2, 3, 4, 5, 66, 0]));
+        assert_eq!(read_as::<8>(&[47, 1, 2, 3, 4, 5, 66, 77]), None);
+    }
+
+    #[test]
+    fn a_newer_callers_fields_must_be_zero() {
+        assert_eq!(read_as(&[56, 1, 2, 3, 4, 5, 0]), Some([56, 1, 2, 3, 4, 5]));
+        assert_eq!(read_as::<6>(&[56, 1, 2, 3, 4, 5, 1 << 56]), None);
+    }
 }

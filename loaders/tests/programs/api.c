@@ -33,7 +33,7 @@ static void misuse(const char *input, size_t size) {
   const size_t whole = sizeof(hotswap_options_t);
   const hotswap_options_t bad[] = {
       {.size = 0},
-      {.size = whole - 1},
+      {.size = 47}, /* less than any version has */
       {.size = SIZE_MAX},
       {.size = whole, .flags = 1u << 31},
       {.size = whole, .placement = 3},
