@@ -2,6 +2,7 @@
 
 mod c_api;
 mod comgr;
+mod first_release;
 mod header;
 mod hsa_tool;
 mod inputs;
