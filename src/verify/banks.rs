@@ -1,6 +1,6 @@
 //! Which VGPR banks each operand slot may select at an instruction.
 
-use crate::inst::{Field, HwReg, Inst, Op, Slot};
+use crate::inst::{HwReg, Inst, Op, Slot};
 
 /// Four bits for each slot, one for each bank that it may select. All zero means "never reached".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -8,7 +8,6 @@ pub struct Banks(u16);
 
 impl Banks {
     pub const ZERO: Banks = Banks(0x1111);
-    const ANY: Banks = Banks(0xffff);
 
     /// From the immediate of `s_set_vgpr_msb`.
     pub fn exactly(mode: u8) -> Banks {
@@ -43,27 +42,34 @@ impl Banks {
         [Slot::Src0, Slot::Src1, Slot::Src2, Slot::Dst].into_iter().map(field).sum()
     }
 
-    pub fn after(self, inst: &Inst) -> Banks {
-        match inst.op() {
-            Op::S_SET_VGPR_MSB => Banks::exactly(inst.simm16() as u8),
-            _ => written_mode_bits(inst).map_or(self, |bits| self.after_mode_write(inst, bits)),
-        }
+    /// The one possible mode.
+    pub fn exact(self) -> Option<u8> {
+        self.is_certain().then(|| self.pick(0))
     }
 
-    /// Any write to MODE may take the banks from bits 19:12 of its source. At offset 0 it does.
-    fn after_mode_write(self, inst: &Inst, bits: HwReg) -> Banks {
-        let named = in_mode(mask_of(bits));
-        let Some(source) = inst.operand(Field::Literal).as_u32() else {
-            // Code in bank 0 that writes other bits relies on staying there.
-            return if named == 0 && self == Banks::ZERO { self } else { Banks::ANY };
+    /// After `s_set_vgpr_msb`, or a write to MODE whose source has these known bits. Any such write
+    /// may take the banks from bits 19:12 of its source, and at offset 0 it does.
+    pub fn after(self, inst: &Inst, zeros: u32, ones: u32) -> Banks {
+        let Some(bits) = written_mode_bits(inst) else {
+            return Banks::exactly(inst.simm16() as u8);
         };
-        let leaked = Banks::exactly(in_mode(source));
-        if bits.offset == 0 {
-            return leaked;
+        let fits = |mode: u8, zeros: u32, ones: u32| {
+            mode & in_mode(zeros) == 0 && !mode & in_mode(ones) == 0
+        };
+        let named = mask_of(bits);
+        let is_possible = |&mode: &u8| {
+            let is_kept = |old: u8| {
+                (old ^ mode) & !in_mode(named) == 0 && self.or(Banks::exactly(old)) == self
+            };
+            let is_written = fits(mode, zeros << bits.offset & named, ones << bits.offset & named);
+            fits(mode, zeros, ones)
+                || (bits.offset != 0 && is_written && (0..=u8::MAX).any(is_kept))
+        };
+        if bits.offset != 0 && in_mode(named) == 0 {
+            let leaked = (0..=u8::MAX).filter(|&mode| fits(mode, zeros, ones));
+            return leaked.map(Banks::exactly).fold(self, Banks::or);
         }
-        let written = in_mode(source << bits.offset) & named;
-        let possible = (0..=u8::MAX).filter(|&mode| self.or(Banks::exactly(mode)) == self);
-        possible.fold(leaked, |all, mode| all.or(Banks::exactly(mode & !named | written)))
+        (0..=u8::MAX).filter(is_possible).map(Banks::exactly).fold(Banks::default(), Banks::or)
     }
 }
 

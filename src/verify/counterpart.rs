@@ -1,30 +1,19 @@
 //! Reads the rewritten code as one line, and tells when an instruction is the original's own.
 
+use super::counters::stands_for;
 use super::graph::{Graph, Located};
 use super::pc_sum::is_prefetch;
 use crate::address::Address;
-use crate::inst::{Field, Flow, Inst, Modifier, Op, Operand};
+use crate::inst::{Field, Flow, Inst, Modifier, Op, Operand, Sgpr};
 
-/// More than any replacement with its bank switches and waits, or any chain of islands.
-const LONGEST_LINE: usize = 1024;
+/// More than any replacement with its spills and waits, or any chain of islands.
+const LONGEST_LINE: usize = 8192;
 
-/// The instructions that run from `at` on, through jumps, up to the first real choice. The
-/// arithmetic on a PC that was read earlier is left out: its sum has been compared as a whole.
+/// The instructions that run from `at` on, through jumps, up to the first real choice.
 pub fn line<'a>(graph: &'a Graph, at: Address) -> impl Iterator<Item = Located> + use<'a> {
-    let (mut next, mut has_read_pc) = (Some(at), false);
-    let steps = std::iter::from_fn(move || {
-        let at = if has_read_pc { next? } else { past_arithmetic(graph, next?) };
-        let inst = graph.inst(at)?;
-        has_read_pc |= inst.op() == Op::S_GET_PC_I64;
-        next = following(graph, &(at, inst));
-        Some((at, inst))
-    });
-    steps.take(LONGEST_LINE)
-}
-
-pub fn past_arithmetic(graph: &Graph, at: Address) -> Address {
-    let steps = std::iter::successors(Some(at), |at| graph.arithmetic.get(at).copied());
-    steps.take(LONGEST_LINE).last().unwrap_or(at)
+    let located = move |at| Some((at, graph.inst(at)?));
+    std::iter::successors(located(at), move |step| located(following(graph, step)?))
+        .take(LONGEST_LINE)
 }
 
 /// The instruction that always runs next.
@@ -44,10 +33,33 @@ pub fn is_v_nop(inst: &Inst) -> bool {
 pub fn is_padding(inst: &Inst) -> bool {
     matches!(inst.op(), Op::S_NOP | Op::S_DELAY_ALU | Op::S_BRANCH)
         || is_v_nop(inst)
-        || inst.info().mnemonic.starts_with("s_wait_")
+        || super::counters::is_wait(inst)
 }
 
-/// Whether `new` is `old`, apart from its distance and from hints that are safe to drop.
+/// What `inst` adds to `pair`, if it adds a constant and does nothing else.
+pub fn added_to(pair: Sgpr, inst: &Inst) -> Option<i64> {
+    let is_pair = |field| inst.operand(field).sgpr() == Some(pair);
+    match inst.operand(Field::Src1) {
+        _ if inst.op() != Op::S_ADD_NC_U64 || !is_pair(Field::Sdst) || !is_pair(Field::Src0) => {
+            None
+        }
+        Operand::Literal64(long) => Some(long as i64),
+        Operand::Literal(short) => Some(short.into()),
+        Operand::Int(small) => Some(small.into()),
+        _ => None,
+    }
+}
+
+/// Whether a read of the PC is only the start of a jump.
+pub fn starts_far_jump(graph: &Graph, at: Address) -> bool {
+    graph.facts.sums.get(&at).is_some_and(|sum| {
+        sum.jump == Some(sum.finished)
+            && sum.path.len() == sum.arithmetic.len() + 1
+            && sum.path.len() <= 3
+    })
+}
+
+/// Whether `new` is `old`, apart from its distance, its counts, and hints that are safe to drop.
 pub fn is_same(old: &Inst, new: &Inst) -> bool {
     match old.info().flow {
         Flow::Branch | Flow::JumpBy if new.op() == Op::S_BRANCH => {
@@ -57,12 +69,14 @@ pub fn is_same(old: &Inst, new: &Inst) -> bool {
             old.op() == new.op() && old.operand(Field::Sdst) == new.operand(Field::Sdst)
         }
         _ if old == new => true,
-        _ if old.op() == Op::S_CLAUSE => new.op() == Op::S_NOP,
+        _ if old.op() == Op::S_CLAUSE => matches!(new.op(), Op::S_NOP | Op::S_CLAUSE),
         _ if old.op() != new.op() => false,
+        _ if old.op() == Op::S_SET_VGPR_MSB => old.simm16() as u8 == new.simm16() as u8,
         _ if is_prefetch(old) => {
             let unaimed = |inst: &Inst| inst.with_operand(Field::Offset, Operand::Imm(0)).ok();
             unaimed(old).is_some() && unaimed(old) == unaimed(new)
         }
+        _ if super::counters::is_wait(old) => stands_for(old, new),
         _ => {
             let clear = |inst: Inst, hint| inst.with_modifier(hint, 0).unwrap_or(inst);
             [Modifier::MatrixAReuse, Modifier::MatrixBReuse].into_iter().fold(*old, clear) == *new

@@ -4,10 +4,10 @@ use super::banks::{self, Banks};
 use super::finding::{FindingKind, Problem};
 use super::graph::Located;
 use super::inputs;
-use super::model::{Chip, LANES, Shape, Stop, Wave};
+use super::model::{Chip, LANES, MULTICAST_MASK, Shape, Stop, Wave};
 use super::readers::Holder;
-use super::registers::{Register, SCC, written_by};
-use super::waits::{Counter, Timeline};
+use super::registers::{Register, SCC, members, read_by, scalars, vectors, written_by};
+use super::waits::Timeline;
 use crate::inst::{Field, Inst, Sgpr};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,8 +16,30 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Leftovers {
     /// Registers that end up different, each with an example.
     pub clobbered: Vec<(Holder, String)>,
-    /// Registers that no earlier load may still be writing.
-    pub exposed: Vec<(Register, Counter)>,
+    /// The banks that the rewritten code is left in, if they are not the original's.
+    pub skew: Skew,
+    /// The highest VGPR that it names and the original does not.
+    pub highest_vgpr: Option<u16>,
+    /// The same for s0 to s105.
+    pub highest_sgpr: Option<u16>,
+    /// The offsets of the dwords of scratch memory that it writes.
+    pub scratch: BTreeSet<u32>,
+}
+
+/// Neighbouring replacements can share a bank switch, so between them the rewritten code may be in
+/// other banks than the original.
+pub type Skew = Option<u8>;
+
+impl Leftovers {
+    /// Whether this has less to answer for than `other`, and nothing more.
+    pub fn is_less_than(&self, other: &Leftovers) -> bool {
+        let is_shared =
+            |(holder, _): &(Holder, String)| other.clobbered.iter().any(|it| it.0 == *holder);
+        let count = |it: &Leftovers| it.clobbered.len() + usize::from(it.skew.is_some());
+        count(self) < count(other)
+            && self.clobbered.iter().all(is_shared)
+            && self.skew.is_none_or(|it| other.skew == Some(it))
+    }
 }
 
 struct Trial {
@@ -25,6 +47,7 @@ struct Trial {
     actual: Wave,
     /// What the original writes. These must agree even if nothing reads them.
     results: Vec<Register>,
+    sources: Vec<Register>,
 }
 
 pub struct Experiment {
@@ -35,6 +58,9 @@ pub struct Experiment {
     timeline: Timeline,
     /// The rows times the depth of the replacement's matrix instructions so far.
     products: usize,
+    highest_vgpr: Option<u16>,
+    highest_sgpr: Option<u16>,
+    has_certain_banks: bool,
 }
 
 fn banks_of(wave: &Wave) -> Banks {
@@ -57,31 +83,53 @@ impl Experiment {
     pub fn new(
         prelude: &[Located],
         original: Option<&Located>,
-        banks: Banks,
+        (banks, skew): (Banks, Skew),
         chip: Chip,
     ) -> Result<Experiment, Problem> {
         let subject = original.map_or(Inst::v_nop(), |(_, inst)| *inst);
-        let mut trials = Vec::new();
+        let (mut trials, has_certain_banks) = (Vec::new(), banks.is_certain());
         for mut expected in inputs::states(&subject, banks) {
             prelude.iter().try_for_each(|step| execute(&mut expected, step))?;
             let mut actual = expected.clone();
             actual.chip = chip;
             let results =
                 original.map_or_else(Vec::new, |_| written_by(&subject, banks_of(&actual)));
+            let sources = original.map_or_else(Vec::new, |_| read_by(&subject, banks_of(&actual)));
+            actual.mode = skew.map_or(actual.mode, |skew| banks::into_mode(actual.mode, skew));
             if let Some(original) = original {
                 execute(&mut expected, original)
                     .map_err(|(_, why)| (FindingKind::NotVerified, why))?;
             }
-            trials.push(Trial { expected, actual, results });
+            trials.push(Trial { expected, actual, results, sources });
         }
-        let banks = trials.first().map_or(banks, |trial| banks_of(&trial.actual));
+        let first = trials.first().filter(|_| !has_certain_banks);
+        let banks = first.map_or(banks, |trial| banks_of(&trial.actual));
         let original = original.map(|_| subject);
-        Ok(Experiment { original, trials, banks, timeline: Timeline::default(), products: 0 })
+        Ok(Experiment {
+            original,
+            trials,
+            banks,
+            timeline: Timeline::default(),
+            products: 0,
+            highest_vgpr: None,
+            highest_sgpr: None,
+            has_certain_banks,
+        })
     }
 
     /// Adds an instruction to the replacement.
     pub fn extend(&mut self, step: &Located) -> Result<(), Problem> {
         let banks = self.trials.first().map_or(self.banks, |trial| banks_of(&trial.actual));
+        for trial in self.trials.iter().take(if self.has_certain_banks { 1 } else { usize::MAX }) {
+            let is_own = |it: &Register| trial.results.contains(it) || trial.sources.contains(it);
+            let named = vectors(&step.1, banks_of(&trial.actual)).flat_map(|tuple| tuple.numbers);
+            let highest = named.filter(|&number| !is_own(&Register::Vector(number))).max();
+            self.highest_vgpr = self.highest_vgpr.max(highest);
+        }
+        let own = self.original.map_or(0, |it| scalars(&it).reads | scalars(&it).writes);
+        let borrowed =
+            members(scalars(&step.1).writes & !own).filter(|&number| number < Sgpr::VCC.0);
+        self.highest_sgpr = self.highest_sgpr.max(borrowed.last().map(u16::from));
         self.trials.iter_mut().try_for_each(|trial| execute(&mut trial.actual, step))?;
         self.products += products_of(&step.1);
         self.timeline.step(&step.1, banks).map_err(|why| (FindingKind::Fault, why))
@@ -97,9 +145,37 @@ impl Experiment {
         if self.original.is_some_and(|original| self.products < products_of(&original)) {
             return Err((FindingKind::Difference, "only part of the product is computed".into()));
         }
-        let exposed = self.timeline.compare(self.original.as_ref(), self.banks);
-        let exposed = exposed.map_err(|why| (FindingKind::Fault, why))?;
-        Ok(Leftovers { clobbered: clobbered.into_iter().collect(), exposed })
+        self.timeline
+            .compare(self.original.as_ref(), self.banks)
+            .map_err(|why| (FindingKind::Fault, why))?;
+        let scratch = self.trials.iter().flat_map(|trial| trial.actual.scratch.keys().copied());
+        Ok(Leftovers {
+            clobbered: clobbered.into_iter().collect(),
+            skew: self.skew()?,
+            highest_vgpr: self.highest_vgpr,
+            highest_sgpr: self.highest_sgpr,
+            scratch: scratch.collect(),
+        })
+    }
+
+    /// Banks that differ must be the same in every trial, and nothing else in MODE may differ.
+    fn skew(&self) -> Result<Skew, Problem> {
+        let modes = || self.trials.iter().map(|trial| (trial.actual.mode, trial.expected.mode));
+        let Some((actual, expected)) = modes().find(|(actual, expected)| actual != expected) else {
+            return Ok(None);
+        };
+        let skew = banks::in_mode(actual);
+        let is_steady = modes().all(|(own, theirs)| {
+            own == banks::into_mode(theirs, skew)
+                && banks::in_mode(theirs) == banks::in_mode(expected)
+        });
+        match is_steady && self.has_certain_banks {
+            true => Ok(Some(skew)),
+            false => Err((
+                FindingKind::Difference,
+                contrast("MODE, whose bits 19:12 are the banks,", actual, expected),
+            )),
+        }
     }
 }
 
@@ -109,7 +185,7 @@ fn contrast(what: impl std::fmt::Display, actual: u32, expected: u32) -> String 
 
 impl Trial {
     fn compare(&self, clobbered: &mut BTreeMap<Holder, String>) -> Result<(), String> {
-        let Trial { expected, actual, results } = self;
+        let Trial { expected, actual, results, .. } = self;
         self.compare_effects()?;
         if actual.lds != expected.lds {
             let written: BTreeSet<_> = expected.lds.keys().chain(actual.lds.keys()).collect();
@@ -144,17 +220,15 @@ impl Trial {
             match () {
                 _ if got == wanted => {}
                 _ if number == SCC || (is_ordinary && !results.contains(&register)) => {
-                    clobbered.entry(Holder::Scalar(number)).or_insert_with(text);
+                    let is_mask = number != SCC && (got ^ wanted) & !MULTICAST_MASK == 0;
+                    let holder =
+                        if is_mask { Holder::Mask(number) } else { Holder::Scalar(number) };
+                    clobbered.entry(holder).or_insert_with(text);
                 }
                 _ => return Err(text()),
             }
         }
-        match actual.mode == expected.mode {
-            true => Ok(()),
-            false => {
-                Err(contrast("MODE, whose bits 19:12 are the banks,", actual.mode, expected.mode))
-            }
-        }
+        Ok(())
     }
 
     fn compare_effects(&self) -> Result<(), String> {
@@ -185,18 +259,19 @@ impl Trial {
 pub fn rounding_difference(
     original: &Located,
     replacement: &[Located],
-    banks: Banks,
+    (banks, skew): (Banks, Skew),
 ) -> Option<f64> {
     let inst = &original.1;
     let shape = Shape::of(inst).filter(Shape::is_reordered_on_a0)?;
     let start = inputs::inexact_matrices(inst, banks, &shape);
-    let result = |code: &[Located]| {
+    let result = |code: &[Located], skew: Skew| {
         let mut wave = start.clone();
+        wave.mode = skew.map_or(wave.mode, |skew| banks::into_mode(wave.mode, skew));
         code.iter().try_for_each(|step| execute(&mut wave, step)).ok()?;
         let registers: Vec<_> = start.tuple(inst, Field::Vdst).map(|n| wave.vgpr(n)).collect();
         Some(shape.elements(&registers))
     };
-    let (expected, actual) = (result(&[*original])?, result(replacement)?);
+    let (expected, actual) = (result(&[*original], None)?, result(replacement, skew)?);
     let largest =
         expected.iter().fold(f64::MIN_POSITIVE, |largest, value| value.abs().max(largest));
     let changes = expected.iter().zip(actual).map(|(expected, actual)| (expected - actual).abs());

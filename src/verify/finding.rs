@@ -1,5 +1,9 @@
 //! What the verifier reports.
 
+use super::graph::{Graph, Located};
+use super::walk::Pair;
+use crate::address::Address;
+use crate::inst::Inst;
 use crate::text::printable;
 use std::fmt;
 
@@ -14,6 +18,7 @@ pub struct Verification {
     pub(super) findings: Vec<Finding>,
     pub(super) unchanged_instructions: usize,
     pub(super) executed_sites: usize,
+    pub(super) finished_runs: usize,
     pub(super) rounding_difference: Option<f64>,
 }
 
@@ -24,6 +29,7 @@ impl Verification {
             findings: Vec::new(),
             unchanged_instructions: 0,
             executed_sites: 0,
+            finished_runs: 0,
             rounding_difference: None,
         }
     }
@@ -49,11 +55,24 @@ impl Verification {
         self.executed_sites
     }
 
+    /// With [`VerifyOptions::run_kernels`](crate::VerifyOptions::run_kernels): how many runs reached
+    /// the end of their kernel. The others were compared as far as they got.
+    pub fn finished_runs(&self) -> usize {
+        self.finished_runs
+    }
+
     /// If a matrix product is summed in another order: the largest change that this made to an
     /// element on random inputs, as a fraction of the largest element. It is a sample on the model,
     /// not a bound, and does not affect [`passed`](Self::passed).
     pub fn rounding_difference(&self) -> Option<f64> {
         self.rounding_difference
+    }
+
+    pub(super) fn sorted(mut self) -> Verification {
+        let key = |it: &Finding| (it.original_address, it.detail.clone(), it.symbol.clone());
+        self.findings.sort_by_cached_key(key);
+        self.findings.dedup_by_key(|it| key(it));
+        self
     }
 
     /// Takes in the result for the object at `location` of a container.
@@ -62,22 +81,15 @@ impl Verification {
         self.findings.extend(other.findings.into_iter().map(located));
         self.unchanged_instructions += other.unchanged_instructions;
         self.executed_sites += other.executed_sites;
+        self.finished_runs += other.finished_runs;
         let differences = self.rounding_difference.into_iter().chain(other.rounding_difference);
         self.rounding_difference = differences.reduce(f64::max);
     }
 
     /// Adds a finding about a whole entry of a container.
     pub(crate) fn add(&mut self, kind: FindingKind, location: &str, detail: String) {
-        self.findings.push(Finding {
-            kind,
-            location: location.into(),
-            symbol: String::new(),
-            original_address: 0,
-            rewritten_address: 0,
-            original_code: Vec::new(),
-            rewritten_code: Vec::new(),
-            detail,
-        });
+        let finding = Finding::in_data(b"", Address(0), (kind, detail));
+        self.findings.push(Finding { location: location.into(), ..finding });
     }
 }
 
@@ -107,6 +119,33 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub(super) fn in_data(symbol: &[u8], at: Address, (kind, detail): Problem) -> Finding {
+        Finding {
+            kind,
+            location: String::new(),
+            symbol: String::from_utf8_lossy(symbol).into(),
+            original_address: at.0,
+            rewritten_address: at.0,
+            original_code: Vec::new(),
+            rewritten_code: Vec::new(),
+            detail,
+        }
+    }
+
+    pub(super) fn in_code(
+        old: &Graph,
+        (at, other): Pair,
+        code: &[Located],
+        problem: Problem,
+    ) -> Finding {
+        Finding {
+            rewritten_address: other.0,
+            original_code: old.inst(at).iter().map(Inst::to_string).collect(),
+            rewritten_code: code.iter().map(|(_, inst)| inst.to_string()).collect(),
+            ..Finding::in_data(old.function_name(at).as_bytes(), at, problem)
+        }
+    }
+
     /// Why it did not pass.
     pub fn kind(&self) -> FindingKind {
         self.kind

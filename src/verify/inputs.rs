@@ -152,7 +152,7 @@ impl Trial<'_> {
             loop {
                 let address = (start + random.below(size)) & !3;
                 let own = [address + first, address + last];
-                if !used.iter().any(|other| own.iter().any(|own| own.abs_diff(*other) < 8)) {
+                if !used.iter().any(|other| own.iter().any(|own| own.abs_diff(*other) < 16)) {
                     used.extend(own);
                     return address;
                 }

@@ -3,19 +3,26 @@
 //! This shares the decoder and the ELF reader with the rewriter and nothing else, so that a mistake
 //! in a rule, an analysis or placement cannot vouch for itself.
 
+mod addresses;
 mod banks;
+mod code;
 mod counterpart;
+mod counters;
 mod experiment;
 mod finding;
 mod graph;
-mod hazards;
 mod image;
 mod inputs;
+mod launch;
 mod model;
 mod pc_sum;
 mod readers;
 mod registers;
+mod run;
 mod site;
+mod threads;
+mod timing;
+mod values;
 mod waits;
 mod walk;
 
@@ -24,10 +31,16 @@ pub use finding::{Finding, FindingKind, Verification};
 use crate::elf::{self, CodeObject};
 use crate::error::Error;
 use crate::processor::{IsaName, Processor, Stepping};
+use code::Code;
 use graph::Graph;
+use image::Comparison;
 use model::Chip;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use threads::Threads;
+use timing::Timing;
+use walk::{Pair, Walk};
 
 /// How to verify. The default takes the original for B0 code and the rewritten object for A0 code.
 #[derive(Clone, Default)]
@@ -36,6 +49,7 @@ pub struct VerifyOptions {
     source: Option<Stepping>,
     target: Option<Stepping>,
     strict_mode: bool,
+    run_kernels: bool,
     pub(crate) jobs: usize,
     progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
 }
@@ -66,8 +80,13 @@ impl VerifyOptions {
         VerifyOptions { strict_mode, ..self }
     }
 
-    /// The most threads that expand a container's bundles, as for
-    /// [`Options::jobs`](crate::Options::jobs). Objects are verified on the calling thread.
+    /// Also runs every kernel of both objects from its entry, and compares what they store and the
+    /// path that they take. That is slower, and shows whether the other checks assume too much.
+    pub fn run_kernels(self, run_kernels: bool) -> Self {
+        VerifyOptions { run_kernels, ..self }
+    }
+
+    /// The most threads to use, as for [`Options::jobs`](crate::Options::jobs).
     pub fn jobs(self, jobs: usize) -> Self {
         VerifyOptions { jobs, ..self }
     }
@@ -99,6 +118,7 @@ impl fmt::Debug for VerifyOptions {
             .field("source", &self.source)
             .field("target", &self.target)
             .field("strict_mode", &self.strict_mode)
+            .field("run_kernels", &self.run_kernels)
             .field("jobs", &self.jobs)
             .finish_non_exhaustive()
     }
@@ -115,11 +135,47 @@ pub fn verify(
         return Err(Error::WrongInput("the two objects are for different targets".into()));
     }
     let chip = options.chip(elf::identify(original)?.1);
-    let image::Comparison { entries, findings } = image::compare(&old, &new);
-    let old = Graph::new(&old, entries.iter().map(|&(entry, _)| entry));
-    let new = Graph::new(&new, entries.iter().map(|&(_, entry)| entry));
+    let threads = Threads::new(options.jobs, original.len());
+    let mut image = Comparison::of_tables(&old, &new);
+    let (old_entries, new_entries): (Vec<_>, Vec<_>) = image.entries.iter().copied().unzip();
+    let (old, mut new_graph) = threads.join(
+        || Graph::new(Code::new(&old), &old_entries, None),
+        || Graph::new(Code::new(&new), &new_entries, Some(&[])),
+    );
+    image.add_contents(&old, &new_graph);
+    let entries: Vec<_> = image.entries.iter().copied().collect();
+    let is_unexplored = |&(_, entry): &Pair| !new_graph.context(entry).banks.is_reached();
+    if !old.facts.landings.is_empty() || entries.iter().any(is_unexplored) {
+        let new_entries: Vec<_> = entries.iter().map(|&(_, entry)| entry).collect();
+        new_graph = Graph::new(Code::new(&new), &new_entries, Some(&old.facts.landings));
+    }
+    let new = new_graph;
+
     let progress = |done| options.progress.iter().for_each(|report| report(done));
-    Ok(walk::Walk::new(&old, &new, chip, findings).run(entries.into_iter().collect(), &progress))
+    let mut walk = Walk::new(&old, &new, chip);
+    walk.run(&entries, &progress);
+    let kernels = kernel_entries(&old, &new);
+    let hazards = Timing::new(&walk, chip).findings(&kernels, &threads);
+    let mut result = walk.into_verification();
+    result.findings.extend(image.findings.into_iter().chain(hazards));
+    if options.run_kernels {
+        let runs = run::Runs::new(&old, &new, chip);
+        for outcome in threads.map(&kernels, |&entries| runs.kernel(entries)) {
+            match outcome {
+                Ok(finished) => result.finished_runs += finished,
+                Err(finding) => result.findings.push(*finding),
+            }
+        }
+    }
+    progress(1.0);
+    Ok(result.sorted())
+}
+
+fn kernel_entries(old: &Graph, new: &Graph) -> Vec<Pair> {
+    let entries: HashMap<_, _> =
+        new.object.kernels.iter().map(|it| (it.address, it.entry)).collect();
+    let kernels = old.object.kernels.iter();
+    kernels.filter_map(|kernel| Some((kernel.entry, *entries.get(&kernel.address)?))).collect()
 }
 
 /// Says in any error which of the two objects is meant.

@@ -12,7 +12,6 @@ const LOOK_AHEAD: usize = 2048;
 
 #[derive(Clone)]
 pub struct PcSum {
-    pub pair: Sgpr,
     pub value: Address,
     /// The instructions that compute it, each with the one that runs next.
     pub arithmetic: Vec<(Address, Address)>,
@@ -22,18 +21,8 @@ pub struct PcSum {
     pub finished: Address,
     /// The other registers that the arithmetic writes, with their values.
     pub scratch: Vec<(u8, u32)>,
-    pub usage: Usage,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Usage {
-    /// The jump or call at this address goes to the value.
-    Transfer(Address),
-    /// The jump at this address goes to the value plus something unknown.
-    ComputedJump(Address),
-    /// A memory instruction reads it, or an index is added.
-    Data,
-    Kept,
+    /// The jump to the value, if that is the first instruction to read it.
+    pub jump: Option<Address>,
 }
 
 /// Where a branch, a direct call or a constant `s_add_pc_i64` leads.
@@ -101,6 +90,9 @@ impl Known {
             let is_taken = self.scc() == (inst.op() == Op::S_CBRANCH_SCC1);
             return if is_taken { direct_target(at, inst) } else { Some(next) };
         }
+        if inst.info().operand(Field::Src0).is_none() || access.writes != access.replaces {
+            return None;
+        }
         let (a, b) = (self.read(inst, Field::Src0)?, self.read(inst, Field::Src1)?);
         let (value, scc) = scalar_result(inst.op(), a, b, self.scc())?;
         self.write(result, value);
@@ -115,13 +107,12 @@ pub fn evaluate(object: &CodeObject, get_pc: Address, inst: &Inst) -> PcSum {
     let mut known = Known { values: [0; 128], set: 0 };
     known.write(both, at.0);
     let mut sum = PcSum {
-        pair,
         value: at,
         arithmetic: Vec::new(),
         path: vec![get_pc],
         finished: at,
         scratch: Vec::new(),
-        usage: Usage::Kept,
+        jump: None,
     };
     // What has run since the pair last changed. It is part of the sum only if the pair changes again.
     let (mut arithmetic, mut path) = (Vec::new(), Vec::new());
@@ -143,7 +134,7 @@ pub fn evaluate(object: &CodeObject, get_pc: Address, inst: &Inst) -> PcSum {
             continue;
         }
         if access.reads & both != 0 && !is_prefetch(&inst) {
-            sum.usage = usage(object, at, &inst, pair);
+            sum.jump = (inst.info().flow == Flow::Jump).then_some(at);
             break;
         }
         // A distance that other code reads is not ours alone to change.
@@ -159,36 +150,4 @@ pub fn evaluate(object: &CodeObject, get_pc: Address, inst: &Inst) -> PcSum {
         };
     }
     sum
-}
-
-/// `inst` is the first instruction to read the finished address.
-fn usage(object: &CodeObject, mut at: Address, inst: &Inst, pair: Sgpr) -> Usage {
-    const JUMP_TABLE_CODE: usize = 32;
-    let info = inst.info();
-    if matches!(info.flow, Flow::Jump | Flow::CallIndirect)
-        && inst.operand(Field::Src0).sgpr() == Some(pair)
-    {
-        return Usage::Transfer(at);
-    }
-    let is_base = |field| inst.operand(field).sgpr() == Some(pair);
-    let is_indexed = ["_add", "_sub", "_mad"].iter().any(|name| info.mnemonic.contains(name));
-    if !is_base(Field::Sbase) && !is_base(Field::Saddr) && !is_indexed {
-        return Usage::Kept;
-    }
-    let mut derived = tuple(pair, 2);
-    for _ in 0..JUMP_TABLE_CODE {
-        let Some(inst) = Inst::decode(object.code_at(at)) else { break };
-        let access = registers::scalars(&inst);
-        match inst.info().flow {
-            Flow::Jump if access.reads & derived != 0 => return Usage::ComputedJump(at),
-            // A loaded pointer is a function's, which its relocation names.
-            Flow::Next if access.reads & derived != 0 && !inst.info().class.is_memory() => {
-                derived |= access.writes;
-            }
-            Flow::Next => derived &= !access.replaces,
-            _ => break,
-        }
-        at = at + inst.size();
-    }
-    Usage::Data
 }

@@ -3,22 +3,57 @@
 
 use super::banks::Banks;
 use super::graph::{Graph, is_call};
-use super::pc_sum::is_prefetch;
 use super::registers::{self, bit};
+use super::values::ANY_CALLEE;
 use crate::address::Address;
-use crate::inst::{Access, Field, Flow, INDEXES_VGPRS, Inst, Op, Sgpr};
-use std::collections::HashMap;
+use crate::inst::{Access, Class, EXEC, Field, Flow, INDEXES_VGPRS, Inst, Modifier, Op, Sgpr};
+use rustc_hash::FxHashMap;
 
 /// Where a differing value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Holder {
     Scalar(u8),
+    /// The low half of an SGPR, which a tensor operation takes only for a multicast mask.
+    Mask(u8),
     /// The lanes that EXEC enables. An ordinary write replaces them all.
     ActiveLanes(u16),
+    /// The others, which an ordinary read does not see.
+    InactiveLanes(u16),
     AllLanes(u16),
-    /// Half of the program counter, which may be copied, and be the base of prefetches.
-    PcInScalar(u8),
-    PcInLane(u16, u32),
+}
+
+impl Holder {
+    fn vgpr(self) -> Option<u16> {
+        match self {
+            Holder::ActiveLanes(number)
+            | Holder::InactiveLanes(number)
+            | Holder::AllLanes(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// By the calling convention. The stack and frame pointers are among them.
+    fn may_be_argument(self) -> bool {
+        matches!(
+            self,
+            Holder::Scalar(..34)
+                | Holder::Mask(..34)
+                | Holder::ActiveLanes(..32)
+                | Holder::AllLanes(..32)
+        )
+    }
+
+    /// Whether it may be a result, or the convention has a callee preserve it.
+    fn may_be_the_callers(self) -> bool {
+        match self {
+            Holder::Scalar(number) | Holder::Mask(number) => {
+                matches!(number, 30..40 | 48..56 | 64..72 | 80..88 | 96..106)
+            }
+            Holder::InactiveLanes(number)
+            | Holder::ActiveLanes(number)
+            | Holder::AllLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +61,20 @@ struct Search {
     holder: Holder,
     /// A call that the search itself entered returns to where the search goes on anyway.
     is_in_callee: bool,
+}
+
+/// A point of the search. The second kind stands for the edges that many instructions share.
+#[derive(Clone, Copy)]
+enum Node {
+    Instruction(Address),
+    Shared(Shared),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Shared {
+    ReturnPoints(Address),
+    Taken,
+    Landings,
 }
 
 enum Fate {
@@ -36,169 +85,179 @@ enum Fate {
 
 pub struct Readers<'a> {
     graph: &'a Graph<'a>,
-    /// For each search, a bit for every dword from which it is known to find no reader.
-    cleared: HashMap<Search, Vec<u64>>,
-    return_points: HashMap<Address, Vec<Address>>,
+    /// For each search and 64 nodes, a bit for those from which it is known to find no reader.
+    cleared: FxHashMap<(Search, usize), u64>,
+    /// Numbers the shared nodes after the dwords.
+    shared: FxHashMap<Shared, usize>,
+    answers: FxHashMap<(Address, Holder), Address>,
 }
 
 impl<'a> Readers<'a> {
     pub fn new(graph: &'a Graph<'a>) -> Self {
-        Readers { graph, cleared: HashMap::new(), return_points: HashMap::new() }
+        Readers {
+            graph,
+            cleared: FxHashMap::default(),
+            shared: FxHashMap::default(),
+            answers: FxHashMap::default(),
+        }
     }
 
     /// An instruction, from `start` on, that may read `holder` or hand it to unknown code.
     pub fn find(&mut self, start: Address, holder: Holder) -> Option<Address> {
-        let mut work = vec![(start, Search { holder, is_in_callee: false })];
-        let mut visited = Vec::new();
-        let reader = std::iter::from_fn(|| {
-            let (at, search) = work.pop()?;
-            Some(self.visit(at, search, &mut work, &mut visited).then_some(at))
-        })
-        .flatten()
-        .next();
-        if reader.is_some() {
-            visited.into_iter().for_each(|(search, dword)| _ = self.mark(search, dword, false));
+        if let Some(&reader) = self.answers.get(&(start, holder)) {
+            return Some(reader);
         }
-        reader
+        let mut work = vec![(Node::Instruction(start), Search { holder, is_in_callee: false })];
+        let mut visited = Vec::new();
+        while let Some((node, search)) = work.pop() {
+            let Some(number) = self.number(node).filter(|&it| !self.mark(search, it, true)) else {
+                continue;
+            };
+            visited.push((search, number));
+            let next = |at| (Node::Instruction(at), search);
+            match node {
+                Node::Shared(Shared::ReturnPoints(callee)) => {
+                    work.extend(self.graph.return_points(callee).map(next))
+                }
+                Node::Shared(Shared::Taken) => {
+                    work.extend(self.graph.facts.taken.iter().copied().map(next))
+                }
+                Node::Shared(Shared::Landings) => {
+                    work.extend(self.graph.facts.landings.iter().copied().map(next))
+                }
+                Node::Instruction(at) if self.is_reader(at, search, &mut work) => {
+                    visited.into_iter().for_each(|(search, it)| _ = self.mark(search, it, false));
+                    self.answers.insert((start, holder), at);
+                    return Some(at);
+                }
+                Node::Instruction(_) => {}
+            }
+        }
+        None
+    }
+
+    fn number(&mut self, node: Node) -> Option<usize> {
+        let fresh = self.graph.dword_count + self.shared.len();
+        match node {
+            Node::Instruction(at) => self.graph.dword(at),
+            Node::Shared(shared) => Some(*self.shared.entry(shared).or_insert(fresh)),
+        }
     }
 
     /// Returns the previous mark.
-    fn mark(&mut self, search: Search, dword: usize, is_cleared: bool) -> bool {
-        let size = self.graph.dword_count().div_ceil(64);
-        let word = &mut self.cleared.entry(search).or_insert_with(|| vec![0; size])[dword / 64];
-        let (mask, before) = (1 << (dword % 64), *word);
+    fn mark(&mut self, search: Search, number: usize, is_cleared: bool) -> bool {
+        let word = self.cleared.entry((search, number / 64)).or_default();
+        let (mask, before) = (1 << (number % 64), *word);
         *word = if is_cleared { before | mask } else { before & !mask };
         before & mask != 0
     }
 
-    /// Whether the instruction at `at` is a reader.
-    fn visit(
-        &mut self,
-        at: Address,
-        search: Search,
-        work: &mut Vec<(Address, Search)>,
-        visited: &mut Vec<(Search, usize)>,
-    ) -> bool {
+    fn is_reader(&self, at: Address, search: Search, work: &mut Vec<(Node, Search)>) -> bool {
         let graph = self.graph;
-        let Some(dword) = graph.dword(at) else { return false };
-        if self.mark(search, dword, true) {
-            return false;
-        }
-        visited.push((search, dword));
         let Some(inst) = graph.inst(at) else { return true };
-        let context = graph.context(at);
-        let copy = copy_of_pc(&inst, context.banks, search.holder);
-        work.extend(copy.map(|holder| (at + inst.size(), Search { holder, ..search })));
-        if is_indexed_read(graph, at, &inst, search.holder) {
-            return true;
-        }
-        let search = match fate(&inst, context.banks, search.holder) {
-            Fate::Read if copy.is_none() => return true,
-            Fate::Read => search,
+        let is_indexed = |number| {
+            inst.info().flags & INDEXES_VGPRS != 0
+                && graph.own_allocation(at).is_none_or(|count| number < count)
+        };
+        let search = match fate(&inst, graph.context(at).banks, search.holder) {
+            _ if search.holder.vgpr().is_some_and(is_indexed) => return true,
+            Fate::Read => return true,
             Fate::Overwritten => return false,
             Fate::Held(holder) => Search { holder, ..search },
         };
-        work.extend(graph.successors(at, &inst).map(|next| (next, search)));
+        work.extend(graph.continuation(at, &inst).map(|next| (Node::Instruction(next), search)));
         if inst.info().flow == Flow::Next {
             return false;
         }
-        let callees = graph.callees(at, &inst);
-        if is_call(&inst) && callees.is_empty() {
-            return true;
-        }
         let entered = Search { is_in_callee: search.is_in_callee || is_call(&inst), ..search };
-        work.extend(callees.into_iter().map(|callee| (callee, entered)));
-        if graph.is_open_jump(at, &inst) && !search.is_in_callee {
-            // In an object with no kernel, a function returns to a caller in another. The calling
-            // convention gives it v32 to v39, which carry no argument and no result.
-            if graph.object.kernels.is_empty() {
-                return !matches!(
-                    search.holder,
-                    Holder::ActiveLanes(32..40) | Holder::AllLanes(32..40)
-                );
-            }
-            let points = self.return_points.entry(at).or_insert_with(|| graph.return_points(at));
-            let in_kernels = points.iter().filter(|&&point| graph.context(point).vgprs.is_some());
-            work.extend(in_kernels.map(|&point| (point, search)));
-        }
-        false
+        let Some(transfer) = graph.transfer(at) else {
+            work.extend(
+                graph.targets(at, &inst).into_iter().map(|to| (Node::Instruction(to), entered)),
+            );
+            return false;
+        };
+        work.extend(transfer.targets.iter().map(|&to| (Node::Instruction(to), entered)));
+        work.extend(transfer.is_unknown.then_some((Node::Shared(Shared::Taken), entered)));
+        work.extend(transfer.is_unbounded.then_some((Node::Shared(Shared::Landings), entered)));
+        let returns = || transfer.returns.iter().filter(|_| !search.is_in_callee);
+        work.extend(returns().map(|&callee| (Node::Shared(Shared::ReturnPoints(callee)), search)));
+        // An object with no kernel is called from another, and so may be a function whose address is taken.
+        let may_leave = |&callee: &Address| {
+            graph.object.kernels.is_empty()
+                && (callee == ANY_CALLEE || graph.functions.contains_key(&callee))
+        };
+        (transfer.is_unknown && search.holder.may_be_argument())
+            || (returns().any(may_leave) && search.holder.may_be_the_callers())
     }
-}
-
-/// An index in M0 can reach any VGPR that the original has.
-fn is_indexed_read(graph: &Graph, at: Address, inst: &Inst, holder: Holder) -> bool {
-    let (Holder::ActiveLanes(number) | Holder::AllLanes(number) | Holder::PcInLane(number, _)) =
-        holder
-    else {
-        return false;
-    };
-    inst.info().flags & INDEXES_VGPRS != 0
-        && graph.own_allocation(at).is_none_or(|count| number < count)
 }
 
 fn fate(inst: &Inst, banks: Banks, holder: Holder) -> Fate {
     let scalars = registers::scalars(inst);
     let number = match holder {
-        Holder::PcInScalar(_) if is_prefetch(inst) => return Fate::Held(holder),
-        Holder::Scalar(number) | Holder::PcInScalar(number) => {
+        Holder::Mask(number) if takes_as_mask(inst, number) => return Fate::Held(holder),
+        Holder::Scalar(number) | Holder::Mask(number) => {
             return match () {
                 _ if scalars.reads & bit(number) != 0 => Fate::Read,
                 _ if scalars.replaces & bit(number) != 0 => Fate::Overwritten,
                 _ => Fate::Held(holder),
             };
         }
-        Holder::PcInLane(number, lane) => match named_lane(inst, banks) {
-            Some(named) if named != (number, lane) => return Fate::Held(holder),
-            Some(_) if inst.op() == Op::V_WRITELANE_B32 => return Fate::Overwritten,
-            _ => number,
-        },
-        Holder::ActiveLanes(number) | Holder::AllLanes(number) => number,
+        Holder::ActiveLanes(number) | Holder::InactiveLanes(number) | Holder::AllLanes(number) => {
+            number
+        }
     };
     let uses = || registers::vectors(inst, banks).filter(|tuple| tuple.numbers.contains(&number));
-    if uses().any(|tuple| tuple.info.access.reads()) {
+    let is_read = inst.op() != Op::V_WRITELANE_B32 && uses().any(|tuple| tuple.info.access.reads());
+    if is_read && (holder != Holder::InactiveLanes(number) || reads_other_lanes(inst)) {
         return Fate::Read;
     }
     let is_written = !inst.has_dpp()
         && uses().any(|tuple| {
             tuple.is_certain && tuple.info.access == Access::W && tuple.info.half.is_none()
         });
-    // A matrix instruction runs only with every lane enabled.
-    if is_written && (holder != Holder::AllLanes(number) || inst.info().class.is_matrix()) {
-        return Fate::Overwritten;
-    }
-    let may_change_exec = scalars.writes & bit(Sgpr::EXEC.0) != 0 || is_call(inst);
+    let holder = match holder {
+        // A matrix instruction runs only with every lane enabled.
+        _ if is_written && inst.info().class.is_matrix() => return Fate::Overwritten,
+        Holder::ActiveLanes(_) if is_written => return Fate::Overwritten,
+        _ if is_written => Holder::InactiveLanes(number),
+        _ => holder,
+    };
     match holder {
-        Holder::ActiveLanes(_) if may_change_exec => Fate::Held(Holder::AllLanes(number)),
-        _ => Fate::Held(holder),
+        _ if scalars.writes & bit(Sgpr::EXEC.0) == 0 => Fate::Held(holder),
+        Holder::InactiveLanes(_) if only_disables_lanes(inst) => Fate::Held(holder),
+        _ => Fate::Held(Holder::AllLanes(number)),
     }
 }
 
-/// The VGPR and the lane of a `v_readlane` or `v_writelane`, if both are certain.
-fn named_lane(inst: &Inst, banks: Banks) -> Option<(u16, u32)> {
-    if !matches!(inst.op(), Op::V_READLANE_B32 | Op::V_WRITELANE_B32) {
-        return None;
-    }
-    let tuple = registers::vectors(inst, banks).next().filter(|tuple| tuple.is_certain)?;
-    Some((tuple.numbers.start, inst.operand(Field::Src1).as_u32()? % 32))
+fn takes_as_mask(inst: &Inst, number: u8) -> bool {
+    let holds = |field| match inst.operand(field) {
+        crate::inst::Operand::Scalar { first, count } => {
+            registers::tuple(first, count) & bit(number) != 0
+        }
+        _ => false,
+    };
+    inst.info().class == Class::Tensor
+        && inst.operand(Field::Group1).sgpr() == Some(Sgpr(number))
+        && ![Field::Group0, Field::Group2, Field::Group3].into_iter().any(holds)
 }
 
-/// Where `inst` puts the half of the program counter that is in `holder`.
-fn copy_of_pc(inst: &Inst, banks: Banks, holder: Holder) -> Option<Holder> {
-    let sgpr = |field| inst.operand(field).sgpr().map(|sgpr| sgpr.0);
-    match (holder, inst.op()) {
-        (Holder::PcInScalar(number), Op::S_MOV_B32 | Op::S_MOV_B64) => {
-            let index = number.checked_sub(sgpr(Field::Src0)?)?;
-            let to = sgpr(Field::Sdst).filter(|&to| to < Sgpr::NULL.0)?;
-            (index <= u8::from(inst.op() == Op::S_MOV_B64)).then(|| Holder::PcInScalar(to + index))
-        }
-        (Holder::PcInScalar(number), Op::V_WRITELANE_B32) if sgpr(Field::Src0) == Some(number) => {
-            named_lane(inst, banks).map(|(vgpr, lane)| Holder::PcInLane(vgpr, lane))
-        }
-        (Holder::PcInLane(vgpr, lane), Op::V_READLANE_B32)
-            if named_lane(inst, banks) == Some((vgpr, lane)) =>
-        {
-            sgpr(Field::Vdst).map(Holder::PcInScalar)
-        }
-        _ => None,
+/// Whether it may see lanes that EXEC does not enable.
+fn reads_other_lanes(inst: &Inst) -> bool {
+    let info = inst.info();
+    info.reads & EXEC == 0
+        || inst.has_dpp()
+        || info.class.is_matrix()
+        || info.modifier(Modifier::ScaleSel).is_some()
+        || ["lane", "permute", "swizzle", "_tr"].iter().any(|part| info.mnemonic.contains(part))
+}
+
+fn only_disables_lanes(inst: &Inst) -> bool {
+    let is_exec = |field| inst.operand(field).sgpr() == Some(Sgpr::EXEC);
+    match inst.op() {
+        Op::S_AND_SAVEEXEC_B32 => !is_exec(Field::Sdst),
+        Op::S_AND_B32 => is_exec(Field::Src0) || is_exec(Field::Src1),
+        Op::S_AND_NOT1_B32 => is_exec(Field::Src0),
+        // A comparison gives 0 in the lanes that are off.
+        _ => inst.info().class == Class::Valu && inst.info().writes & EXEC != 0,
     }
 }

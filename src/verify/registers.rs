@@ -50,7 +50,8 @@ pub fn tuple(first: Sgpr, count: u8) -> u128 {
 }
 
 pub fn members(set: u128) -> impl Iterator<Item = u8> {
-    (0..128).filter(move |&number| set & bit(number) != 0)
+    let rests = std::iter::successors(Some(set), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as u8)
 }
 
 fn implicit(set: u8) -> u128 {

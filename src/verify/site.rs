@@ -6,16 +6,19 @@
 
 use super::banks::Banks;
 use super::counterpart::{following, is_padding, is_same, line};
-use super::experiment::{Experiment, Leftovers, rounding_difference};
+use super::experiment::{Experiment, Leftovers, Skew, rounding_difference};
 use super::finding::{FindingKind, Problem};
 use super::graph::{Graph, Located};
+use super::launch::Launch;
 use super::model::{Chip, scalar_result};
 use super::readers::{Holder, Readers};
-use super::registers::{Register, read_by, written_by};
-use super::waits::EarlierLoads;
+use super::registers::{members, scalars, vectors};
 use crate::address::Address;
 use crate::inst::{Class, Field, Flow, HwReg, Inst, Op, Sgpr};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
+
+/// The original instruction, if there is one, and the banks of both sides.
+type Key = (Option<Inst>, (Banks, Skew));
 
 /// A replacement that did not pass.
 pub struct Rejection {
@@ -28,6 +31,8 @@ pub struct Rejection {
 /// A replacement that has been executed, for other sites with the same instructions and banks.
 struct Proof {
     code: Vec<Inst>,
+    /// What followed it, and was found to restore nothing.
+    rest: Vec<Inst>,
     leftovers: Leftovers,
 }
 
@@ -36,8 +41,8 @@ pub struct Sites<'a> {
     new: &'a Graph<'a>,
     chip: Chip,
     pub readers: Readers<'a>,
-    earlier_loads: EarlierLoads,
-    proofs: HashMap<(Option<Inst>, Banks), Vec<Proof>>,
+    proofs: FxHashMap<Key, Vec<Proof>>,
+    used: Option<FxHashMap<Option<Address>, [u16; 2]>>,
     pub rounding_difference: Option<f64>,
 }
 
@@ -48,15 +53,20 @@ impl<'a> Sites<'a> {
             new,
             chip,
             readers: Readers::new(old),
-            earlier_loads: EarlierLoads::default(),
-            proofs: HashMap::new(),
+            proofs: FxHashMap::default(),
+            used: None,
             rounding_difference: None,
         }
     }
 
     /// Checks that `code`, which runs before the instruction at `at`, changes nothing that matters.
-    pub fn insertion(&mut self, at: Address, code: &[Located]) -> Result<(), Problem> {
-        let key = (None, self.old.context(at).banks);
+    pub fn insertion(
+        &mut self,
+        at: Address,
+        skew: Skew,
+        code: &[Located],
+    ) -> Result<Skew, Problem> {
+        let key = (None, (self.old.context(at).banks, skew));
         let is_it = |proof: &&Proof| proof.code.iter().eq(code.iter().map(|(_, inst)| inst));
         let known = self.proofs.get(&key).and_then(|proofs| proofs.iter().find(is_it));
         let leftovers = match known.map(|proof| proof.leftovers.clone()) {
@@ -65,61 +75,98 @@ impl<'a> Sites<'a> {
                 let mut experiment = Experiment::new(&[], None, key.1, self.chip)?;
                 code.iter().try_for_each(|step| experiment.extend(&self.as_executed(step)))?;
                 let leftovers = experiment.compare()?;
-                self.remember(key, code, &leftovers);
+                self.remember(key, code, Vec::new(), &leftovers);
                 leftovers
             }
         };
-        self.settle(at, None, code, &leftovers)
+        self.settle(at, None, code, &leftovers).map(|()| leftovers.skew)
     }
 
     /// Finds the instructions from `start` on that stand for `original`.
     pub fn replacement(
         &mut self,
         original: &Located,
-        start: Address,
-    ) -> Result<Vec<Located>, Rejection> {
+        (start, skew): (Address, Skew),
+    ) -> Result<(Vec<Located>, Skew), Rejection> {
         let (at, inst) = *original;
-        let key = (Some(inst), self.old.context(at).banks);
+        let key = (Some(inst), (self.old.context(at).banks, skew));
+        let next = following(self.old, original)
+            .and_then(|next| line(self.old, next).find(|(_, inst)| !is_padding(inst)))
+            .map(|(_, inst)| inst);
         let code_of = |proof: &Proof| line(self.new, start).take(proof.code.len());
-        let is_here =
-            |proof: &&Proof| code_of(proof).map(|(_, inst)| inst).eq(proof.code.iter().copied());
+        let is_here = |proof: &&Proof| {
+            code_of(proof).map(|(_, inst)| inst).eq(proof.code.iter().copied())
+                && self.rest(start, proof.code.len(), next, &proof.leftovers) == proof.rest
+        };
         let known = self.proofs.get(&key).and_then(|proofs| proofs.iter().find(is_here));
         if let Some(proof) = known {
             let (code, leftovers): (Vec<_>, _) =
                 (code_of(proof).collect(), proof.leftovers.clone());
             if self.settle(at, Some(&inst), &code, &leftovers).is_ok() {
-                return Ok(code);
+                return Ok((code, leftovers.skew));
             }
         }
         let prelude = self.guard_before(original, start);
-        let (code, leftovers) = self.search(&prelude, original, start)?;
+        let experiment = Experiment::new(&prelude, Some(original), key.1, self.chip)
+            .map_err(|problem| self.unmodelled(problem, start))?;
+        let (code, leftovers) = self.search(experiment, original, start, next)?;
         if prelude.is_empty() {
-            self.remember(key, &code, &leftovers);
+            self.remember(key, &code, self.rest(start, code.len(), next, &leftovers), &leftovers);
         }
         if let Some(difference) = rounding_difference(original, &code, key.1) {
             self.rounding_difference =
                 Some(difference.max(self.rounding_difference.unwrap_or(0.0)));
         }
-        Ok(code)
+        Ok((code, leftovers.skew))
+    }
+
+    /// The instructions after the first `length` that may put back what those have borrowed. `next`
+    /// is the original's next instruction.
+    fn restorers(
+        &self,
+        start: Address,
+        length: usize,
+        next: Option<Inst>,
+    ) -> impl Iterator<Item = Located> + use<'a> {
+        let may_restore = move |(_, inst): &Located| {
+            let is_scalar = inst.info().class == Class::Salu && inst.op() != Op::S_GET_PC_I64;
+            let moves_lanes = matches!(
+                inst.op(),
+                Op::V_READLANE_B32 | Op::V_WRITELANE_B32 | Op::SCRATCH_LOAD_B32 | Op::V_PERM_B32
+            );
+            (is_scalar || moves_lanes || is_padding(inst))
+                && inst.info().flow == Flow::Next
+                && next.is_none_or(|next| !is_same(&next, inst))
+        };
+        line(self.new, start).skip(length).take_while(may_restore)
+    }
+
+    fn rest(
+        &self,
+        start: Address,
+        length: usize,
+        next: Option<Inst>,
+        leftovers: &Leftovers,
+    ) -> Vec<Inst> {
+        if leftovers.clobbered.is_empty() {
+            return Vec::new();
+        }
+        let all = self.restorers(start, length, next).map(|(_, inst)| inst);
+        all.filter(|inst| !is_padding(inst)).collect()
     }
 
     fn search(
         &mut self,
-        prelude: &[Located],
-        original: &Located,
+        mut experiment: Experiment,
+        &(at, inst): &Located,
         start: Address,
+        next: Option<Inst>,
     ) -> Result<(Vec<Located>, Leftovers), Rejection> {
-        let (at, inst) = *original;
-        let next = following(self.old, original)
-            .and_then(|next| line(self.old, next).find(|(_, inst)| !is_padding(inst)));
-        let mut experiment =
-            Experiment::new(prelude, Some(original), self.old.context(at).banks, self.chip)
-                .map_err(|problem| self.unmodelled(problem, start))?;
         let (mut code, mut likeliest) = (Vec::new(), None);
         let mut problem = (FindingKind::Difference, "no code runs in its place".to_owned());
         for step in line(self.new, start) {
             // For the report, the replacement ends where the original's next instruction turns up.
-            let is_next = next.is_some_and(|(_, next)| is_same(&next, &step.1));
+            let is_next = next.is_some_and(|next| is_same(&next, &step.1));
             if is_next && likeliest.is_none() && !code.is_empty() {
                 let resumes = code.iter().rfind(|(_, inst)| !is_padding(inst));
                 let resumes = resumes.map_or(Some(start), |last| following(self.new, last));
@@ -140,7 +187,15 @@ impl<'a> Sites<'a> {
                 self.settle(at, Some(&inst), &code, &leftovers).map(|()| leftovers)
             });
             match outcome {
-                Ok(leftovers) => return Ok((code, leftovers)),
+                Ok(leftovers) => {
+                    let restorers = self.restorers(start, code.len(), next);
+                    return Ok(self.lengthened(
+                        experiment,
+                        &(at, inst),
+                        (code, leftovers),
+                        restorers,
+                    ));
+                }
                 Err(why) => problem = why,
             }
             if step.1.op() == Op::S_TRAP {
@@ -148,6 +203,31 @@ impl<'a> Sites<'a> {
             }
         }
         Err(likeliest.unwrap_or(Rejection { problem, code, resumes: None }))
+    }
+
+    /// A register may be restored though nothing reads it. Alone, that code would seem to spoil it.
+    fn lengthened(
+        &mut self,
+        mut experiment: Experiment,
+        (at, inst): &Located,
+        mut best: (Vec<Located>, Leftovers),
+        restorers: impl Iterator<Item = Located>,
+    ) -> (Vec<Located>, Leftovers) {
+        let mut code = best.0.clone();
+        for step in restorers {
+            let is_clean = best.1.clobbered.is_empty() && best.1.skew.is_none();
+            if is_clean || experiment.extend(&step).is_err() {
+                break;
+            }
+            code.push(step);
+            if let Ok(leftovers) = experiment.compare()
+                && leftovers.is_less_than(&best.1)
+                && self.settle(*at, Some(inst), &code, &leftovers).is_ok()
+            {
+                best = (code.clone(), leftovers);
+            }
+        }
+        best
     }
 
     /// The original cannot be executed, but what stands for it may be wrong in any case.
@@ -169,7 +249,8 @@ impl<'a> Sites<'a> {
         const LONGEST_GUARD: usize = 8;
         let first = line(self.new, start).find(|(_, inst)| !is_padding(inst));
         let is_load = matches!(inst.info().class, Class::Vmem | Class::Tensor);
-        if !is_load || first.is_none_or(|(_, first)| first != *inst) {
+        if self.chip != Chip::StrictB0 || !is_load || first.is_none_or(|(_, first)| first != *inst)
+        {
             return Vec::new();
         }
         let is_plain = |(_, inst): &Located| {
@@ -190,14 +271,14 @@ impl<'a> Sites<'a> {
         if is_followed { (step.0, Inst::sopp(Op::S_BRANCH, 0)) } else { *step }
     }
 
-    fn remember(&mut self, key: (Option<Inst>, Banks), code: &[Located], leftovers: &Leftovers) {
+    fn remember(&mut self, key: Key, code: &[Located], rest: Vec<Inst>, leftovers: &Leftovers) {
         /// Bounds the search among those of one instruction.
         const MOST_PROOFS: usize = 64;
         let proofs = self.proofs.entry(key).or_default();
         let depends_on_address = code.iter().any(|(_, inst)| inst.op() == Op::S_GET_PC_I64);
         if !depends_on_address && proofs.len() < MOST_PROOFS {
             let code = code.iter().map(|(_, inst)| *inst).collect();
-            proofs.push(Proof { code, leftovers: leftovers.clone() });
+            proofs.push(Proof { code, rest, leftovers: leftovers.clone() });
         }
     }
 
@@ -209,10 +290,8 @@ impl<'a> Sites<'a> {
         code: &[Located],
         leftovers: &Leftovers,
     ) -> Result<(), Problem> {
-        let after: Vec<_> = match original {
-            Some(inst) => self.old.successors(at, inst).collect(),
-            None => vec![at],
-        };
+        let after = original
+            .map_or_else(|| [at].into_iter().collect(), |inst| self.old.successors(at, inst));
         for (holder, example) in &leftovers.clobbered {
             if self.is_free_for_entry_code(at, *holder, code) {
                 continue;
@@ -222,16 +301,7 @@ impl<'a> Sites<'a> {
                 return Err((FindingKind::Difference, text));
             }
         }
-        for &exposed in &leftovers.exposed {
-            if let Some(load) = self.earlier_loads.find(self.old, at, exposed) {
-                let text = format!(
-                    "{} is overwritten while the load at {load:?} may be under way",
-                    exposed.0
-                );
-                return Err((FindingKind::Fault, text));
-            }
-        }
-        self.check_allocation(at, original, code)
+        self.check_allocations(at, code, leftovers)
     }
 
     /// An entry prefix or a far jump to an entry may use a pair that holds nothing there: a launch
@@ -239,12 +309,13 @@ impl<'a> Sites<'a> {
     fn is_free_for_entry_code(&self, at: Address, holder: Holder, code: &[Located]) -> bool {
         /// The workgroup's ids and information, and the scratch offset.
         const SYSTEM_SGPRS: u8 = 5;
-        let (Holder::Scalar(number), true) = (holder, self.old.functions.contains_key(&at)) else {
+        let (Holder::Scalar(number) | Holder::Mask(number), true) =
+            (holder, self.old.functions.contains_key(&at))
+        else {
             return false;
         };
-        // The count is in bits 6:1 of RSRC2.
         let user_sgprs =
-            self.old.kernels_at(at).map(|kernel| kernel.descriptor().0[52] >> 1 & 63).max();
+            self.old.kernels_at(at).map(|kernel| Launch::of(kernel).user_sgprs()).max();
         let first_unset = user_sgprs.map_or(Sgpr::VCC.0, |count| count + SYSTEM_SGPRS);
         let is_its_pair = code.iter().any(|(_, inst)| {
             let pair = match inst.op() {
@@ -258,27 +329,81 @@ impl<'a> Sites<'a> {
         is_its_pair && is_unset && self.old.arrivals(at).is_empty()
     }
 
-    fn check_allocation(
-        &self,
+    /// How many VGPRs and SGPRs the original uses: in the kernel that holds `at`, or else anywhere.
+    fn used_near(&mut self, at: Address) -> [u16; 2] {
+        let old = self.old;
+        let all = self.used.get_or_insert_with(|| {
+            let mut all = FxHashMap::<_, [u16; 2]>::default();
+            for (at, inst) in old.instructions() {
+                let access = scalars(&inst);
+                let sgprs =
+                    members(access.reads | access.writes).filter(|&it| it < Sgpr::VCC.0).last();
+                let vgprs = vectors(&inst, old.context(at).banks).map(|it| it.numbers.end).max();
+                for owner in [None, old.kernel_around(at)] {
+                    let used = all.entry(owner).or_default();
+                    *used = [
+                        used[0].max(vgprs.unwrap_or(0)),
+                        used[1].max(sgprs.map_or(0, |it| u16::from(it) + 1)),
+                    ];
+                }
+            }
+            all
+        });
+        all.get(&old.kernel_around(at)).copied().unwrap_or_default()
+    }
+
+    /// Every kernel that gets here must have the VGPRs and the scratch memory that are borrowed.
+    fn check_allocations(
+        &mut self,
         at: Address,
-        original: Option<&Inst>,
         code: &[Located],
+        leftovers: &Leftovers,
     ) -> Result<(), Problem> {
-        let named = |inst: &Inst, banks| [read_by(inst, banks), written_by(inst, banks)].concat();
-        let own = original.map_or_else(Vec::new, |inst| named(inst, self.old.context(at).banks));
-        for (address, inst) in code {
-            let context = self.new.context(*address);
-            let Some(allocated) = context.vgprs else { continue };
-            let is_outside = |register: &Register| {
-                *register >= Register::Vector(allocated) && !own.contains(register)
-            };
-            if let Some(register) = named(inst, context.banks).into_iter().find(is_outside) {
-                let text =
-                    format!("`{inst}` uses {register}, but a kernel has only {allocated} VGPRs");
-                return Err((FindingKind::Fault, text));
+        let context = code.last().map(|(at, _)| self.new.context(*at)).unwrap_or_default();
+        if let (Some(highest), Some(allocated)) = (leftovers.highest_vgpr, context.vgprs)
+            && highest >= allocated
+        {
+            let text = format!("this uses v{highest}, but a kernel has only {allocated} VGPRs");
+            return Err((FindingKind::Fault, text));
+        }
+        let borrowed = [leftovers.highest_vgpr, leftovers.highest_sgpr];
+        for (kind, (highest, declared)) in
+            borrowed.into_iter().zip(context.declared.into_iter().flatten()).enumerate()
+        {
+            // Compilers declare too few at times, and that need not be put right.
+            if let Some(highest) =
+                highest.filter(|&it| it >= declared && it >= self.used_near(at)[kind])
+            {
+                let text = format!(
+                    "this uses {}{highest}, but a kernel's metadata counts only {declared}",
+                    ['v', 's'][kind]
+                );
+                return Err((FindingKind::Difference, text));
             }
         }
-        Ok(())
+        let (Some(&first), Some(&last)) = (leftovers.scratch.first(), leftovers.scratch.last())
+        else {
+            return Ok(());
+        };
+        match (self.old.context(at).scratch, context.scratch) {
+            (Some((_, used)), _) if first < used => Err((
+                FindingKind::Difference,
+                format!(
+                    "this overwrites scratch memory at offset {first}, which a kernel may be using"
+                ),
+            )),
+            (_, Some((usable, _))) if last + 4 > usable => Err((
+                FindingKind::Fault,
+                format!(
+                    "this writes scratch memory at offset {last}, but a kernel has only {usable} bytes"
+                ),
+            )),
+            (None, _) if self.old.object.kernels.is_empty() => Err((
+                FindingKind::NotVerified,
+                "this writes the scratch memory of an unknown kernel".into(),
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

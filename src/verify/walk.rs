@@ -1,102 +1,118 @@
 //! Walks both programs together, from every pair of entries, along every path.
 
-use super::counterpart::{following, is_padding, is_same, line, past_arithmetic};
+use super::counterpart::{following, is_padding, is_same, line, starts_far_jump};
+use super::counters::{Counter, counts_as_lds, limit};
+use super::experiment::Skew;
 use super::finding::{Finding, FindingKind, Problem, Verification};
 use super::graph::{Graph, Located, is_call};
-use super::hazards;
-use super::image::first_difference;
 use super::model::Chip;
-use super::pc_sum::{PcSum, Usage};
-use super::readers::Holder;
-use super::registers::Register;
-use super::site::{Rejection, Sites, describe_reader};
+use super::site::{Rejection, Sites};
+use super::timing;
 use crate::address::Address;
 use crate::inst::{Class, Flow, Inst, Op};
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// After this many findings, more would help nobody.
-const MOST_FINDINGS: usize = 1000;
+pub const MOST_FINDINGS: usize = 1000;
 /// An instruction is met at several rewritten addresses only where padding precedes a label.
 const MOST_COUNTERPARTS: usize = 256;
 const STEPS_PER_PROGRESS_CALL: usize = 4096;
 
 /// An address in the original, and where the rewritten code is at the same moment.
-type Pair = (Address, Address);
+pub type Pair = (Address, Address);
 
 pub struct Walk<'a> {
-    old: &'a Graph<'a>,
-    new: &'a Graph<'a>,
+    pub old: &'a Graph<'a>,
+    pub new: &'a Graph<'a>,
     chip: Chip,
-    sites: Sites<'a>,
-    work: Vec<Pair>,
-    /// For each dword of the original, 1 more than the first rewritten dword met with it.
-    first_counterparts: Vec<u32>,
-    other_counterparts: HashMap<Address, Vec<u32>>,
+    pub sites: Sites<'a>,
+    work: Vec<(Pair, Skew)>,
+    /// For each dword of the original, a mark for the first rewritten dword and skew met with it.
+    first_counterparts: Vec<u64>,
+    other_counterparts: FxHashMap<Address, Vec<u64>>,
+    /// The instructions of sums that were compared as a whole, each with the one that runs next.
+    pub skipped: [FxHashMap<Address, Address>; 2],
     visited: usize,
-    replaced: HashSet<Address>,
-    executed: HashSet<Address>,
-    findings: Vec<Finding>,
+    /// How many LDS operations stand for each instruction that was replaced.
+    replaced: FxHashMap<Address, u8>,
+    executed: FxHashSet<Address>,
+    raised_waits: Vec<(Located, Located)>,
+    pub origins: Vec<Option<Address>>,
+    pub added: FxHashSet<Address>,
+    pub findings: Vec<Finding>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip, findings: Vec<Finding>) -> Self {
+    pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip) -> Self {
         Walk {
             old,
             new,
             chip,
             sites: Sites::new(old, new, chip),
             work: Vec::new(),
-            first_counterparts: vec![0; old.dword_count()],
-            other_counterparts: HashMap::new(),
+            first_counterparts: vec![0; old.dword_count],
+            other_counterparts: FxHashMap::default(),
+            skipped: Default::default(),
             visited: 0,
-            replaced: HashSet::new(),
-            executed: HashSet::new(),
-            findings,
+            replaced: FxHashMap::default(),
+            executed: FxHashSet::default(),
+            raised_waits: Vec::new(),
+            origins: vec![None; new.dword_count],
+            added: FxHashSet::default(),
+            findings: Vec::new(),
         }
     }
 
     /// `progress` gets the fraction that is done.
-    pub fn run(mut self, entries: Vec<Pair>, progress: &dyn Fn(f64)) -> Verification {
-        self.work = entries;
-        self.work.reverse();
+    pub fn run(&mut self, entries: &[Pair], progress: &dyn Fn(f64)) {
+        // A jump by an unknown distance is right only if all that it can reach has stayed in place.
+        let landings = self.old.facts.landings.iter().map(|&landing| (landing, landing));
+        self.work =
+            entries.iter().copied().chain(landings).rev().map(|pair| (pair, None)).collect();
         let total = self.old.instruction_count().max(1) as f64;
         for steps in 0.. {
-            let Some(pair) = self.work.pop().filter(|_| self.findings.len() < MOST_FINDINGS) else {
+            let Some((pair, skew)) =
+                self.work.pop().filter(|_| self.findings.len() < MOST_FINDINGS)
+            else {
                 break;
             };
             if steps % STEPS_PER_PROGRESS_CALL == 0 {
                 progress((self.visited as f64 / total).min(1.0));
             }
-            self.visit(pair);
+            self.visit(pair, skew);
         }
-        progress(1.0);
-        self.findings
-            .sort_by(|a, b| (a.original_address, &a.detail).cmp(&(b.original_address, &b.detail)));
-        self.findings
-            .dedup_by(|a, b| (a.original_address, &a.detail) == (b.original_address, &b.detail));
+        for ((at, old), new) in std::mem::take(&mut self.raised_waits) {
+            let [youngest, raised] = [old, new.1].map(|it| limit(&it, Counter::Lds).unwrap_or(0));
+            if let Some(count) = timing::too_weak(self.old, &self.replaced, at, youngest, raised) {
+                let text = format!(
+                    "the rewritten code lacks `{old}` here: a count above {count} does not stand for it"
+                );
+                self.report((at, new.0), &[new], (FindingKind::Difference, text));
+            }
+        }
+    }
+
+    pub fn into_verification(self) -> Verification {
         Verification {
             findings: self.findings,
             unchanged_instructions: self.visited - self.replaced.len(),
             executed_sites: self.executed.len(),
             rounding_difference: self.sites.rounding_difference,
+            ..Verification::empty()
         }
     }
 
-    fn report(&mut self, (at, other): Pair, code: &[Located], (kind, detail): Problem) {
-        self.findings.push(Finding {
-            location: String::new(),
-            kind,
-            symbol: self.old.function_name(at),
-            original_address: at.0,
-            rewritten_address: other.0,
-            original_code: self.old.inst(at).iter().map(Inst::to_string).collect(),
-            rewritten_code: code.iter().map(|(_, inst)| inst.to_string()).collect(),
-            detail,
-        });
+    pub fn push(&mut self, pair: Pair) {
+        self.work.push((pair, None));
     }
 
-    fn is_first_visit(&mut self, dword: usize, pair: Pair) -> bool {
-        let mark = self.new.dword(pair.1).map_or(u32::MAX, |dword| dword as u32 + 1);
+    pub fn report(&mut self, pair: Pair, code: &[Located], problem: Problem) {
+        self.findings.push(Finding::in_code(self.old, pair, code, problem));
+    }
+
+    fn is_first_visit(&mut self, dword: usize, pair: Pair, skew: Skew) -> bool {
+        let place = self.new.dword(pair.1).map_or(u64::from(u32::MAX), |dword| dword as u64 + 1);
+        let mark = place << 9 | skew.map_or(0, |skew| 256 | u64::from(skew));
         let first = &mut self.first_counterparts[dword];
         if *first == 0 {
             *first = mark;
@@ -119,44 +135,71 @@ impl<'a> Walk<'a> {
         true
     }
 
-    fn visit(&mut self, (at, other): Pair) {
-        let at = past_arithmetic(self.old, at);
+    fn past_arithmetic(&self, side: usize, at: Address) -> Address {
+        let steps = std::iter::successors(Some(at), |at| self.skipped[side].get(at).copied());
+        steps.take(self.skipped[side].len() + 1).last().unwrap_or(at)
+    }
+
+    fn visit(&mut self, (at, other): Pair, skew: Skew) {
+        let pair @ (at, other) = (self.past_arithmetic(0, at), self.past_arithmetic(1, other));
         // What code does once it has run off the end is undefined.
         let Some(dword) = self.old.dword(at) else { return };
-        let pair = (at, other);
-        if !self.is_first_visit(dword, pair) {
+        if !self.is_first_visit(dword, pair, skew) {
             return;
         }
         let Some(inst) = self.old.inst(at) else {
             let text = "the original does not decode here";
             return self.report(pair, &[], (FindingKind::NotVerified, text.into()));
         };
-        if !self.chip.may_mishandle(&inst) || self.is_plain_jump(at, &inst) {
-            let same = line(self.new, other).next().filter(|(_, new)| is_same(&inst, new));
-            if let Some(same) = same {
-                return self.unchanged((at, inst), same);
-            }
-            if let Some(end) = self.end_of_alignment(at) {
-                return self.work.push((end, other));
-            }
-            let rejected_insertion = match self.after_insertion(pair, &inst) {
-                Ok(same) => return self.unchanged((at, inst), same),
+        // The filler after a function traps, and only a branch that is never taken leads there.
+        if inst.op() == Op::S_CODE_END {
+            return;
+        }
+        if self.may_stay(&(at, inst), other) {
+            let rejected_insertion = match self.after_insertion(pair, skew, &inst) {
+                Ok((same, skew)) => return self.unchanged((at, inst), same, skew),
                 Err(rejection) => rejection,
             };
+            if let Some(next) = self.end_of_nothing(at, &inst) {
+                return self.work.push(((next, other), skew));
+            }
             if let Some(rejection) = rejected_insertion.or_else(|| self.missing(&inst, other)) {
                 return self.report(pair, &rejection.code, rejection.problem);
             }
         }
-        self.replaced.insert(at);
-        self.changed((at, inst), other);
+        self.changed((at, inst), (other, skew));
     }
 
-    fn is_plain_jump(&self, at: Address, inst: &Inst) -> bool {
-        inst.info().flow == Flow::JumpBy && self.old.target(at, inst).is_some()
+    /// Whether finding the instruction again is proof enough.
+    fn may_stay(&self, (at, inst): &Located, other: Address) -> bool {
+        let has_no_mask = || {
+            let first = line(self.new, other)
+                .find(|(_, it)| !is_padding(it) && it.op() != Op::S_SET_VGPR_MSB);
+            first.is_some_and(|(other, first)| {
+                first == *inst
+                    && self.new.context(other).banks.is_reached()
+                    && !self.new.facts.multicasts.contains(&other)
+            })
+        };
+        match inst.info().class {
+            _ if !self.chip.may_mishandle(inst) => true,
+            Class::Tensor | Class::Vmem => has_no_mask(),
+            _ => inst.info().flow == Flow::JumpBy && self.old.target(*at, inst).is_some(),
+        }
     }
 
-    /// A function with no terminator runs through filler, of which a moved one has another amount.
-    fn end_of_alignment(&self, at: Address) -> Option<Address> {
+    /// Where the original goes on after instructions that need no counterpart: a plain jump, a hint,
+    /// or the filler through which a function with no terminator runs into the next.
+    fn end_of_nothing(&self, at: Address, inst: &Inst) -> Option<Address> {
+        if inst.op() == Op::S_DELAY_ALU {
+            return Some(at + inst.size());
+        }
+        if matches!(inst.info().flow, Flow::Branch | Flow::JumpBy) {
+            let is_idle = |(_, it): Located| is_padding(&it) || it.info().flow == Flow::JumpBy;
+            let spins = line(self.old, at).all(is_idle)
+                && line(self.old, at).nth(MOST_COUNTERPARTS).is_some();
+            return self.old.target(at, inst).filter(|_| !spins);
+        }
         let is_filler = |at: &Address| self.old.inst(*at) == Some(Inst::sopp(Op::S_NOP, 0));
         let end = std::iter::successors(Some(at), |&at| Some(at + 4)).find(|at| !is_filler(at))?;
         let is_boundary = self.old.functions.contains_key(&end)
@@ -165,34 +208,87 @@ impl<'a> Walk<'a> {
         (end != at && is_boundary).then_some(end)
     }
 
-    /// Looks for `inst` behind inserted code. No rejection means that it is not there.
-    fn after_insertion(&mut self, pair: Pair, inst: &Inst) -> Result<Located, Option<Rejection>> {
+    fn is_counterpart(&self, (at, inst): &Located, (other, new): &Located) -> bool {
+        if new.op() != Op::S_GET_PC_I64 {
+            return is_same(inst, new);
+        }
+        if is_call(inst) {
+            return self.imitated_call(&(*at, *inst), *other).is_some();
+        }
+        // A veneer may use the pair that the code behind it reads the PC into.
+        let jumps =
+            |graph: &Graph, at| graph.facts.sums.get(&at).is_some_and(|sum| sum.jump.is_some());
+        inst == new && (jumps(self.old, *at) || !starts_far_jump(self.new, *other))
+    }
+
+    /// Looks for `inst` behind any inserted code. No rejection means that it is not there.
+    fn after_insertion(
+        &mut self,
+        (at, other): Pair,
+        skew: Skew,
+        inst: &Inst,
+    ) -> Result<(Located, Skew), Option<Rejection>> {
         let mut code = Vec::new();
-        let mut steps = line(self.new, pair.1);
+        let mut steps = line(self.new, other).filter(|(at, _)| !self.skipped[1].contains_key(at));
         let same = loop {
             let step = steps.next().ok_or(None)?;
-            if is_same(inst, &step.1) {
+            if self.is_counterpart(&(at, *inst), &step) {
                 break step;
+            }
+            if inst.op() == Op::S_DELAY_ALU && !is_padding(&step.1) {
+                return Err(None);
             }
             let is_prefix = matches!(step.1.op(), Op::GLOBAL_PREFETCH_B8 | Op::GLOBAL_WB);
             let is_alu = matches!(step.1.info().class, Class::Salu | Class::Valu);
             // The same instruction further on may be the next site's, or a later one of the original.
-            let stands_for_it = step.1.op() == inst.op() || step.1.op() == Op::S_BARRIER_SIGNAL;
+            let stands_for_it = step.1.op() == Op::S_BARRIER_SIGNAL
+                || (step.1.op() == inst.op()
+                    && !code
+                        .iter()
+                        .chain([&step])
+                        .any(|it: &Located| starts_far_jump(self.new, it.0)));
             if !is_padding(&step.1) && (stands_for_it || !(is_alu || is_prefix)) {
                 return Err(None);
             }
             code.push(step);
         };
+        drop(steps);
+        let mut skew = skew;
         if !code.iter().all(|(_, inst)| is_padding(inst)) {
-            if let Err(problem) = self.sites.insertion(pair.0, &code) {
-                let is_dropped = is_padding(inst) && problem.0 == FindingKind::NotVerified;
-                code.push(same);
-                return Err((!is_dropped).then_some(Rejection { problem, code, resumes: None }));
+            match self.sites.insertion(at, skew, &code) {
+                Ok(left) => skew = left,
+                Err(problem) => {
+                    let is_dropped = is_padding(inst) && problem.0 == FindingKind::NotVerified;
+                    code.push(same);
+                    return Err((!is_dropped).then_some(Rejection {
+                        problem,
+                        code,
+                        resumes: None,
+                    }));
+                }
             }
-            self.executed.insert(pair.0);
-            code.iter().for_each(|step| self.check_hazards(pair.0, step));
+            self.executed.insert(at);
+            self.added.extend(code.iter().map(|step| step.0));
         }
-        Ok(same)
+        let ignores_banks = is_padding(inst)
+            || (inst.info().class == Class::Salu
+                && inst.info().flow == Flow::Next
+                && inst.hwreg().is_none()
+                && inst.op() != Op::S_GET_PC_I64);
+        match skew {
+            Some(banks) if !ignores_banks => {
+                let text = format!(
+                    "the banks are left at {banks:#04x}, which the original does not have here"
+                );
+                code.push(same);
+                Err(Some(Rejection {
+                    problem: (FindingKind::Difference, text),
+                    code,
+                    resumes: None,
+                }))
+            }
+            _ => Ok((same, skew.filter(|_| inst.op() != Op::S_SET_VGPR_MSB))),
+        }
     }
 
     /// Waits, padding and control flow have no equivalent but themselves.
@@ -209,152 +305,107 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn changed(&mut self, original: Located, other: Address) {
+    fn note_origin(&mut self, at: Address, other: Address) {
+        if let Some(dword) = self.new.dword(other) {
+            self.origins[dword] = Some(at);
+        }
+        // The checks of timing see only the code that the analysis reaches.
+        if !self.new.context(other).banks.is_reached() && self.findings.is_empty() {
+            let text = "it is not known how the rewritten code gets here";
+            self.report((at, other), &[], (FindingKind::NotVerified, text.into()));
+        }
+    }
+
+    fn changed(&mut self, original: Located, start: (Address, Skew)) {
         let (at, next) = (original.0, following(self.old, &original));
-        match self.sites.replacement(&original, other) {
-            Ok(code) => {
+        let outcome = self.sites.replacement(&original, start);
+        let code = outcome.as_ref().map_or_else(|rejection| &rejection.code, |(code, _)| code);
+        let pieces = code.iter().filter(|(_, inst)| counts_as_lds(inst)).count().min(63) as u8;
+        self.replaced.entry(at).and_modify(|it| *it = pieces.min(*it)).or_insert(pieces);
+        match outcome {
+            Ok((code, skew)) => {
                 self.executed.insert(at);
-                code.iter().for_each(|step| self.check_hazards(at, step));
-                if let Some(hinted) = hazards::stale_reuse_hint(self.new, &original.1, &code) {
+                self.added.extend(code.iter().map(|step| step.0));
+                code.iter().for_each(|step| self.note_origin(at, step.0));
+                if let Some(hinted) = timing::stale_reuse_hint(self.new, &original.1, &code) {
                     let text = "a reuse hint is next to a matrix instruction that has changed";
                     self.report((at, hinted.0), &[hinted], (FindingKind::Fault, text.into()));
                 }
-                match next.zip(code.last().and_then(|last| following(self.new, last))) {
-                    Some(pair) => self.work.push(pair),
-                    None => self.land_in_place(at),
+                match (next, code.last().and_then(|last| following(self.new, last))) {
+                    (Some(next), Some(other)) => self.work.push(((next, other), skew)),
+                    (None, _) if skew.is_none() => self.keep_targets(at),
+                    _ => {
+                        let text = "it is not known how the rewritten code goes on";
+                        self.report((at, start.0), &code, (FindingKind::NotVerified, text.into()));
+                    }
                 }
             }
             Err(Rejection { problem, code, resumes }) => {
-                self.report((at, other), &code, problem);
-                self.work.extend(next.zip(resumes));
+                self.report((at, start.0), &code, problem);
+                next.zip(resumes).into_iter().for_each(|pair| self.push(pair));
             }
         }
     }
 
-    /// A jump by an unknown distance is right only if all that it can reach has stayed where it was.
-    fn land_in_place(&mut self, jump: Address) {
-        self.work.extend(self.old.landings(jump).iter().map(|&landing| (landing, landing)));
-    }
-
-    fn check_hazards(&mut self, at: Address, step: &Located) {
-        if self.chip != Chip::A0 {
-            return;
-        }
-        if let Some((text, early)) = hazards::check(self.new, step.0, &step.1) {
-            let early = early.and_then(|early| Some((early, self.new.inst(early)?)));
-            let code: Vec<_> = [*step].into_iter().chain(early).collect();
-            self.report((at, step.0), &code, (FindingKind::Fault, text));
-        }
-    }
-
-    fn unchanged(&mut self, (at, inst): Located, same: Located) {
+    fn unchanged(&mut self, original @ (at, inst): Located, same: Located, skew: Skew) {
         let (other, new) = same;
-        self.check_hazards(at, &same);
-        let problem = match new.op() {
-            Op::S_GET_PC_I64 => self.compare_sums(at, other).err(),
-            Op::S_CLAUSE => self.compare_clauses(at, other, &inst),
-            Op::S_ADD_PC_I64 => {
-                self.chip.certain_fault(&new).map(|why| (FindingKind::Fault, why.into()))
-            }
-            _ => None,
-        };
-        if let Some(problem) = problem {
-            self.report((at, other), &[same], problem);
+        self.note_origin(at, other);
+        if limit(&new, Counter::Lds) > limit(&inst, Counter::Lds) {
+            self.raised_waits.push((original, same));
         }
-        if inst.info().flow != Flow::Next {
-            match (self.old.target(at, &inst), self.new.target(other, &new)) {
-                (Some(from), Some(to)) => self.work.push((from, to)),
-                (None, None) => self.land_in_place(at),
-                _ => {
-                    let kind = if is_call(&inst) { "call" } else { "jump" };
-                    let text = format!("only one side of this {kind} has a known target");
-                    self.report((at, other), &[same], (FindingKind::NotVerified, text));
+        let outcome = match new.op() {
+            _ if is_call(&inst) => self.compare_calls(&original, &same),
+            Op::S_GET_PC_I64 => self.compare_sums(at, other),
+            _ => {
+                if inst.info().flow != Flow::Next {
+                    self.follow_jump(&original, &same, skew);
+                }
+                if let Some(next) = self.old.continuation(at, &inst) {
+                    self.work.push(((next, other + new.size()), skew));
+                }
+                match self.chip.certain_fault(&new) {
+                    Some(why) => Err((FindingKind::Fault, why.into())),
+                    None if new.op() == Op::S_CLAUSE => self.compare_clauses(&original, &same),
+                    None => Ok(()),
                 }
             }
-        }
-        if inst.info().flow.continues() {
-            self.work.push((at + inst.size(), other + new.size()));
+        };
+        if let Err(problem) = outcome {
+            self.report((at, other), &[same], problem);
         }
     }
 
-    /// A clause that is kept must still hold instructions of the same kinds.
-    fn compare_clauses(&self, at: Address, other: Address, clause: &Inst) -> Option<Problem> {
-        let kinds = |graph: &'a Graph, start| {
-            let length = usize::from(clause.simm16() & 63) + 2;
-            line(graph, start).take(length).map(|(_, inst)| (inst.info().class, inst.size()))
+    /// Where a jump through a register leads is compared at the instruction that made the address.
+    fn follow_jump(&mut self, (at, inst): &Located, (other, new): &Located, skew: Skew) {
+        match (self.old.transfer(*at), self.new.target(*other, new)) {
+            (None, Some(to)) => {
+                let targets = self.old.targets(*at, inst).into_iter();
+                self.work.extend(targets.map(|from| ((from, to), skew)));
+            }
+            _ if inst.info().flow != Flow::JumpBy => {}
+            _ if at == other => self.keep_targets(*at),
+            _ => {
+                let text = "this jump counts from its own address, and has moved";
+                self.report(
+                    (*at, *other),
+                    &[(*other, *new)],
+                    (FindingKind::Difference, text.into()),
+                );
+            }
+        }
+    }
+
+    /// A clause that is kept must hold instructions of the same kinds, or only LDS operations.
+    fn compare_clauses(&self, old: &Located, new: &Located) -> Result<(), Problem> {
+        let kinds = |graph: &'a Graph, (start, clause): &Located| {
+            let members = line(graph, *start).skip(1).take(usize::from(clause.simm16() & 63) + 1);
+            members.map(|(_, inst)| {
+                (inst.info().class, inst.size(), super::counters::counter_of(&inst))
+            })
         };
+        let is_legal = kinds(self.old, old).eq(kinds(self.new, new))
+            || (kinds(self.new, new).all(|(class, ..)| class == Class::Lds) && new.1.simm16() < 63);
         let text = "the clause now holds other instructions than it was made for";
-        (!kinds(self.old, at).eq(kinds(self.new, other))).then(|| (FindingKind::Fault, text.into()))
+        if is_legal { Ok(()) } else { Err((FindingKind::Fault, text.into())) }
     }
-
-    /// Checks that two reads of the PC lead to the same data or to corresponding code.
-    fn compare_sums(&mut self, at: Address, other: Address) -> Result<(), Problem> {
-        let (Some(old), Some(new)) = (self.old.sums.get(&at), self.new.sums.get(&other)) else {
-            return Err((FindingKind::NotVerified, "this read of the PC was not followed".into()));
-        };
-        let is_unmoved = at == other && old.value == new.value && old.scratch == new.scratch;
-        if !is_unmoved {
-            if is_entered_midway(self.old, old) || is_entered_midway(self.new, new) {
-                let text = "other code jumps into the computation of this address";
-                return Err((FindingKind::NotVerified, text.into()));
-            }
-            let is_shared = |entry| old.scratch.contains(entry) && new.scratch.contains(entry);
-            for &(number, _) in old.scratch.iter().chain(&new.scratch).filter(|e| !is_shared(e)) {
-                self.require_unread(old, Holder::Scalar(number), number)?;
-            }
-        }
-        let is_in_code = self.old.dword(old.value).is_some();
-        match old.usage {
-            Usage::Transfer(_) if is_in_code => Ok(()),
-            _ if old.arithmetic.is_empty() && old.value != new.value => {
-                let mut halves = [old.pair.0, old.pair.0 + 1].into_iter();
-                halves.try_for_each(|half| self.require_unread(old, Holder::PcInScalar(half), half))
-            }
-            // An address in code that is never entered may be the base of an array elsewhere.
-            Usage::Kept
-                if !old.arithmetic.is_empty()
-                    && self.old.taken.contains(&old.value)
-                    && (old.value == new.value || self.old.is_ever_entered(old)) =>
-            {
-                self.work.push((old.value, new.value));
-                Ok(())
-            }
-            _ if old.value != new.value => {
-                let (actual, expected) = (new.value, old.value);
-                let text =
-                    format!("the address is {actual:?} where the original gives {expected:?}");
-                Err((FindingKind::Difference, text))
-            }
-            Usage::Data | Usage::Kept if !self.old.is_in_instruction(old.value) => {
-                self.compare_data_in_code(old.value)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn require_unread(&mut self, sum: &PcSum, holder: Holder, number: u8) -> Result<(), Problem> {
-        self.sites.readers.find(sum.finished, holder).map_or(Ok(()), |reader| {
-            let (register, reader) = (Register::Scalar(number), describe_reader(self.old, reader));
-            Err((
-                FindingKind::Difference,
-                format!("{register} depends on where the code is, and {reader}"),
-            ))
-        })
-    }
-
-    /// A table in a code section reaches as far as the next instruction that can run.
-    fn compare_data_in_code(&self, start: Address) -> Result<(), Problem> {
-        let (expected, actual) = (self.old.object.code_at(start), self.new.object.code_at(start));
-        let is_code = |&size: &usize| self.old.context(start + size as u32).banks.is_reached();
-        let size = (1..expected.len()).find(is_code).unwrap_or(expected.len());
-        let gone = || (actual.len() < size).then(|| (actual.len(), "is gone".into()));
-        first_difference(&expected[..size], actual).or_else(gone).map_or(Ok(()), |(byte, text)| {
-            Err((FindingKind::Difference, format!("the byte at {:?} {text}", start + byte as u32)))
-        })
-    }
-}
-
-fn is_entered_midway(graph: &Graph, sum: &PcSum) -> bool {
-    let mut arrivals = sum.path.iter().skip(1).flat_map(|&at| graph.arrivals(at));
-    arrivals.any(|from| !sum.path.contains(from))
 }

@@ -33,7 +33,8 @@ pub fn findings(verification: &Verification) -> String {
 
 #[track_caller]
 pub fn assert_passes(original: &[u8], rewritten: &[u8]) -> Verification {
-    let verification = verify(original, rewritten);
+    let options = VerifyOptions::new().run_kernels(true);
+    let verification = hotswap::verify(original, rewritten, &options).unwrap();
     assert!(verification.passed(), "{}", findings(&verification));
     verification
 }

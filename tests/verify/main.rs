@@ -1,11 +1,16 @@
 //! The verifier judges every rule and placement, and is itself shown to reject wrong rewrites.
 
+mod addresses;
 mod command;
 mod conversions;
+mod image;
 mod judge;
 mod mutations;
 mod placement;
 mod properties;
 mod random;
+mod runs;
+mod spills;
 #[path = "../support/mod.rs"]
 mod support;
+mod timing;

@@ -221,7 +221,7 @@ fn differences_that_the_user_asked_for() {
     assert_finds(&halts, &rewrite(&halts, &no_halts), Difference, "a halt");
 
     for unfixable in [
-        "v_cvt_scale_pk8_f16_fp4 v[0:3], v4, v5 scale_sel:4",
+        "v_cvt_scale_pk8_f16_fp8 v[0:3], v[4:5], v6 scale_sel:12",
         "s_barrier_signal_isfirst -3 / s_cselect_b32 s2, 1, 0",
     ] {
         let original = kernel(unfixable);

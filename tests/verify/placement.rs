@@ -98,7 +98,7 @@ fn a_bare_pc_may_only_be_prefetched_from() {
         &kernel(&loads),
         &kernel(&format!("s_nop 0 / {loads}")),
         Difference,
-        "depends on where the code is",
+        "`s_load_b32 s0, s[6:7], 0x0`",
     );
 }
 
@@ -106,7 +106,7 @@ fn program_with_calls() -> String {
     let call = "s_swap_pc_i64 s[30:31], s[4:5]";
     let body = format!(
         "{} / {call} / {} / s_load_b64 s[4:5], s[4:5], 0 / s_wait_kmcnt 0 / {call} \
-         / {} / s_mov_b64 s[8:9], s[4:5] / {} / s_load_b32 s0, s[4:5], 0",
+         / {} / v_mov_b64 v[8:9], s[4:5] / {} / s_load_b32 s0, s[4:5], 0",
         address_of("f"),
         address_of("pointers"),
         address_of("h"),
@@ -190,9 +190,8 @@ fn a_table_among_the_code_that_is_changed_or_cut_short() {
 fn a_jump_by_a_register() {
     for distance in ["s[0:1]", "s[10:11]", "vcc"] {
         let body = format!("s_add_pc_i64 {distance} / s_endpgm / {SITE}");
-        let source =
-            [kernel_source("k", &body, 64), kernel_source("next", SITE, 64), metadata(64, 12)];
-        assert_eq!(assert_passes_however_placed(&object(&source.concat())), 3);
+        let source = [kernel_source("k", &body, 64), metadata(64, 12)];
+        assert_eq!(assert_passes_however_placed(&object(&source.concat())), 2);
     }
 }
 
@@ -201,10 +200,9 @@ fn a_jump_by_a_register() {
 fn registers_borrowed_in_a_function() {
     let sites = "ds_store_addtid_b32 v7 / v_cvt_pk_fp8_f32 v1.h, v2, s3 clamp \
                  / tensor_load_to_lds s[0:3], s[4:11] / ds_storexchg_2addr_rtn_b32 v[4:5], v1, v5, v4 offset1:2";
-    for (vgprs, sgprs) in [(16, 32), (256, 32), (32, 106)] {
+    for (vgprs, sgprs) in [(16, 34), (256, 34), (32, 106)] {
         let body = format!(
-            "{} / s_swap_pc_i64 s[30:31], s[4:5] / READ_SGPRS 0, {sgprs} - 1 / READ_VGPRS 0, {vgprs} - 1",
-            address_of("f")
+            "s_call_i64 s[30:31], f / READ_SGPRS 0, 29 / READ_SGPRS 32, {sgprs} - 1 / READ_VGPRS 0, {vgprs} - 1"
         );
         let source =
             [kernel_source("k", &body, vgprs), function("f", sites), metadata(vgprs, sgprs)];

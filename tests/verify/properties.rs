@@ -360,14 +360,12 @@ fn cvt_scale_block16() {
         .flat_map(|form| (0..16).map(move |n| format!("v_cvt_scale_{form}, v20 scale_sel:{n}\n")));
     let original =
         kernel(&sites.map(|site| format!("s_cbranch_scc0 1f / {site}1:\n")).collect::<String>());
-    let Err(hotswap::Error::Unfixable(refused)) = hotswap::rewrite(&original, &Options::new())
-    else {
-        panic!("block-16 conversions were accepted");
-    };
     let verification = verify(&original, &original);
-    assert_eq!(refused.len(), 8 + 12 + 12);
-    let faults = verification.findings().iter().map(|finding| finding.original_address());
-    assert!(faults.eq(refused.iter().map(|site| site.address())));
+    let select = |finding: &hotswap::Finding| {
+        let text = finding.original_code().next().unwrap();
+        text.rsplit_once(':').unwrap().1.parse::<u32>().unwrap()
+    };
+    assert!(verification.findings().iter().map(select).eq((8..16).chain(4..16).chain(4..16)));
 }
 
 /// Replacements next to each other borrow each other's registers, and make each other's hazards.

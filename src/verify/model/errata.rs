@@ -1,7 +1,8 @@
 //! How the chips differ. Faults that depend on data are raised where the instruction is executed.
 
+use super::scaled::has_block_16_scales;
 use super::{LdsAccess, Shape};
-use crate::inst::{Class, Family, Field, Inst, Modifier, Op, Operand};
+use crate::inst::{Class, Field, Inst, Modifier, Op, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chip {
@@ -50,7 +51,7 @@ impl Chip {
             {
                 "A0 ignores the clamp bit, and converts as E4M3 instead of E5M3"
             }
-            _ if info.family == Family::Vop3 && has_block_16_scales(inst) => {
+            _ if info.modifier(Modifier::ScaleSel).is_some() && has_block_16_scales(inst) => {
                 "A0 lacks scaled conversions with blocks of 16"
             }
             _ if inst.reads_scratch_base() && misreads_scratch_base(inst) => {
@@ -59,11 +60,6 @@ impl Chip {
             _ => return None,
         })
     }
-}
-
-fn has_block_16_scales(inst: &Inst) -> bool {
-    let (name, select) = (inst.info().mnemonic, inst.modifier(Modifier::ScaleSel));
-    name.starts_with("v_cvt_scale_pk") && select >= if name.ends_with('8') { 8 } else { 4 }
 }
 
 fn misreads_scratch_base(inst: &Inst) -> bool {

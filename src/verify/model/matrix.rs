@@ -1,7 +1,7 @@
 //! Dense WMMAs on floats of eight bits or fewer: D = A * B + C.
 
 use super::floats::{self, FP16_OVERFLOW_BIT, Format};
-use super::{LANES, Lanes, Result, Stop, Wave};
+use super::{LANES, Lanes, Result, Stop, Wave, mix};
 use crate::inst::{Family, Field, Inst, Modifier, Operand};
 
 const COLUMNS: usize = 16;
@@ -119,7 +119,7 @@ impl Wave {
         if has_reserved_bits || !is_vector(Field::Src0) || !is_vector(Field::Src1) {
             return Err(Stop::Unmodelled);
         }
-        if self.exec() != u32::MAX {
+        if self.exec() != u32::MAX && !self.takes_any_input {
             return Err(Stop::Fault("a WMMA needs every lane enabled"));
         }
         let a = shape.unpack(&self.read(inst, Field::Src0)?, shape.inputs[0], shape.rows)?;
@@ -127,11 +127,16 @@ impl Wave {
         let (row_scales, column_scales) =
             (self.scales(inst, &shape, 0)?, self.scales(inst, &shape, 1)?);
         let block = shape.block.unwrap_or(shape.depth);
+        if self.takes_any_input {
+            return self.integer_product(inst, &shape, [&a, &b], [&row_scales, &column_scales]);
+        }
         let limit =
             if self.mode_bit(FP16_OVERFLOW_BIT) { floats::LARGEST_F16 } else { f64::INFINITY };
 
         let mut d = vec![[0; LANES]; shape.rows / 2 * shape.result.bits() / 32];
-        for (index, c) in self.accumulator(inst, &shape)?.into_iter().enumerate() {
+        for (index, c) in
+            shape.elements(&self.accumulator_registers(inst, &shape)?).into_iter().enumerate()
+        {
             let (row, column) = (index / COLUMNS, index % COLUMNS);
             let c = if absolute == C_BIT { c.abs() } else { c };
             let mut sum = if negate == C_BIT { -c } else { c };
@@ -151,10 +156,44 @@ impl Wave {
         self.write(inst, Field::Vdst, &d, u32::MAX)
     }
 
-    fn accumulator(&self, inst: &Inst, shape: &Shape) -> Result<Vec<f64>> {
+    /// The same sum over wrapping integers that stand for the values. A scale of 1.0 stands for 1.
+    fn integer_product(
+        &mut self,
+        inst: &Inst,
+        shape: &Shape,
+        [a, b]: [&[f64]; 2],
+        scales: [&[[f64; 8]]; 2],
+    ) -> Result {
+        let [a, b] = [a, b]
+            .map(|values| values.iter().map(|it| mix(0, it.to_bits()) as u32).collect::<Vec<_>>());
+        let factor = |scale: f64| (scale.to_bits().wrapping_sub(1_f64.to_bits()) >> 47) as u32 | 1;
+        let (block, bits) = (shape.block.unwrap_or(shape.depth), shape.result.bits());
+        let (mask, sign) = (u32::MAX >> (32 - bits), 1 << (bits - 1));
+        let signs = |id| if inst.modifier(id) == C_BIT { sign } else { 0 };
+        let c = self.accumulator_registers(inst, shape)?;
+        let mut d = vec![[0; LANES]; c.len()];
+        for (row, column) in (0..shape.rows * COLUMNS).map(|it| (it / COLUMNS, it % COLUMNS)) {
+            let (register, lane, shift) = shape.place(row, column);
+            let mut sum =
+                (c[register][lane] >> shift & !signs(Modifier::NegHi)) ^ signs(Modifier::NegLo);
+            let a = a[row * shape.depth..][..shape.depth].chunks(block);
+            let b = b[column * shape.depth..][..shape.depth].chunks(block);
+            for (number, (a, b)) in a.zip(b).enumerate() {
+                let dot =
+                    a.iter().zip(b).fold(0_u32, |dot, (a, b)| dot.wrapping_add(a.wrapping_mul(*b)));
+                let scale =
+                    factor(scales[0][row][number]).wrapping_mul(factor(scales[1][column][number]));
+                sum = sum.wrapping_add(dot.wrapping_mul(scale));
+            }
+            d[register][lane] |= (sum & mask) << shift;
+        }
+        self.write(inst, Field::Vdst, &d, u32::MAX)
+    }
+
+    fn accumulator_registers(&self, inst: &Inst, shape: &Shape) -> Result<Vec<Lanes>> {
         let is_f16 = shape.result == Format::F16;
         let code = match inst.operand(Field::Src2) {
-            Operand::Vector { .. } => return Ok(shape.elements(&self.read(inst, Field::Src2)?)),
+            Operand::Vector { .. } => return self.read(inst, Field::Src2),
             Operand::Int(small) => i32::from(small) as u32 & if is_f16 { 0xffff } else { u32::MAX },
             Operand::Special(code) => {
                 let value = floats::inline_constant(code).ok_or(Stop::Unmodelled)?;
@@ -162,7 +201,8 @@ impl Wave {
             }
             _ => return Err(Stop::Unmodelled),
         };
-        Ok(vec![shape.result.decode(code); shape.rows * COLUMNS])
+        let dword = if is_f16 { code << 16 | code } else { code };
+        Ok(vec![[dword; LANES]; shape.rows / 2 * shape.result.bits() / 32])
     }
 
     /// The scale of each block, for each row of A (`side` 0) or column of B (`side` 1).

@@ -1,12 +1,12 @@
 //! LDS operations, and the loads that can multicast.
 
 use super::wave::{Stream, in_lane};
-use super::{Chip, LANES, Result, Stop, Wave};
-use crate::inst::{Field, Inst, Modifier, Op};
+use super::{Chip, LANES, Result, Stop, Wave, mix};
+use crate::inst::{Field, Inst, Modifier, Op, Operand, Sgpr};
 
 pub const LDS_SIZE: u32 = 320 << 10;
 /// The workgroups to which a load is multicast.
-const MULTICAST_MASK: u32 = 0xffff;
+pub const MULTICAST_MASK: u32 = 0xffff;
 const MULTICAST: Stop = Stop::Fault("the load's multicast mask can be nonzero");
 
 /// What an LDS load, store or exchange touches.
@@ -25,10 +25,9 @@ impl LdsAccess {
         let form = ["ds_load_", "ds_store_", "ds_storexchg_"]
             .iter()
             .find_map(|operation| name.strip_prefix(operation))?;
-        let (form, dwords) = match form.strip_suffix("b32") {
-            Some(form) => (form, 1),
-            None => (form.strip_suffix("b64")?, 2),
-        };
+        let sizes = [("b32", 1), ("b64", 2), ("b96", 3), ("b128", 4)].into_iter();
+        let (form, dwords) =
+            sizes.filter_map(|(size, dwords)| Some((form.strip_suffix(size)?, dwords))).next()?;
         let pair = |unit: u32| {
             [Modifier::Offset0, Modifier::Offset1].map(|id| inst.modifier(id) * unit).to_vec()
         };
@@ -65,8 +64,10 @@ impl Wave {
         let data = [self.read(inst, Field::Data0)?, self.read(inst, Field::Data1)?].concat();
         let dwords = |&offset: &u32| (offset..).step_by(4).take(access.dwords);
         let offsets: Vec<_> = access.offsets.iter().flat_map(dwords).collect();
-        let address = |offset: u32, lane: usize| {
-            base[lane].checked_add(offset).filter(|&address| address <= LDS_SIZE - 4)
+        let wraps = self.takes_any_input;
+        let address = |offset: u32, lane: usize| match wraps {
+            true => Some(base[lane].wrapping_add(offset) & 0x3_fffc),
+            false => base[lane].checked_add(offset).filter(|&address| address <= LDS_SIZE - 4),
         };
         let load = |&offset: &u32| {
             std::array::from_fn(|lane| address(offset, lane).map_or(0, |at| self.lds_dword(at)))
@@ -78,6 +79,28 @@ impl Wave {
             }
         }
         self.write(inst, Field::Vdst, &old, self.exec())
+    }
+
+    /// One dword at a constant offset, as for a spill.
+    pub(super) fn scratch_operation(&mut self, inst: &Inst) -> Result {
+        let offset = inst.modifier(Modifier::Offset);
+        let is_constant = inst.operand(Field::Vaddr) == Operand::Absent
+            && inst.operand(Field::Saddr).sgpr() == Some(Sgpr::NULL);
+        if !is_constant || !offset.is_multiple_of(4) || cache_policy(inst) != 0 {
+            return Err(Stop::Unmodelled);
+        }
+        let seed = self.random(Stream::Scratch, offset.into());
+        let initial = || std::array::from_fn(|lane| mix(seed, lane as u64) as u32);
+        let mut lanes = self.scratch.get(&offset).copied().unwrap_or_else(initial);
+        match (inst.op(), &self.read(inst, Field::Vsrc)?[..]) {
+            (Op::SCRATCH_LOAD_B32, _) => self.write(inst, Field::Vdst, &[lanes], self.exec()),
+            (Op::SCRATCH_STORE_B32, [data]) => {
+                self.active_lanes().for_each(|lane| lanes[lane] = data[lane]);
+                self.scratch.insert(offset, lanes);
+                Ok(())
+            }
+            _ => Err(Stop::Unmodelled),
+        }
     }
 
     /// Multicast changes who else is served, not what this wave gets.

@@ -1,6 +1,7 @@
 //! One wave of gfx1250, for the instructions that rules match and emit. Each is written from its
 //! definition; anything else stops the model.
 
+mod alu;
 mod dpp;
 mod e5m3;
 mod errata;
@@ -9,18 +10,19 @@ mod matrix;
 mod memory;
 mod opaque;
 mod scalar;
+mod scaled;
 mod vector;
 mod wave;
 
+pub use alu::{operands as scalar_operands, result as scalar_result};
 pub use e5m3::boundary_values;
 pub use errata::Chip;
 pub use matrix::Shape;
-pub use memory::{LDS_SIZE, LdsAccess};
-pub use scalar::result as scalar_result;
-pub use wave::{LANES, Lanes, Wave, mix};
+pub use memory::{LDS_SIZE, LdsAccess, MULTICAST_MASK};
+pub use wave::{LANES, Lanes, Wave, in_lane, mix};
 
 use crate::address::Address;
-use crate::inst::{Class, Inst};
+use crate::inst::{Class, Family, Inst};
 
 /// Why an instruction gave no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +42,8 @@ impl Wave {
         let result = match inst.info().class {
             _ if self.opaque == Some(inst.op()) => self.opaque_alu(inst),
             Class::Salu => self.scalar(at, inst),
+            Class::Valu if scaled::is_scaled_conversion(inst) => self.scaled_conversion(inst),
+            Class::Vmem if inst.info().family == Family::Vscratch => self.scratch_operation(inst),
             Class::Valu => self.vector(inst),
             Class::Wmma => self.matrix(inst),
             Class::Lds => self.lds_operation(inst),
@@ -53,6 +57,6 @@ impl Wave {
 }
 
 /// The mnemonic without the suffix that tells the encoding.
-fn stem(inst: &Inst) -> &'static str {
+pub fn stem(inst: &Inst) -> &'static str {
     inst.info().mnemonic.trim_end_matches("_e32").trim_end_matches("_e64")
 }

@@ -7,7 +7,7 @@ use crate::inst::{Access, Class, Flow, Inst, Operand};
 use crate::verify::registers::{self, SCC, members, tuple};
 
 impl Wave {
-    pub(super) fn opaque_alu(&mut self, inst: &Inst) -> Result {
+    pub fn opaque_alu(&mut self, inst: &Inst) -> Result {
         let info = inst.info();
         let is_alu = matches!(info.class, Class::Salu | Class::Valu | Class::Trans);
         if !is_alu || info.flow != Flow::Next || inst.has_dpp() {

@@ -2,42 +2,16 @@
 
 use super::errata::SLEEP_FOREVER;
 use super::wave::Stream;
-use super::{Result, Stop, Wave};
+use super::{Result, Stop, Wave, alu, in_lane};
 use crate::address::Address;
-use crate::inst::{Field, HwReg, Inst, Op};
+use crate::inst::{Field, HwReg, Inst, Op, Operand, Sgpr};
 use crate::verify::banks::{self, mask_of};
-
-/// The result and the new SCC of an instruction that depends on nothing else.
-pub fn result(op: Op, a: u64, b: u64, scc: bool) -> Option<(u64, bool)> {
-    let (x, y) = (a as u32, b as u32);
-    let tested = |value: u32| (value, value != 0);
-    let (value, scc) = match op {
-        Op::S_MOV_B64 => return Some((a, scc)),
-        Op::S_ADD_NC_U64 => return Some((a.wrapping_add(b), scc)),
-        Op::S_MOV_B32 => (x, scc),
-        Op::S_ADD_CO_U32 => x.overflowing_add(y),
-        Op::S_SUB_CO_U32 => x.overflowing_sub(y),
-        Op::S_ADD_CO_CI_U32 => x.carrying_add(y, scc),
-        Op::S_SUB_CO_CI_U32 => x.borrowing_sub(y, scc),
-        Op::S_ADD_CO_I32 => (x.wrapping_add(y), (x as i32).checked_add(y as i32).is_none()),
-        Op::S_ABS_I32 => tested((x as i32).unsigned_abs()),
-        Op::S_AND_B32 => tested(x & y),
-        Op::S_OR_B32 => tested(x | y),
-        Op::S_SEXT_I32_I16 => (i32::from(x as i16) as u32, scc),
-        Op::S_MUL_I32 => (x.wrapping_mul(y), scc),
-        Op::S_MUL_HI_U32 => (((u64::from(x) * u64::from(y)) >> 32) as u32, scc),
-        Op::S_PACK_HH_B32_B16 => (x >> 16 | y & 0xffff_0000, scc),
-        Op::S_PACK_LH_B32_B16 => (x & 0xffff | y & 0xffff_0000, scc),
-        Op::S_CMP_GE_I32 => (0, x as i32 >= y as i32),
-        _ => return None,
-    };
-    Some((value.into(), scc))
-}
 
 impl Wave {
     pub(super) fn scalar(&mut self, at: Address, inst: &Inst) -> Result {
         const LONGEST_SLEEP: u16 = 0x7f;
-        let (a, b) = (self.read_uniform(inst, Field::Src0)?, self.read_uniform(inst, Field::Src1)?);
+        let [a, b] = alu::operands(inst).map(|operand| self.scalar_value(inst, operand));
+        let (a, b) = (a?, b?);
         let (immediate, next) = (inst.simm16(), at + inst.size());
         match inst.op() {
             // Whoever feeds the model follows branches, and checks waits.
@@ -49,6 +23,7 @@ impl Wave {
                 ));
             }
             Op::S_SET_VGPR_MSB => self.mode = banks::into_mode(self.mode, immediate as u8),
+            Op::S_ROUND_MODE => self.mode = self.mode & !15 | u32::from(immediate & 15),
             Op::S_DENORM_MODE => self.mode = self.mode & !0xf0 | u32::from(immediate & 15) << 4,
             Op::S_GETREG_B32 | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32 => {
                 return self.hardware_register(inst);
@@ -69,13 +44,29 @@ impl Wave {
                 // Either answer is possible, so take the one that shows.
                 self.set_scc(!self.scc());
             }
+            op if let Some(combine) = alu::saving_exec(op) => {
+                let old = self.exec();
+                let (new, scc) =
+                    alu::result(combine, a, old.into(), false).ok_or(Stop::Unmodelled)?;
+                self.write_uniform(inst, Field::Sdst, old.into())?;
+                self.scalars[usize::from(Sgpr::EXEC.0)] = new as u32;
+                self.set_scc(scc);
+            }
             op => {
-                let (value, scc) = result(op, a, b, self.scc()).ok_or(Stop::Unmodelled)?;
+                let (value, scc) = alu::result(op, a, b, self.scc()).ok_or(Stop::Unmodelled)?;
                 self.write_uniform(inst, Field::Sdst, value)?;
                 self.set_scc(scc);
             }
         }
         Ok(())
+    }
+
+    fn scalar_value(&self, inst: &Inst, operand: Operand) -> Result<u64> {
+        match (operand, inst.operands().find(|(_, value)| *value == operand)) {
+            (Operand::Literal(word), _) => Ok(word.into()),
+            (_, Some((info, _))) => Ok(in_lane(&self.read_operand(inst, info, operand)?, 0)),
+            _ => Ok(0),
+        }
     }
 
     fn hardware_register(&mut self, inst: &Inst) -> Result {

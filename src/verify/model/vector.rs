@@ -151,6 +151,16 @@ fn integer(inst: &Inst) -> Option<Operation> {
         ("v_ashrrev_i32", 0) => |a, b, _| (b as i32).wrapping_shr(a) as u32,
         ("v_lshl_add_u32", 0) => |a, b, c| a.wrapping_shl(b).wrapping_add(c),
         ("v_lshl_or_b32", 0) => |a, b, c| a.wrapping_shl(b) | c,
+        ("v_xor_b32", 0) => |a, b, _| a ^ b,
+        ("v_perm_b32", 0) => |a, b, c| {
+            let bytes = (u64::from(a) << 32 | u64::from(b)).to_le_bytes();
+            u32::from_le_bytes(c.to_le_bytes().map(|select| match usize::from(select) {
+                index @ ..8 => bytes[index],
+                sign @ 8..12 => (bytes[2 * (sign - 8) + 1] as i8 >> 7) as u8,
+                12 => 0,
+                _ => 0xff,
+            }))
+        },
         ("v_bfm_b32", 0) => |a, b, _| ones(a).wrapping_shl(b),
         ("v_bfi_b32", 0) => |a, b, c| a & b | !a & c,
         ("v_bfe_u32", 0) => |a, b, c| a.wrapping_shr(b) & ones(c),

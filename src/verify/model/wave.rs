@@ -36,12 +36,17 @@ pub struct Wave {
     pub vgprs: BTreeMap<u16, Lanes>,
     /// Dwords by their byte address.
     pub lds: BTreeMap<u32, u32>,
+    /// The dwords of scratch memory that were written, by offset.
+    pub scratch: BTreeMap<u32, Lanes>,
     pub effects: Vec<Effect>,
     /// 0 outside a cluster.
     pub cluster_id: u32,
     /// An ALU opcode whose results are taken to be an unknown function of its inputs.
     pub opaque: Option<Op>,
-    pub(super) follows_mode_write: bool,
+    /// For runs of whole kernels, whose inputs cannot be chosen: LDS addresses wrap, and matrices are
+    /// multiplied as integers, for which the order of a sum does not matter.
+    pub takes_any_input: bool,
+    pub follows_mode_write: bool,
 }
 
 /// Keeps apart the values that one seed gives.
@@ -51,6 +56,7 @@ pub(super) enum Stream {
     Lds,
     Global,
     Hardware,
+    Scratch,
 }
 
 impl Wave {
@@ -62,9 +68,11 @@ impl Wave {
             mode: banks::into_mode(mix(seed, 0) as u32, bank_mode),
             vgprs: BTreeMap::new(),
             lds: BTreeMap::new(),
+            scratch: BTreeMap::new(),
             effects: Vec::new(),
             cluster_id: 0,
             opaque: None,
+            takes_any_input: false,
             follows_mode_write: false,
         };
         wave.scalars = std::array::from_fn(|n| wave.random(Stream::Scalars, n as u64) as u32);
@@ -80,16 +88,16 @@ impl Wave {
         self.scalars[usize::from(Sgpr::EXEC.0)]
     }
 
-    pub(super) fn active_lanes(&self) -> impl Iterator<Item = usize> + use<> {
+    pub fn active_lanes(&self) -> impl Iterator<Item = usize> + use<> {
         let exec = self.exec();
         (0..LANES).filter(move |lane| exec >> lane & 1 == 1)
     }
 
-    pub(super) fn m0(&self) -> u32 {
+    pub fn m0(&self) -> u32 {
         self.scalars[usize::from(Sgpr::M0.0)]
     }
 
-    pub(super) fn scc(&self) -> bool {
+    pub fn scc(&self) -> bool {
         self.scalars[usize::from(SCC)] == 1
     }
 
@@ -113,7 +121,7 @@ impl Wave {
         self.lds.get(&address).copied().unwrap_or_else(initial)
     }
 
-    pub(super) fn effect(&mut self, name: &'static str, values: Vec<u64>) {
+    pub fn effect(&mut self, name: &'static str, values: Vec<u64>) {
         self.effects.push(Effect { name, values });
     }
 
@@ -131,12 +139,12 @@ impl Wave {
     }
 
     /// Each dword of an operand; none if the instruction lacks it.
-    pub(super) fn read(&self, inst: &Inst, field: Field) -> Result<Vec<Lanes>> {
+    pub fn read(&self, inst: &Inst, field: Field) -> Result<Vec<Lanes>> {
         let found = inst.operands().find(|(info, _)| info.field == field);
         found.map_or(Ok(Vec::new()), |(info, value)| self.read_operand(inst, info, value))
     }
 
-    pub(super) fn read_operand(
+    pub fn read_operand(
         &self,
         inst: &Inst,
         info: &OperandInfo,
@@ -170,17 +178,17 @@ impl Wave {
     }
 
     /// An operand of up to 64 bits that is the same in every lane; 0 if the instruction lacks it.
-    pub(super) fn read_uniform(&self, inst: &Inst, field: Field) -> Result<u64> {
+    pub fn read_uniform(&self, inst: &Inst, field: Field) -> Result<u64> {
         Ok(in_lane(&self.read(inst, field)?, 0))
     }
 
     /// Writes an operand; of VGPRs, only the lanes in `mask`. A scalar takes lane 0.
-    pub(super) fn write(&mut self, inst: &Inst, field: Field, data: &[Lanes], mask: u32) -> Result {
+    pub fn write(&mut self, inst: &Inst, field: Field, data: &[Lanes], mask: u32) -> Result {
         let found = inst.operands().find(|(info, _)| info.field == field);
         found.map_or(Ok(()), |(info, value)| self.write_operand(info, value, data, mask))
     }
 
-    pub(super) fn write_operand(
+    pub fn write_operand(
         &mut self,
         info: &OperandInfo,
         value: Operand,
@@ -206,13 +214,13 @@ impl Wave {
         Ok(())
     }
 
-    pub(super) fn write_uniform(&mut self, inst: &Inst, field: Field, value: u64) -> Result {
+    pub fn write_uniform(&mut self, inst: &Inst, field: Field, value: u64) -> Result {
         self.write(inst, field, &[[value as u32; LANES], [(value >> 32) as u32; LANES]], u32::MAX)
     }
 }
 
 /// One lane of an operand of up to 64 bits.
-pub(super) fn in_lane(dwords: &[Lanes], lane: usize) -> u64 {
+pub fn in_lane(dwords: &[Lanes], lane: usize) -> u64 {
     dwords.iter().zip([0, 32]).map(|(lanes, shift)| u64::from(lanes[lane]) << shift).sum()
 }
 

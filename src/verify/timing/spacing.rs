@@ -1,20 +1,23 @@
-//! What A0 demands of neighbouring instructions, checked on every path of the rewritten code.
+//! What A0 demands of neighbouring instructions.
 
-use super::banks::written_mode_bits;
-use super::counterpart::is_v_nop;
-use super::graph::{Graph, Located, is_call};
-use super::registers::{Vectors, vectors};
+use super::Hazard;
+use super::search::{self, Verdict};
 use crate::address::Address;
-use crate::inst::{Class, Field, Flow, Inst, LDS_DMA, Modifier, Op};
+use crate::inst::{Class, Family, Field, Inst, LDS_DMA, Modifier, Op};
+use crate::verify::banks::written_mode_bits;
+use crate::verify::counterpart::is_v_nop;
+use crate::verify::graph::{Graph, Located};
+use crate::verify::registers::{Vectors, vectors};
 use std::collections::HashSet;
 
-/// The trap after which a wave does not go on.
-const ABORT: u16 = 2;
-
-/// What is wrong, and the instruction that comes too early if it is another one.
-pub type Hazard = (String, Option<Address>);
+/// The operand code of v0.
+const FIRST_VGPR: u32 = 256;
 
 pub fn check(graph: &Graph, at: Address, inst: &Inst) -> Option<Hazard> {
+    let is_scaled = matches!(inst.info().family, Family::Scale | Family::Scale16);
+    if is_scaled && inst.words().get(1).is_some_and(|word| word >> 18 & 0x1ff != FIRST_VGPR) {
+        return Some(("the unused third source of this scale prefix is not v0".into(), None));
+    }
     if inst.info().class.is_matrix() {
         return early_dependent(graph, at, inst);
     }
@@ -65,33 +68,19 @@ fn depends(graph: &Graph, at: Address, later: &Inst, operands: &[Vectors]) -> bo
 fn early_dependent(graph: &Graph, start: Address, matrix: &Inst) -> Option<Hazard> {
     let operands: Vec<_> = vectors(matrix, graph.context(start).banks).collect();
     let most = slots_needed(matrix);
-    let (mut work, mut seen) = (vec![(start + matrix.size(), 0)], HashSet::new());
-    while let Some((at, slots)) = work.pop() {
-        let Some(inst) = graph.inst(at).filter(|_| slots < most) else { continue };
-        let class = inst.info().class;
-        let needed = most - u8::from(!class.is_matrix());
-        if slots < needed && depends(graph, at, &inst, &operands) {
-            let text = format!(
-                "the instruction at {at:?} depends on this matrix instruction and can follow it \
-                 after {slots} vector ALU slots; A0 needs {needed}"
-            );
-            return Some((text, Some(at)));
-        }
-        let slots = slots + u8::from(class.is_vector_alu());
-        if inst.info().flow == Flow::Next {
-            let aborts = inst.op() == Op::S_TRAP && inst.simm16() == ABORT;
-            work.extend((!aborts).then_some((at + inst.size(), slots)));
-            continue;
-        }
-        let mut next = graph.callees(at, &inst);
-        if graph.is_open_jump(at, &inst) {
-            next.extend(graph.return_points(at));
-        } else if !is_call(&inst) || next.is_empty() {
-            next.extend(graph.successors(at, &inst));
-        }
-        work.extend(next.into_iter().map(|at| (at, slots)).filter(|&step| seen.insert(step)));
-    }
-    None
+    let needed = |inst: &Inst| most.saturating_sub((!inst.info().class.is_matrix()).into());
+    let judge = |at, inst: &Inst, slots| match () {
+        _ if slots >= most => Verdict::Safe,
+        _ if slots < needed(inst) && depends(graph, at, inst, &operands) => Verdict::Found,
+        _ => Verdict::GoOn(slots + u8::from(inst.info().class.is_vector_alu())),
+    };
+    let (at, slots) = search::after(graph, &(start, *matrix), judge)?;
+    let text = format!(
+        "the instruction at {at:?} depends on this matrix instruction and can follow it after \
+         {slots} vector ALU slots; A0 needs {}",
+        needed(&graph.inst(at)?)
+    );
+    Some((text, Some(at)))
 }
 
 /// A reuse hint promises that the matrix instruction beside it is of the same kind. Returns one that
@@ -111,8 +100,11 @@ pub fn stale_reuse_hint(graph: &Graph, original: &Inst, code: &[Located]) -> Opt
                 }
                 match is_forward {
                     _ if at != start && is_matrix(&inst) => {}
-                    true => work.extend(graph.successors(at, &inst).filter(|&at| seen.insert(at))),
-                    false => work.extend(graph.predecessors(at).filter(|&at| seen.insert(at))),
+                    true => work.extend(
+                        graph.successors(at, &inst).into_iter().filter(|&at| seen.insert(at)),
+                    ),
+                    false => work
+                        .extend(graph.predecessors(at).into_iter().filter(|&at| seen.insert(at))),
                 }
             }
         }

@@ -1,0 +1,158 @@
+//! The code sections of one object, and what its symbols and relocations say about them.
+
+use super::values::Context;
+use crate::address::Address;
+use crate::elf::{CodeObject, Kernel, LE, metadata};
+use crate::inst::{Flow, Inst, Op};
+use object::elf;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub struct Code<'a> {
+    pub object: &'a CodeObject<'a>,
+    /// The kernels and function symbols.
+    pub functions: BTreeMap<Address, &'a [u8]>,
+    /// The start and the end of each object symbol in a code section.
+    pub tables: BTreeMap<Address, Address>,
+    pub dword_count: usize,
+    /// How many VGPRs and SGPRs the metadata gives for each descriptor's symbol.
+    pub declared: HashMap<&'a [u8], [u16; 2]>,
+    /// The number of each code section's first dword.
+    first_dwords: Vec<usize>,
+    /// The size of each relocated place, and the address that it gets if that is whole and ours.
+    relocations: BTreeMap<Address, (u32, Option<Address>)>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(object: &'a CodeObject<'a>) -> Self {
+        let (mut first_dwords, mut dword_count) = (Vec::new(), 0);
+        for section in &object.code {
+            first_dwords.push(dword_count);
+            dword_count += section.bytes.len() / 4;
+        }
+        let kernels = object.kernels.iter().map(|kernel| (kernel.entry, kernel.name()));
+        let tables = object.code_symbols().filter_map(|(symbol, _)| {
+            let (start, size) = (symbol.st_value.get(LE), symbol.st_size.get(LE));
+            (symbol.st_type() == elf::STT_OBJECT && size != 0)
+                .then_some((Address(start), Address(start.saturating_add(size))))
+        });
+        let records = metadata::records(object).unwrap_or_default();
+        let count = |count: Option<metadata::Count>| count.map_or(u16::MAX, |it| it.value);
+        let relocations = object.relocations.iter();
+        Code {
+            object,
+            functions: function_symbols(object).chain(kernels).collect(),
+            tables: tables.collect(),
+            dword_count,
+            declared: records
+                .iter()
+                .map(|it| (it.symbol, [it.vgpr_count, it.sgpr_count].map(count)))
+                .collect(),
+            first_dwords,
+            relocations: relocations
+                .map(|it| (it.place, (it.size, it.target.filter(|_| it.size == 8))))
+                .collect(),
+        }
+    }
+
+    /// Numbers the dwords of all code densely; `None` where no instruction can start.
+    pub fn dword(&self, at: Address) -> Option<usize> {
+        let index = self.object.code.partition_point(|code| code.address <= at).checked_sub(1)?;
+        let section = &self.object.code[index];
+        (at < section.end() && at.is_dword_aligned())
+            .then(|| self.first_dwords[index] + (at - section.address) as usize / 4)
+    }
+
+    pub fn inst(&self, at: Address) -> Option<Inst> {
+        Inst::decode(self.object.code_at(at)).filter(|_| at.is_dword_aligned())
+    }
+
+    pub fn function_name(&self, at: Address) -> String {
+        let name = self.functions.range(..=at).next_back().map(|(_, name)| *name);
+        String::from_utf8_lossy(name.unwrap_or(b"(unnamed code)")).into()
+    }
+
+    /// The kernels that start at `entry`.
+    pub fn kernels_at(&self, entry: Address) -> impl Iterator<Item = &'a Kernel<'a>> + use<'a> {
+        let kernels = &self.object.kernels;
+        let first = kernels.partition_point(|kernel| kernel.entry < entry);
+        kernels[first..].iter().take_while(move |kernel| kernel.entry == entry)
+    }
+
+    /// The relocated place that holds the dword at `at`, with the address that it gets.
+    pub fn relocation_over(&self, at: Address) -> Option<(Address, Option<Address>)> {
+        let (&place, &(size, target)) = self.relocations.range(..at + 4).next_back()?;
+        (at < place + size).then_some((place, target))
+    }
+
+    /// Whether nothing may write there once the object is loaded.
+    pub fn is_constant(&self, at: Address) -> bool {
+        self.object.segments.iter().any(|segment| {
+            let is_protected = match segment.p_type.get(LE) {
+                elf::PT_LOAD => segment.p_flags.get(LE) & elf::PF_W == 0,
+                kind => kind == elf::PT_GNU_RELRO,
+            };
+            is_protected && at.0.wrapping_sub(segment.p_vaddr.get(LE)) < segment.p_memsz.get(LE)
+        })
+    }
+
+    pub fn is_in_table(&self, at: Address) -> bool {
+        self.tables.range(..=at).next_back().is_some_and(|(_, &end)| at < end)
+    }
+
+    /// Whether `at` lies past the first byte of an instruction that can run.
+    pub fn is_inside_instruction(&self, at: Address, contexts: &[Context]) -> bool {
+        (1..16).map(|back| at.offset(-back)).any(|start| {
+            self.dword(start).is_some_and(|dword| contexts[dword].banks.is_reached())
+                && self.inst(start).is_some_and(|inst| at < start + inst.size())
+        })
+    }
+
+    /// Whether the bytes at `start` read as instructions up to a change of flow.
+    pub fn could_run_from(&self, start: Address) -> bool {
+        /// Data does not decode for this long by chance.
+        const ENOUGH: usize = 4096;
+        let mut at = start;
+        for _ in 0..ENOUGH {
+            match self.inst(at).filter(|_| !self.is_in_table(at)) {
+                Some(inst) if matches!(inst.op(), Op::S_CODE_END | Op::V_ILLEGAL) => return false,
+                Some(inst) if inst.info().flow == Flow::Next => at = at + inst.size(),
+                found => return found.is_some(),
+            }
+        }
+        true
+    }
+
+    /// Every instruction, without tables, what `loads` read, and the filler after functions.
+    pub fn all_instructions(&self, loads: &BTreeSet<(Address, Option<u32>)>) -> Vec<Address> {
+        let is_loaded = |at: Address| {
+            let mut near = loads.range((Address(at.0.saturating_sub(64)), None)..(at + 4, None));
+            near.any(|&(start, size)| at < start + size.unwrap_or(4))
+        };
+        let is_filler = |inst: Inst| matches!(inst.op(), Op::S_NOP | Op::S_CODE_END);
+        let mut all = Vec::new();
+        for section in &self.object.code {
+            let mut at = section.address;
+            while at < section.end() {
+                let inst = self.inst(at).filter(|_| !self.is_in_table(at) && !is_loaded(at));
+                all.extend(
+                    inst.filter(|it| !matches!(it.op(), Op::S_CODE_END | Op::V_ILLEGAL))
+                        .map(|_| at),
+                );
+                let next = at + inst.map_or(4, |inst| inst.size());
+                let function = self.functions.range(at + 1..=next).next().map(|(&start, _)| start);
+                at = function.unwrap_or(next);
+                if function.is_some() || at >= section.end() {
+                    while all.pop_if(|&mut at| self.inst(at).is_some_and(is_filler)).is_some() {}
+                }
+            }
+        }
+        all
+    }
+}
+
+fn function_symbols<'a>(object: &CodeObject<'a>) -> impl Iterator<Item = (Address, &'a [u8])> {
+    let functions = object.code_symbols().filter(|(symbol, _)| symbol.st_type() == elf::STT_FUNC);
+    functions.map(|(symbol, names)| {
+        (Address(symbol.st_value.get(LE)), names.get(symbol.st_name.get(LE)))
+    })
+}

@@ -1,0 +1,148 @@
+//! The instructions that the model of sites lacks. Those that carry addresses are computed, and any
+//! other is a hash of its inputs.
+
+use super::machine::Machine;
+use crate::inst::{Class, EXEC, Family, Field, Inst, Kind, Modifier, Op, OpInfo, Sgpr, VCC};
+use crate::verify::model::{LANES, Lanes, Stop, in_lane, mix};
+use crate::verify::registers::SCC;
+
+/// The result in one lane, and the lane's bit of a mask or carry. `flag` is its bit of the mask read.
+fn exact(info: &OpInfo, [a, b, c]: [u64; 3], flag: bool) -> Option<(u64, bool)> {
+    let name = info.mnemonic.trim_end_matches("_e32").trim_end_matches("_e64");
+    let name = name.strip_prefix("v_dual_").or(name.strip_prefix("v_"))?;
+    let carried = |sum: u64| (sum, sum >> 32 != 0);
+    let value = match name {
+        "mov_b32" | "mov_b64" | "readfirstlane_b32" => a,
+        "cndmask_b32" => {
+            if flag {
+                b
+            } else {
+                a
+            }
+        }
+        "add_nc_u32" | "add_nc_u64" => a.wrapping_add(b),
+        "and_b32" => a & b,
+        "mul_lo_u32" => a.wrapping_mul(b),
+        "lshlrev_b32" => b << (a % 32),
+        "lshlrev_b64" => b << (a % 64),
+        "lshl_add_u64" => (a << (b % 8)).wrapping_add(c),
+        "mad_nc_u64_u32" => a.wrapping_mul(b).wrapping_add(c),
+        "add_co_u32" => return Some(carried(a + b)),
+        "add_co_ci_u32" => return Some(carried(a + b + u64::from(flag))),
+        _ => {
+            let (test, kind) =
+                name.strip_prefix("cmp_").or(name.strip_prefix("cmpx_"))?.split_once('_')?;
+            let order = match kind {
+                "u32" | "u64" => a.cmp(&b),
+                "i32" => (a as i32).cmp(&(b as i32)),
+                "i64" => (a as i64).cmp(&(b as i64)),
+                _ => return None,
+            };
+            let tests = [
+                ("eq", order.is_eq()),
+                ("ne", order.is_ne()),
+                ("lt", order.is_lt()),
+                ("le", order.is_le()),
+                ("gt", order.is_gt()),
+                ("ge", order.is_ge()),
+            ];
+            return tests.into_iter().find(|it| it.0 == test).map(|it| (0, it.1));
+        }
+    };
+    Some((value, false))
+}
+
+/// The same for opcodes that a rewrite may exchange.
+fn identity(inst: &Inst, info: &OpInfo) -> u64 {
+    let name = info.mnemonic.strip_prefix("cluster_").or(info.mnemonic.strip_prefix("global_"));
+    name.unwrap_or(info.mnemonic)
+        .bytes()
+        .fold(inst.modifier(Modifier::Offset).into(), |hash, byte| mix(hash, byte.into()))
+}
+
+impl Machine<'_> {
+    pub(super) fn lane_by_lane(&mut self, inst: &Inst) -> Result<(), Stop> {
+        // Both halves of a dual instruction read before either writes.
+        let halves = [inst.op()].into_iter().chain(inst.partner()).map(Op::info);
+        let results: Vec<_> = halves
+            .map(|info| Ok((info, self.results(inst, info)?)))
+            .collect::<Result<_, Stop>>()?;
+        for (info, (values, flags)) in results {
+            self.commit(inst, info, &values, flags)?;
+        }
+        Ok(())
+    }
+
+    fn results(&self, inst: &Inst, info: &OpInfo) -> Result<([u64; LANES], u32), Stop> {
+        let (mut hashes, mut sources) = ([identity(inst, info); LANES], [[0; LANES]; 3]);
+        for operand in
+            info.operands.iter().filter(|it| it.access.reads() && !matches!(it.kind, Kind::Hwreg))
+        {
+            let dwords = self.wave.read_operand(inst, operand, inst.read_inline(operand))?;
+            for (lane, hash) in hashes.iter_mut().enumerate() {
+                *hash = dwords.iter().fold(*hash, |hash, dword| mix(hash, dword[lane].into()));
+            }
+            if let Some(slot) =
+                [Field::Src0, Field::Src1, Field::Src2].iter().position(|&it| it == operand.field)
+            {
+                sources[slot] = std::array::from_fn(|lane| in_lane(&dwords, lane));
+            }
+        }
+        let mask = if info.reads & VCC == 0 {
+            sources[2][0] as u32
+        } else {
+            self.wave.scalars[usize::from(Sgpr::VCC.0)]
+        };
+        let (mut values, mut flags) = ([0; LANES], 0);
+        for lane in 0..LANES {
+            let known = exact(info, sources.map(|source| source[lane]), mask >> lane & 1 == 1);
+            let (value, flag) = known
+                .filter(|_| !inst.has_dpp())
+                .unwrap_or((hashes[lane], hashes[lane] >> 63 == 1));
+            values[lane] = value;
+            flags |= u32::from(flag) << lane;
+        }
+        Ok((values, flags))
+    }
+
+    fn commit(
+        &mut self,
+        inst: &Inst,
+        info: &OpInfo,
+        values: &[u64; LANES],
+        flags: u32,
+    ) -> Result<(), Stop> {
+        let exec = self.wave.exec();
+        let first = values[exec.trailing_zeros() as usize % LANES];
+        let is_mask = info.class == Class::Valu && inst.op() != Op::V_READFIRSTLANE_B32;
+        let mut has_result = false;
+        for operand in info.operands.iter().filter(|it| it.access.writes()) {
+            let target = inst.read_inline(operand);
+            let dword = |index: u8| -> Lanes {
+                let word = |value: u64| if index < 2 { value >> (32 * index) } else { mix(value, index.into()) } as u32;
+                match target.sgpr() {
+                    Some(_) if is_mask => [flags & exec; LANES],
+                    Some(_) => [word(first); LANES],
+                    None => values.map(word),
+                }
+            };
+            let data: Vec<_> = (0..inst.width(operand)).map(dword).collect();
+            has_result |= !data.is_empty();
+            self.wave.write_operand(operand, target, &data, exec)?;
+        }
+        for (flag, register, value) in [
+            (VCC, Sgpr::VCC.0, flags & exec),
+            (EXEC, Sgpr::EXEC.0, flags & exec),
+            (crate::inst::SCC, SCC, first as u32 >> 31),
+        ] {
+            if info.writes & flag != 0 {
+                self.wave.scalars[usize::from(register)] = value;
+            }
+        }
+        if info.class.is_memory() && !has_result && info.family != Family::Vscratch {
+            let words = self.wave.active_lanes().map(|lane| values[lane] as u32).collect();
+            self.event("a memory operation", words);
+        }
+        Ok(())
+    }
+}

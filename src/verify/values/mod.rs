@@ -1,0 +1,240 @@
+//! Finds the code that can run, by following numbers and addresses through every path. It tells
+//! where each indirect transfer leads, which bytes of code are read as data, and for each read of
+//! the PC whether the program depends on the number itself.
+
+mod arithmetic;
+mod state;
+mod step;
+mod transfer;
+mod value;
+
+pub use state::Context;
+
+use super::code::Code;
+use super::pc_sum::PcSum;
+use crate::address::Address;
+use rustc_hash::{FxHashMap, FxHashSet};
+use state::State;
+use std::collections::{BTreeMap, BTreeSet};
+use value::Atom;
+
+/// Stands for the callee of every call through an unknown pointer.
+pub const ANY_CALLEE: Address = Address(u64::MAX);
+
+/// Where a jump or call through a register can lead.
+#[derive(Default)]
+pub struct Transfer {
+    pub targets: BTreeSet<Address>,
+    /// The functions from which it returns.
+    pub returns: BTreeSet<Address>,
+    /// To any code whose address has escaped, or to another object.
+    pub is_unknown: bool,
+    /// To any instruction, because an unknown amount was added to an address.
+    pub is_unbounded: bool,
+}
+
+/// What becomes of the address that one instruction or relocation gives.
+#[derive(Default)]
+pub struct Fate {
+    /// An instruction that depends on the number, and not only on the code that it leads to.
+    pub reader: Option<Address>,
+    /// One that loads from it, or uses it after an offset was added.
+    pub calculator: Option<Address>,
+    pub targets: BTreeSet<Address>,
+}
+
+#[derive(Default)]
+pub struct Facts {
+    /// For each dword.
+    pub contexts: Vec<Context>,
+    /// By the address of the `s_get_pc_i64`.
+    pub sums: FxHashMap<Address, PcSum>,
+    pub fates: FxHashMap<Address, Fate>,
+    pub transfers: BTreeMap<Address, Transfer>,
+    /// The conditional branches inside sums, each with where it goes.
+    pub decided: FxHashMap<Address, BTreeSet<Address>>,
+    pub callers: FxHashMap<Address, BTreeSet<Address>>,
+    pub returning_calls: FxHashSet<Address>,
+    /// The addresses that are read as numbers.
+    pub referenced: BTreeSet<Address>,
+    /// Addresses in code that instructions hand to memory or to the vector unit.
+    pub escaped: BTreeSet<Address>,
+    /// Those of them, and of the relocations' targets, at which code starts.
+    pub taken: BTreeSet<Address>,
+    /// Where loads read code sections, and how many bytes; `None` if an index is added.
+    pub loads: BTreeSet<(Address, Option<u32>)>,
+    /// The tensor and cluster loads whose multicast mask may be nonzero.
+    pub multicasts: FxHashSet<Address>,
+    /// Where an unbounded jump can land. Empty if there is none.
+    pub landings: Vec<Address>,
+}
+
+struct Analysis<'a> {
+    code: &'a Code<'a>,
+    facts: Facts,
+    /// At the instructions to which something jumps.
+    states: FxHashMap<Address, State>,
+    has_state: Vec<bool>,
+    work: BTreeSet<Address>,
+    /// A trampoline lies far from its site, but should be looked at in the site's turn.
+    urgent: Option<Address>,
+    /// The start of the run of instructions that is being looked at.
+    current: Address,
+    /// The origin of the sum that each instruction is part of.
+    summands: FxHashMap<Address, Address>,
+    at_calls: FxHashMap<Address, State>,
+    exits: FxHashMap<Address, State>,
+    at_unknown_transfers: State,
+    at_unbounded_jumps: Option<State>,
+    crowd: BTreeSet<Atom>,
+    /// The runs to repeat when the crowd grows, or when a function gains a caller.
+    crowd_readers: BTreeSet<Address>,
+    link_readers: FxHashMap<Address, BTreeSet<Address>>,
+    /// Addresses in code that have escaped, and are yet to be told from data.
+    candidates: BTreeSet<Address>,
+    given_landings: Option<&'a [Address]>,
+}
+
+/// Explores from the kernels, the stored pointers and `functions`. The rewritten object is given the
+/// original's `landings`, since its jumps compute the same numbers.
+pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> Facts {
+    let stored = code.object.relocations.iter().filter_map(|relocation| relocation.target);
+    let mut analysis = Analysis {
+        code,
+        facts: Facts { contexts: vec![Context::default(); code.dword_count], ..Facts::default() },
+        states: FxHashMap::default(),
+        has_state: vec![false; code.dword_count],
+        work: BTreeSet::new(),
+        urgent: None,
+        current: Address(0),
+        summands: FxHashMap::default(),
+        at_calls: FxHashMap::default(),
+        exits: FxHashMap::default(),
+        at_unknown_transfers: State::at_conventional_entry(ANY_CALLEE),
+        at_unbounded_jumps: None,
+        crowd: BTreeSet::new(),
+        crowd_readers: BTreeSet::new(),
+        link_readers: FxHashMap::default(),
+        candidates: stored.filter(|&target| code.dword(target).is_some()).collect(),
+        given_landings: landings,
+    };
+    for kernel in &code.object.kernels {
+        analysis.flow(
+            kernel.entry,
+            &State::at_launch(kernel, code.declared.get(kernel.symbol).copied()),
+        );
+    }
+    analysis.settle();
+    for &function in functions {
+        if code.dword(function).is_some_and(|it| !analysis.facts.contexts[it].banks.is_reached()) {
+            analysis.flow(function, &State::at_conventional_entry(function));
+        }
+    }
+    analysis.settle();
+    analysis.facts
+}
+
+impl Analysis<'_> {
+    fn settle(&mut self) {
+        let mut crowd_size = 0;
+        loop {
+            while let Some(start) = self.urgent.take().or_else(|| self.work.first().copied()) {
+                self.work.remove(&start);
+                self.run(start);
+            }
+            if std::mem::replace(&mut crowd_size, self.crowd.len()) != crowd_size {
+                self.work.extend(&self.crowd_readers);
+            }
+            // Only now is it known which of them are loaded from.
+            for address in std::mem::take(&mut self.candidates) {
+                if self.is_code(address) && self.facts.taken.insert(address) {
+                    self.flow(address, &self.at_unknown_transfers.clone());
+                }
+            }
+            if self.work.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn is_code(&self, address: Address) -> bool {
+        let mut loads = self.facts.loads.range((address, None)..);
+        self.code.functions.contains_key(&address)
+            || (loads.next().is_none_or(|load| load.0 != address)
+                && !self.code.is_inside_instruction(address, &self.facts.contexts)
+                && self.code.could_run_from(address))
+    }
+
+    /// Returns whether that is the first way to get there.
+    fn flow(&mut self, to: Address, state: &State) -> bool {
+        let Some(dword) = self.code.dword(to) else { return false };
+        let is_first = !std::mem::replace(&mut self.has_state[dword], true);
+        let known = self.states.entry(to).or_insert_with(|| state.clone());
+        if is_first || known.merge(state, &mut self.crowd) {
+            self.work.insert(to);
+        }
+        is_first
+    }
+
+    /// Follows the instructions from `start` to the next label or change of flow.
+    fn run(&mut self, start: Address) {
+        let Some(mut state) = self.states.get(&start).cloned() else { return };
+        self.current = start;
+        let mut at = start;
+        while let Some(dword) = self.code.dword(at) {
+            if at != start && self.has_state[dword] {
+                self.flow(at, &state);
+                return;
+            }
+            self.facts.contexts[dword] = self.facts.contexts[dword].or(state.context);
+            let Some(inst) = self.code.inst(at) else { return };
+            if inst.info().flow != crate::inst::Flow::Next {
+                return self.transfer(at, &inst, state);
+            }
+            self.step(at, &inst, &mut state);
+            at = at + inst.size();
+        }
+    }
+
+    /// The address atoms of a value, with links and the crowd spelled out.
+    fn spelled_out(&mut self, atoms: impl IntoIterator<Item = Atom>) -> Vec<Atom> {
+        let (mut work, mut all) = (Vec::from_iter(atoms), Vec::new());
+        while let Some(atom) = work.pop() {
+            match atom {
+                Atom::Number(_) => {}
+                Atom::Crowd => {
+                    self.crowd_readers.insert(self.current);
+                    work.extend(&self.crowd);
+                }
+                Atom::Link { callee, is_high } => {
+                    self.link_readers.entry(callee).or_default().insert(self.current);
+                    for &origin in self.facts.callers.get(&callee).into_iter().flatten() {
+                        let address = origin + self.code.inst(origin).map_or(0, |call| call.size());
+                        let link = Atom::Pointer { origin, address, is_offset: false };
+                        all.push(if is_high { link.traced() } else { link });
+                    }
+                }
+                other => all.push(other),
+            }
+        }
+        all
+    }
+
+    /// Notes that the instruction at `at` depends on these as numbers.
+    fn read(&mut self, at: Address, atoms: &[Atom]) {
+        for atom in atoms {
+            let (origin, is_offset) = match *atom {
+                Atom::Pointer { origin, is_offset, .. } => (origin, is_offset),
+                Atom::Near { origin, .. } => (origin, true),
+                Atom::Trace { origin } => (origin, false),
+                _ => continue,
+            };
+            if let Atom::Pointer { address, .. } | Atom::Near { base: address, .. } = *atom {
+                self.facts.referenced.insert(address);
+            }
+            let fate = self.facts.fates.entry(origin).or_default();
+            fate.reader.get_or_insert(at);
+            fate.calculator = fate.calculator.or(is_offset.then_some(at));
+        }
+    }
+}

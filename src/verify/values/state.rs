@@ -1,0 +1,197 @@
+//! What is known at one point of a program.
+
+use super::value::{self, Atom, Value, addresses, bounded, has_address};
+use crate::address::Address;
+use crate::elf::Kernel;
+use crate::inst::Sgpr;
+use crate::verify::banks::Banks;
+use crate::verify::launch::Launch;
+use crate::verify::registers::{bit, members};
+use smallvec::smallvec;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Where the calling convention keeps the return address. The SGPRs below it are not preserved.
+pub const RETURN_ADDRESS: Sgpr = Sgpr(30);
+/// In the place of a lane's number: whichever lanes were active.
+pub const ACTIVE_LANES: u8 = 32;
+
+/// What holds whenever an instruction runs.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Context {
+    pub banks: Banks,
+    /// Whether SCHED_MODE may have turned off the interlock between vector ALU and memory.
+    pub is_unlocked: bool,
+    /// The smallest allocation of the kernels that can get here.
+    pub vgprs: Option<u16>,
+    /// The fewest VGPRs and SGPRs that their metadata declares.
+    pub declared: Option<[u16; 2]>,
+    /// The least and the most scratch memory that those kernels give a lane.
+    pub scratch: Option<(u32, u32)>,
+}
+
+impl Context {
+    pub fn or(self, other: Context) -> Context {
+        let scratch = self.scratch.into_iter().chain(other.scratch);
+        Context {
+            banks: self.banks.or(other.banks),
+            is_unlocked: self.is_unlocked || other.is_unlocked,
+            vgprs: self.vgprs.into_iter().chain(other.vgprs).min(),
+            declared: self
+                .declared
+                .into_iter()
+                .chain(other.declared)
+                .reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1])]),
+            scratch: scratch.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Scalar(u8),
+    /// No register: the links through which the running function returns.
+    Frame,
+    Lane(u16, u8),
+    /// A lane of a VGPR that was spilled at this offset from this SGPR.
+    Spill(u8, u32, u8),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct State {
+    pub context: Context,
+    /// A place that is missing holds an unknown number.
+    pub places: BTreeMap<Place, Value>,
+    /// The scalars that may have changed since the function was entered.
+    pub written: u128,
+    pub has_written_mode: bool,
+}
+
+impl State {
+    fn empty(context: Context) -> State {
+        State { context, places: BTreeMap::new(), written: 0, has_written_mode: false }
+    }
+
+    pub fn at_launch(kernel: &Kernel, declared: Option<[u16; 2]>) -> State {
+        let launch = Launch::of(kernel);
+        State::empty(Context {
+            banks: Banks::ZERO,
+            is_unlocked: false,
+            vgprs: Some(kernel.descriptor().vgprs()),
+            declared,
+            scratch: Some((launch.usable_scratch(), launch.used_scratch())),
+        })
+    }
+
+    /// For a function that is called from elsewhere, by the calling convention.
+    pub fn at_conventional_entry(callee: Address) -> State {
+        State::empty(Context { banks: Banks::ZERO, ..Context::default() })
+            .entering(callee, RETURN_ADDRESS)
+    }
+
+    pub fn get(&self, place: Place) -> Value {
+        self.places.get(&place).cloned().unwrap_or_else(value::unknown)
+    }
+
+    pub fn set(&mut self, place: Place, value: Value) {
+        if let Place::Scalar(number) = place {
+            self.written |= bit(number);
+        }
+        match value[..] {
+            [] | [Atom::UNKNOWN] => self.places.remove(&place),
+            _ => self.places.insert(place, value),
+        };
+    }
+
+    pub fn forget(&mut self, scalars: u128) {
+        members(scalars).for_each(|number| self.set(Place::Scalar(number), value::unknown()));
+    }
+
+    pub fn has_lanes(&self) -> bool {
+        self.places.last_key_value().is_some_and(|(&place, _)| place > Place::Frame)
+    }
+
+    pub fn lanes(&self, vgpr: u16) -> impl Iterator<Item = (u8, &Value)> {
+        let all = self.places.range(Place::Lane(vgpr, 0)..=Place::Lane(vgpr, ACTIVE_LANES));
+        all.filter_map(|(place, value)| match place {
+            Place::Lane(_, lane) => Some((*lane, value)),
+            _ => None,
+        })
+    }
+
+    /// Returns whether anything changed.
+    pub fn merge(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
+        let before = (self.context, self.written, self.has_written_mode);
+        let differs =
+            |(place, _): &(&Place, &Value)| self.places.get(place) != other.places.get(place);
+        let own = self.places.iter().filter(|(place, _)| !other.places.contains_key(place));
+        let places: Vec<_> =
+            other.places.iter().filter(differs).chain(own).map(|it| *it.0).collect();
+        let mut has_changed = false;
+        for place in places {
+            let old = self.get(place);
+            let new = bounded(old.iter().copied().chain(other.get(place)).collect(), crowd);
+            has_changed |= new != old;
+            self.set(place, new);
+        }
+        self.context = self.context.or(other.context);
+        self.written = before.1 | other.written;
+        self.has_written_mode |= other.has_written_mode;
+        has_changed || before != (self.context, self.written, self.has_written_mode)
+    }
+
+    /// What a callee sees. Lanes and spills belong to the caller.
+    pub fn entering(&self, callee: Address, link: Sgpr) -> State {
+        let mut state = State::empty(self.context);
+        state
+            .places
+            .extend(self.places.range(..Place::Frame).map(|(&p, value)| (p, value.clone())));
+        let half = |is_high| smallvec![Atom::Link { callee, is_high }];
+        state.places.insert(Place::Frame, half(false));
+        if link != Sgpr::NULL {
+            state.places.insert(Place::Scalar(link.0), half(false));
+            state.places.insert(Place::Scalar(link.0 + 1), half(true));
+        }
+        state
+    }
+
+    /// After a call whose callee went from `entry` to `exit`. Those two mix all of its callers, so a
+    /// register that it saves and restores is given back what this caller had.
+    pub fn resuming(&self, entry: &State, exit: &State, crowd: &mut BTreeSet<Atom>) -> State {
+        let mut state = self.without_parked_numbers();
+        for place in members(exit.written).map(Place::Scalar) {
+            let (own, before, after) = (self.get(place), entry.get(place), exit.get(place));
+            let is_restored = has_address(&own) && addresses(&before).all(|it| after.contains(&it));
+            let mut value = after;
+            if is_restored {
+                value.retain(|atom| !before.contains(atom));
+                value.extend(own);
+            } else if has_address(&value) {
+                value.retain(|atom| atom.is_number() || !before.contains(atom));
+            }
+            state.set(place, bounded(value, crowd));
+        }
+        if exit.has_written_mode {
+            state.context.banks = exit.context.banks;
+            state.context.is_unlocked = exit.context.is_unlocked;
+            state.has_written_mode = true;
+        }
+        state
+    }
+
+    /// After code of another object has run, which keeps to the calling convention.
+    pub fn after_foreign_code(&self) -> State {
+        let mut state = self.without_parked_numbers();
+        let is_kept = |number: &u8| {
+            *number >= RETURN_ADDRESS.0 && has_address(&self.get(Place::Scalar(*number)))
+        };
+        (0..128).filter(|number| !is_kept(number)).for_each(|number| state.forget(bit(number)));
+        state.context.banks = state.context.banks.or(Banks::ZERO);
+        state
+    }
+
+    fn without_parked_numbers(&self) -> State {
+        let mut state = self.clone();
+        state.places.retain(|&place, value| place <= Place::Frame || has_address(value));
+        state
+    }
+}

@@ -1,0 +1,193 @@
+//! Carries what is known over branches, jumps, calls and returns.
+
+use super::arithmetic::{sources, sum};
+use super::state::{Place, RETURN_ADDRESS, State};
+use super::value::{self, Atom, Value, addresses};
+use super::{ANY_CALLEE, Analysis};
+use crate::address::Address;
+use crate::inst::{Field, Flow, Inst, Op, Sgpr};
+use crate::verify::pc_sum::direct_target;
+use crate::verify::registers::{self, SCC, members, tuple};
+
+impl Analysis<'_> {
+    pub(super) fn transfer(&mut self, at: Address, inst: &Inst, state: State) {
+        let next = at + inst.size();
+        match (inst.info().flow, direct_target(at, inst)) {
+            (Flow::BranchIf, Some(target)) => {
+                let tested = members(registers::scalars(inst).reads).map(Place::Scalar);
+                let atoms = self.spelled_out(tested.flat_map(|place| state.get(place)));
+                self.read(at, &atoms);
+                let mut ways = vec![target, next];
+                if self.summands.contains_key(&at) {
+                    if let Some(scc) = value::bits(&state.get(Place::Scalar(SCC))).exact() {
+                        ways.remove(usize::from((scc == 1) == (inst.op() == Op::S_CBRANCH_SCC1)));
+                    }
+                    self.facts.decided.entry(at).or_default().extend(&ways);
+                }
+                ways.into_iter().for_each(|way| _ = self.flow(way, &state));
+            }
+            (Flow::Call, Some(target)) => self.call(at, inst, target, &state),
+            (_, Some(target)) => self.urgent = self.flow(target, &state).then_some(target),
+            (Flow::JumpBy, None) => {
+                let base = Atom::Pointer { origin: at, address: next, is_offset: false };
+                let distance = sources(inst, Field::Src0, &state);
+                let atoms = self.spelled_out(distance.iter().flatten().copied());
+                self.read(at, &atoms);
+                self.indirect(at, inst, sum(base, &distance, false, true), &state);
+            }
+            (Flow::Jump | Flow::CallIndirect, _) => {
+                let [low, _] = sources(inst, Field::Src0, &state);
+                self.indirect(at, inst, low, &state);
+            }
+            _ => {}
+        }
+    }
+
+    fn indirect(&mut self, at: Address, inst: &Inst, value: Value, state: &State) {
+        let is_call = inst.info().flow == Flow::CallIndirect;
+        let mut atoms = value.to_vec();
+        if atoms.pop_if(|atom| *atom == Atom::Crowd).is_some() {
+            self.crowd_readers.insert(self.current);
+            atoms.extend(&self.crowd);
+            atoms.retain(|atom| {
+                !matches!(atom, Atom::Trace { .. } | Atom::Link { is_high: true, .. })
+            });
+        }
+        if is_call {
+            let numbers: Vec<_> = atoms.iter().copied().filter(Atom::is_number).collect();
+            atoms = [numbers, self.spelled_out(atoms)].concat();
+        }
+        // A function with a symbol may also be run into, by code that has no return address.
+        let is_return = !is_call
+            && inst.operand(Field::Src0).sgpr() == Some(RETURN_ADDRESS)
+            && addresses(&value).any(|atom| matches!(atom, Atom::Link { .. }));
+        self.facts.transfers.entry(at).or_default();
+        for atom in atoms {
+            match atom {
+                Atom::Pointer { origin, address, is_offset } => {
+                    self.read(at, Option::as_slice(&is_offset.then_some(atom)));
+                    self.facts.fates.entry(origin).or_default().targets.insert(address);
+                    self.facts.transfers.entry(at).or_default().targets.insert(address);
+                    match is_call {
+                        true => self.call(at, inst, address, state),
+                        false => self.urgent = self.flow(address, state).then_some(address),
+                    }
+                }
+                Atom::Link { callee, is_high: false } => self.leave(at, callee, state),
+                Atom::Number(_) if is_return => self.leave_frame(at, state),
+                Atom::Number(_) => self.unknown_transfer(at, inst, state),
+                _ => {
+                    let atoms = self.spelled_out([atom]);
+                    self.read(at, &atoms);
+                    self.unbounded_transfer(at, inst, state);
+                }
+            }
+        }
+    }
+
+    fn unknown_transfer(&mut self, at: Address, inst: &Inst, state: &State) {
+        self.facts.transfers.entry(at).or_default().is_unknown = true;
+        if inst.info().flow == Flow::CallIndirect {
+            self.call(at, inst, ANY_CALLEE, state);
+            let resumed = after_link(at, inst, state).after_foreign_code();
+            self.facts.returning_calls.insert(at);
+            self.flow(at + inst.size(), &resumed);
+        } else {
+            self.enter_taken(state);
+            self.leave_frame(at, &state.after_foreign_code());
+        }
+    }
+
+    fn unbounded_transfer(&mut self, at: Address, inst: &Inst, state: &State) {
+        self.facts.transfers.entry(at).or_default().is_unbounded = true;
+        if self.at_unbounded_jumps.is_none() {
+            self.facts.landings = match self.given_landings {
+                Some(given) => given.to_vec(),
+                None => self.code.all_instructions(&self.facts.loads),
+            };
+        }
+        let mut state = state.clone();
+        if inst.info().flow == Flow::CallIndirect {
+            self.call(at, inst, ANY_CALLEE, &state);
+            state = state.entering(ANY_CALLEE, link_of(inst));
+        }
+        let is_first = self.at_unbounded_jumps.is_none();
+        let all = self.at_unbounded_jumps.get_or_insert_with(|| state.clone());
+        if all.merge(&state, &mut self.crowd) || is_first {
+            let all = all.clone();
+            self.facts.landings.clone().into_iter().for_each(|to| _ = self.flow(to, &all));
+        }
+    }
+
+    fn enter_taken(&mut self, state: &State) {
+        if self.at_unknown_transfers.merge(state, &mut self.crowd) {
+            let all = self.at_unknown_transfers.clone();
+            self.facts.taken.clone().into_iter().for_each(|to| _ = self.flow(to, &all));
+        }
+    }
+
+    fn call(&mut self, at: Address, inst: &Inst, callee: Address, state: &State) {
+        if self.facts.callers.entry(callee).or_default().insert(at) {
+            self.work.extend(self.link_readers.get(&callee).into_iter().flatten());
+        }
+        let entered = state.entering(callee, link_of(inst));
+        match callee {
+            ANY_CALLEE => self.enter_taken(&entered),
+            _ => _ = self.flow(callee, &entered),
+        }
+        let linked = after_link(at, inst, state);
+        self.at_calls.entry(at).or_insert_with(|| linked.clone()).merge(&linked, &mut self.crowd);
+        self.resume(at, callee);
+    }
+
+    fn leave_frame(&mut self, at: Address, state: &State) {
+        let mut links = state.get(Place::Frame).to_vec();
+        if links.contains(&Atom::Crowd) {
+            self.crowd_readers.insert(self.current);
+            links.extend(&self.crowd);
+        }
+        for link in links {
+            if let Atom::Link { callee, .. } = link {
+                self.leave(at, callee, state);
+            }
+        }
+    }
+
+    fn leave(&mut self, at: Address, callee: Address, state: &State) {
+        self.facts.transfers.entry(at).or_default().returns.insert(callee);
+        let mut exit = state.clone();
+        exit.places.split_off(&Place::Frame);
+        let is_first = !self.exits.contains_key(&callee);
+        let all = self.exits.entry(callee).or_insert_with(|| exit.clone());
+        if all.merge(&exit, &mut self.crowd) || is_first {
+            let calls = self.facts.callers.get(&callee).cloned().unwrap_or_default();
+            calls.into_iter().for_each(|call| self.resume(call, callee));
+        }
+    }
+
+    fn resume(&mut self, call: Address, callee: Address) {
+        let entry = self.states.get(&callee).unwrap_or(&self.at_unknown_transfers);
+        let (Some(before), Some(exit), Some(inst)) =
+            (self.at_calls.get(&call), self.exits.get(&callee), self.code.inst(call))
+        else {
+            return;
+        };
+        let resumed = before.resuming(entry, exit, &mut self.crowd);
+        self.facts.returning_calls.insert(call);
+        self.flow(call + inst.size(), &resumed);
+    }
+}
+
+fn link_of(call: &Inst) -> Sgpr {
+    call.operand(Field::Sdst).sgpr().unwrap_or(Sgpr::NULL)
+}
+
+/// The caller's state with the return address in its pair.
+fn after_link(at: Address, call: &Inst, state: &State) -> State {
+    let link = Atom::Pointer { origin: at, address: at + call.size(), is_offset: false };
+    let mut state = state.clone();
+    for (number, atom) in members(tuple(link_of(call), 2)).zip([link, link.traced()]) {
+        state.set(Place::Scalar(number), Value::from_slice(&[atom]));
+    }
+    state
+}
