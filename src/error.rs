@@ -24,6 +24,9 @@ pub enum Error {
     /// There is no memory for the output, or for what the input expands to.
     #[error("cannot allocate {0} bytes")]
     OutOfMemory(usize),
+    /// A file, or a temporary one, cannot be read or written.
+    #[error("{0}")]
+    Io(String),
     /// These sites, in address order, need a fix that cannot be made.
     #[error("{} site{} cannot be rewritten", .0.len(), if .0.len() == 1 { "" } else { "s" })]
     Unfixable(Vec<FailedSite>),
@@ -41,6 +44,7 @@ impl Error {
             Error::WrongInput(why) => Error::WrongInput(named(why)),
             Error::Malformed(why) => Error::Malformed(named(why)),
             Error::TooLarge(why) => Error::TooLarge(named(why)),
+            Error::Io(why) => Error::Io(named(why)),
             Error::Internal(why) => Error::Internal(named(why)),
             other => other,
         }

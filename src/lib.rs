@@ -40,6 +40,8 @@ mod test_llvm;
 mod text;
 mod verify;
 
+#[cfg(feature = "archives")]
+pub use container::files;
 pub use container::may_hold_code;
 pub use error::{Error, FailedSite};
 pub use options::{Detail, OnFailure, Options, Placement};
@@ -56,7 +58,8 @@ use pipeline::Buffer;
 use std::borrow::Cow;
 
 /// Rewrites a code object, or those in a container: an offload bundle, a host program or library,
-/// an offload binary or a kpack archive.
+/// an offload binary or a kpack archive. With the feature `archives`, that includes wheels,
+/// tarballs and kernel caches.
 ///
 /// Success means that every known A0 fault in it is fixed, unless `options` turned a rule off or
 /// the report lists [skipped](Report::skipped) code.

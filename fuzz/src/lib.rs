@@ -1,6 +1,9 @@
 //! What must hold for every input. Besides these, nothing may panic, hang or fill the memory.
 
+mod archives;
 mod graft;
+
+pub use archives::{aotriton, compressed_file, image, record, search, tarball};
 
 use graft::with_section;
 use hotswap::{Error, FindingKind, OnFailure, Options, Placement, VerifyOptions};

@@ -2,17 +2,27 @@
 
 use crate::console::Console;
 use crate::output::is_stdout;
-use clap::{Parser, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use hotswap::files::Scope;
 use hotswap::{Detail, Error, OnFailure, Options, Placement, VerifyOptions};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+
+pub const REPORT_CLASH: &str =
+    "--report needs a file of its own, apart from the input and the output";
+
+const USAGE: &str = "\
+hotswap-rewrite [OPTIONS] <INPUT>... [<SOURCE_ISA> <TARGET_ISA>]
+       hotswap-rewrite [OPTIONS] --run -- <PROGRAM> [ARGUMENTS]...";
 
 const AFTER_HELP: &str = "\
 Examples:
   hotswap-rewrite kernel.co -o kernel.a0.co       rewrite a code object for A0
   hotswap-rewrite libkernels.so --in-place        or a library, a bundle or a kpack archive
   hotswap-rewrite site-packages -o for-a0         or everything in a folder
+  hotswap-rewrite *.whl image.tar -o for-a0       or wheels, tarballs and images
   hotswap-rewrite site-packages --check           is it safe on A0 as it is?
   hotswap-rewrite kernel.co --diff --kernel gemm  show what would change
   hotswap-rewrite kernel.co --verify out.co       check a rewrite by execution on a model
@@ -24,17 +34,19 @@ did not pass; 2 bad usage, bad input or an I/O error; 3 --check found code to re
 /// Rewrites AMD gfx1250 code built for the B0 stepping so that it runs on A0.
 #[derive(Parser)]
 #[command(name = "hotswap-rewrite", version, after_help = AFTER_HELP, args_override_self = true)]
+#[command(override_usage = USAGE)]
 pub struct Args {
-    /// A code object, bundle, host program or library, kpack archive or folder; - for standard input
-    #[arg(required_unless_present_any = ["list_rules", "run", "generate"])]
-    pub input: Option<PathBuf>,
-    /// As in comgr, such as amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+ [default: gfx1250 B0]
-    #[arg(requires = "target_isa")]
-    source_isa: Option<String>,
-    /// Such as amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific- [default: gfx1250 A0]
-    target_isa: Option<String>,
+    /// A code object, library, wheel, tarball, image, kernel cache or folder; - for standard input.
+    /// Two ISA names may follow, as in comgr: amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+ is B0
+    #[arg(id = "input", value_name = "INPUT", required_unless_present_any = ["list_rules", "run", "generate"])]
+    pub inputs: Vec<PathBuf>,
+    #[arg(skip)]
+    isa_names: Option<[String; 2]>,
+    /// Every option in effect, as it could be typed.
+    #[arg(skip)]
+    pub settings: Vec<String>,
 
-    /// Write the result here, or to standard output for -; without this it is a dry run
+    /// Write the result here, or to standard output for -; for several inputs, into this folder
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
     /// Replace the input, or each file in it that needs it
@@ -46,6 +58,12 @@ pub struct Args {
     /// Write what was found and done as JSON, to standard output for -
     #[arg(long, value_name = "PATH")]
     pub report: Option<PathBuf>,
+    /// Keep the report to counts, failures and warnings, without each site and the address map
+    #[arg(long, requires = "report", conflicts_with = "diff")]
+    pub brief: bool,
+    /// Do not examine or change the files of a folder or an archive that this matches
+    #[arg(long = "exclude", value_name = "GLOB", conflicts_with = "run", value_parser = glob)]
+    excluded: Vec<String>,
     /// Show each site before and after, as assembly
     #[arg(long, conflicts_with_all = ["check_idempotent", "expect_status"])]
     pub diff: bool,
@@ -178,6 +196,46 @@ fn rule_setting(text: &str) -> Result<(String, String), String> {
     Ok((id.into(), mode.into()))
 }
 
+fn glob(text: &str) -> Result<String, Error> {
+    Scope::excluding([text]).map(|_| text.into())
+}
+
+fn settings(matches: &ArgMatches) -> Vec<String> {
+    let (command, mut settings) = (Args::command(), Vec::new());
+    for argument in command.get_arguments() {
+        let Some(name) = argument.get_long() else { continue };
+        for value in matches.get_raw(argument.get_id().as_str()).into_iter().flatten() {
+            match argument.get_action().takes_values() {
+                true => settings.push(format!("--{name}={}", value.to_string_lossy())),
+                false => settings.extend((value == "true").then(|| format!("--{name}"))),
+            }
+        }
+    }
+    settings
+}
+
+/// Takes the ISA names off the end. Of exactly three words, the last two are always taken for
+/// them if neither is a file, as by comgr's driver.
+fn take_isa_names(words: &mut Vec<PathBuf>) -> Result<Option<[String; 2]>, clap::Error> {
+    let is_missing = |word: &PathBuf| word.symlink_metadata().is_err();
+    let is_name =
+        |word: &PathBuf| word.to_string_lossy().contains("-amd-amdhsa") && is_missing(word);
+    let names = match &words[..] {
+        [_, .., source, target]
+            if is_name(source) || words.len() == 3 && is_missing(source) && is_missing(target) =>
+        {
+            [source, target].map(|name| name.to_string_lossy().into_owned())
+        }
+        [_, .., last] if is_name(last) => {
+            let message = "a <SOURCE_ISA> must be followed by a <TARGET_ISA>";
+            return Err(Args::command().error(ErrorKind::MissingRequiredArgument, message));
+        }
+        _ => return Ok(None),
+    };
+    words.truncate(words.len() - 2);
+    Ok(Some(names))
+}
+
 impl Args {
     /// After `--` come the program for `--run`, or else file names that start with a dash.
     pub fn from_command_line() -> Args {
@@ -185,7 +243,20 @@ impl Args {
         let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
         let runs = words[..end].iter().any(|word| word == "--run");
         let command = if runs { words.drain(end..).skip(1).collect() } else { Vec::new() };
-        Args { command, ..Args::parse_from(words) }
+        let matches = Args::command().get_matches_from(words);
+        let mut args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let isa_names = take_isa_names(&mut args.inputs).unwrap_or_else(|error| error.exit());
+        let mut settings = settings(&matches);
+        settings.extend(isa_names.iter().flatten().cloned());
+        Args { command, isa_names, settings, ..args }
+    }
+
+    pub fn is_one_file(&self) -> bool {
+        matches!(&self.inputs[..], [only] if only.as_os_str() == "-" || !only.is_dir())
+    }
+
+    pub fn scope(&self) -> Result<Scope, Error> {
+        Scope::excluding(&self.excluded)
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
@@ -196,7 +267,7 @@ impl Args {
     }
 
     pub fn names_isa(&self) -> bool {
-        self.source_isa.is_some()
+        self.isa_names.is_some()
     }
 
     pub fn writes(&self) -> bool {
@@ -210,8 +281,8 @@ impl Args {
     pub fn verify_options(&self) -> Result<VerifyOptions, Error> {
         let options =
             VerifyOptions::new().jobs(self.jobs.unwrap_or(0)).strict_mode(self.strict_mode);
-        match (&self.source_isa, &self.target_isa) {
-            (Some(source), Some(target)) => options.isa(source, target),
+        match &self.isa_names {
+            Some([source, target]) => options.isa(source, target),
             _ => Ok(options),
         }
     }
@@ -219,7 +290,11 @@ impl Args {
     pub fn options(&self) -> Result<Options, Error> {
         let mut options = Options::new()
             .jobs(self.jobs.unwrap_or(0))
-            .detail(if self.diff || self.report.is_some() { Detail::Code } else { Detail::Counts })
+            .detail(if self.diff || self.report.is_some() && !self.brief {
+                Detail::Code
+            } else {
+                Detail::Counts
+            })
             .entry_trampolines(self.entry_trampolines)
             .strict_mode(self.strict_mode)
             .placement(match self.placement {
@@ -231,7 +306,7 @@ impl Args {
                 OnFailureArg::Error => OnFailure::Error,
                 OnFailureArg::Trap => OnFailure::Trap,
             });
-        if let (Some(source), Some(target)) = (&self.source_isa, &self.target_isa) {
+        if let Some([source, target]) = &self.isa_names {
             options = options.isa(source, target)?;
         }
         self.rules.iter().try_fold(options, |options, (id, mode)| options.rule(id, mode))

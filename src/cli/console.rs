@@ -3,6 +3,25 @@
 use anyhow::{Context, Result};
 use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static WAS_STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// This runs before `main`: by then Rust has put `/dev/null` in the place of a closed stream.
+#[ctor::ctor]
+fn note_closed_stdout() {
+    use std::os::fd::AsFd;
+    let error = std::io::stdout().as_fd().try_clone_to_owned().err();
+    let code = error.and_then(|error| rustix::io::Errno::from_io_error(&error));
+    WAS_STDOUT_CLOSED.store(code == Some(rustix::io::Errno::BADF), Ordering::Relaxed);
+}
+
+pub fn require_open_stdout() -> std::io::Result<()> {
+    match WAS_STDOUT_CLOSED.load(Ordering::Relaxed) {
+        true => Err(std::io::Error::other("it is closed")),
+        false => Ok(()),
+    }
+}
 
 /// Where results go: standard output, unless a file that was asked for does.
 #[derive(Clone, Copy)]
@@ -22,7 +41,9 @@ impl Console {
             return anstream::stderr().write_all(text.as_bytes()).context("cannot write a result");
         }
         let mut stdout = anstream::stdout().lock();
-        let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+        let written = require_open_stdout()
+            .and_then(|()| stdout.write_all(text.as_bytes()))
+            .and_then(|()| stdout.flush());
         written.context("cannot write to standard output")
     }
 }

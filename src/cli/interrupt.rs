@@ -81,3 +81,23 @@ fn ignored_signals() -> u64 {
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
 }
+
+/// Rust aborts when a small allocation fails, after saying so. Under a limit on memory that is no
+/// bug, and ends like any other lack of it.
+pub fn survive_memory_limit() {
+    let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
+    let is_limit = |line: &str| {
+        let value =
+            ["Max address space", "Max data size"].iter().find_map(|it| line.strip_prefix(it));
+        value.is_some_and(|value| !value.trim_start().starts_with("unlimited"))
+    };
+    if limits.lines().any(is_limit) {
+        let (status, always) =
+            (crate::exit::Exit::Trouble.code().into(), std::sync::Arc::new(true.into()));
+        let _ = signal_hook::flag::register_conditional_shutdown(
+            signal_hook::consts::SIGABRT,
+            status,
+            always,
+        );
+    }
+}

@@ -2,28 +2,30 @@
 
 mod args;
 mod console;
+mod database;
 mod diff;
 mod exit;
 mod flood;
 mod folder;
 mod input;
 mod interrupt;
+mod lock;
 mod manual;
 mod output;
 mod results;
 mod run;
+mod several;
 mod single;
 mod summary;
 mod table;
+mod task;
 mod verify;
 
-use anyhow::{Context, Result, ensure};
-use args::Args;
+use anyhow::{Result, ensure};
+use args::{Args, REPORT_CLASH};
 use exit::Exit;
 use std::io::Read;
 use std::process::ExitCode;
-
-const REPORT_CLASH: &str = "--report needs a file of its own, apart from the input and the output";
 
 fn main() -> ExitCode {
     let args = Args::from_command_line();
@@ -42,26 +44,23 @@ fn answer(args: &Args) -> Result<Exit> {
         let text = manual::generate(what)?;
         return args.console().show(&String::from_utf8_lossy(&text)).map(|()| Exit::Done);
     }
-    let path = args.input.as_deref().context("no input file")?;
+    interrupt::survive_memory_limit();
     if let Some(rewritten) = &args.verify {
-        return verify::run(args, path, rewritten);
+        return verify::run(args, rewritten);
     }
     if let Some(report) = &args.report {
         let clashes = |other| output::is_same_file(report, other);
         let shares_stdout = output::is_stdout(report) && args.outputs().any(output::is_stdout);
         let mut start = Vec::new();
         if report.is_file() && !output::is_stdout(report) {
-            let _ = std::fs::File::open(report).map(|file| file.take(32).read_to_end(&mut start));
+            let _ = std::fs::File::open(report).map(|file| file.take(512).read_to_end(&mut start));
         }
-        let is_taken = hotswap::may_hold_code(&start) || args.outputs().chain([path]).any(clashes);
+        let is_taken = hotswap::may_hold_code(&start)
+            || args.outputs().chain(args.inputs.iter().map(AsRef::as_ref)).any(clashes);
         ensure!(!shares_stdout && !is_taken, REPORT_CLASH);
     }
     if args.writes() || args.report.is_some() {
         interrupt::watch();
     }
-    if path.is_dir() && !input::is_dash(path) {
-        folder::run(args, path)
-    } else {
-        single::run(args, path)
-    }
+    if args.is_one_file() { single::run(args, &args.inputs[0]) } else { several::run(args) }
 }

@@ -1,9 +1,10 @@
 //! Writing a file so that a failure loses nothing: it is made under another name, then renamed.
 
-use crate::console::shown;
-use crate::input::is_dash;
+use crate::console::{self, shown};
+use crate::input::{Input, is_dash};
 use crate::interrupt::Temporary;
 use anyhow::{Context, Result, bail, ensure};
+use hotswap::files::Contents;
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -36,6 +37,7 @@ impl Output {
     pub fn named(path: &Path, mode: u32) -> Result<Output> {
         let direct = |file| Ok(Output { file, pending: None, model: None });
         if is_stdout(path) {
+            console::require_open_stdout()?;
             return direct(io::stdout().as_fd().try_clone_to_owned()?.into());
         }
         match fs::metadata(path) {
@@ -59,14 +61,17 @@ impl Output {
     }
 
     /// Writes the whole contents.
-    pub fn fill(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub fn fill(&mut self, contents: &Contents, is_sparse: bool) -> io::Result<()> {
+        if self.pending.is_some() && is_sparse {
+            return contents.write_sparse(&self.file);
+        }
         // Taking all the blocks at once saves a third of the time. If it fails, the write tells why.
         #[cfg(target_os = "linux")]
-        if self.pending.is_some() && bytes.len() >= 1 << 20 {
+        if self.pending.is_some() && contents.size() >= 1 << 20 {
             let flags = rustix::fs::FallocateFlags::empty();
-            let _ = rustix::fs::fallocate(&self.file, flags, 0, bytes.len() as u64);
+            let _ = rustix::fs::fallocate(&self.file, flags, 0, contents.size());
         }
-        self.file.write_all(bytes)
+        contents.write_to(&mut self.file)
     }
 
     pub fn commit(self) -> io::Result<()> {
@@ -116,15 +121,18 @@ impl Write for Output {
 }
 
 /// `replaces_input` makes sure that the only copy has reached the disk before the old one goes.
-pub fn write(path: &Path, bytes: &[u8], mode: u32, replaces_input: bool) -> Result<()> {
+pub fn write(path: &Path, contents: &Contents, input: &Input, replaces_input: bool) -> Result<()> {
+    // As with `cp`, a program stays one, and a private file private.
+    let mode = input.metadata().map_or(0o666, |metadata| metadata.mode() & 0o777 | 0o200);
     let write = || {
         let mut output = Output::named(path, mode)?;
         let is_terminal = is_stdout(path) && output.file.is_terminal();
         ensure!(!is_terminal, "it is a terminal, and the output is binary");
-        output.fill(bytes)?;
+        output.fill(contents, input.is_sparse())?;
         if replaces_input {
             output.file.sync_data()?;
         }
+        input.require_unchanged()?;
         Ok(output.commit()?)
     };
     write().with_context(|| cannot_write(path))
@@ -149,7 +157,7 @@ pub fn resolved(path: &Path) -> PathBuf {
 }
 
 /// Without `.` and `..`.
-fn lexically_normal(path: &Path) -> PathBuf {
+pub fn lexically_normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {

@@ -8,15 +8,16 @@ use crate::flood::Flood;
 use crate::output::{Output, cannot_write};
 use crate::summary::Tally;
 use crate::table::Table;
+use crate::task::{Outcome, leaves_faults};
 use anyhow::{Context, Result};
-use hotswap::{JsonWriter, Report, SkippedCode, SkippedKind, Verdict};
+use hotswap::{JsonWriter, SkippedCode, Verdict};
 use std::io::BufWriter;
 use std::path::Path;
 
 pub struct Results<'a> {
     args: &'a Args,
     console: Console,
-    is_folder: bool,
+    has_many_files: bool,
     json: Option<(JsonWriter<BufWriter<Output>>, &'a Path)>,
     diff: Option<Diff>,
     table: Table,
@@ -29,28 +30,29 @@ pub struct Results<'a> {
     exit: Exit,
 }
 
-/// Whether code that is known to need a fix was skipped. The rest of the file is still rewritten.
-pub fn leaves_faults(report: &Report) -> bool {
-    report.skipped().iter().any(|code| code.kind() == SkippedKind::Embedded)
-}
-
 impl<'a> Results<'a> {
     /// Opens the report, so that a bad path for it is found before anything is done.
-    pub fn new(args: &'a Args, is_folder: bool) -> Result<Self> {
+    pub fn new(args: &'a Args) -> Result<Self> {
+        let has_many_files = !args.is_one_file();
         let open = |path: &'a Path| {
-            let open = || anyhow::Ok(JsonWriter::new(BufWriter::new(Output::named(path, 0o666)?))?);
+            let open = || {
+                anyhow::Ok(JsonWriter::with_options(
+                    BufWriter::new(Output::named(path, 0o666)?),
+                    &args.settings,
+                )?)
+            };
             open().map(|writer| (writer, path)).with_context(|| cannot_write(path))
         };
         Ok(Results {
             args,
             console: args.console(),
-            is_folder,
+            has_many_files,
             json: args.report.as_deref().map(open).transpose()?,
             diff: args.diff.then(|| Diff::new(&args.kernels)),
             table: Table::default(),
             flood: Flood::default(),
             tally: Tally::default(),
-            is_bare_object: !is_folder,
+            is_bare_object: !has_many_files,
             verdict: Verdict::Safe,
             failures: Vec::new(),
             exit: Exit::Done,
@@ -61,18 +63,24 @@ impl<'a> Results<'a> {
     pub fn report(
         &mut self,
         path: &Path,
-        report: &Report,
+        Outcome { report, digests, is_written }: &Outcome,
         is_covered: impl Fn(&SkippedCode) -> bool,
     ) -> Result<()> {
-        if self.is_folder && report.objects().is_empty() && report.skipped().is_empty() {
+        if self.has_many_files && report.objects().is_empty() && report.skipped().is_empty() {
             return Ok(());
         }
         if let Some((json, to)) = &mut self.json {
-            json.file(Some(path), report).with_context(|| cannot_write(to))?;
+            json.file_with_digests(
+                Some(path),
+                report,
+                (digests.0.as_deref(), digests.1.as_deref()),
+            )
+            .with_context(|| cannot_write(to))?;
         }
         let (file, mut messages) = (shown(path), String::new());
-        let prefix = if self.is_folder { file.as_str() } else { "" };
+        let prefix = if self.has_many_files { file.as_str() } else { "" };
         let failures: Vec<_> = report.objects().iter().flat_map(|it| it.failures()).collect();
+        let is_withheld = !failures.is_empty() || self.args.writes() && !is_written;
         for object in report.objects() {
             let (name, place) =
                 (joined([&file, object.location()]), joined([prefix, object.location()]));
@@ -89,7 +97,7 @@ impl<'a> Results<'a> {
                 self.verdict = self.verdict.max(object.verdict());
             }
             // A file with a failure is not written, so nothing was done to its other objects.
-            if !self.args.quiet && (failures.is_empty() || self.args.check) {
+            if !self.args.quiet && (!is_withheld || self.args.check) {
                 self.tally.add(object);
             }
             self.is_bare_object &= object.location().is_empty();
@@ -107,7 +115,7 @@ impl<'a> Results<'a> {
             self.verdict =
                 self.verdict.max(if code.may_run() { Verdict::Unknown } else { Verdict::Safe });
         }
-        let separator = if self.is_folder { ": " } else { "" };
+        let separator = if self.has_many_files { ": " } else { "" };
         for site in &failures {
             let cause = joined([site.rule(), site.reason()]);
             messages +=
@@ -121,8 +129,13 @@ impl<'a> Results<'a> {
                 Exit::Failed,
             );
         } else if leaves_faults(report) && !self.args.check {
+            let rest = match (is_written, self.args.writes()) {
+                (true, _) => "; the rest of it was rewritten",
+                (false, true) => "; it was left as it is, and --output would rewrite the rest",
+                (false, false) => "",
+            };
             self.fail(
-                format!("{file}: it holds B0 code that cannot be changed there"),
+                format!("{file}: it holds B0 code that cannot be changed there{rest}"),
                 Exit::Failed,
             );
         }
@@ -141,11 +154,25 @@ impl<'a> Results<'a> {
 
     /// Something that a folder leads to, and that this run does not cover.
     pub fn out_of_reach(&mut self, path: &Path, why: &str) -> Result<()> {
-        complain(&format!("warning: {}: {why}", shown(path)));
+        let level = if self.args.check { "warning" } else { "error" };
+        let cause = why.split(':').next().unwrap_or_default();
+        complain(&self.flood.line(level, cause, format_args!("{}: {why}", shown(path))));
+        self.exit = self.exit.max(Exit::Failed);
         self.verdict = self.verdict.max(Verdict::Unknown);
         self.tally.unknown += 1;
         let Some((json, to)) = &mut self.json else { return Ok(()) };
         json.unknown(Some(path), why).with_context(|| cannot_write(to))
+    }
+
+    pub fn excluded(&mut self, count: usize) {
+        self.tally.excluded += count;
+    }
+
+    /// Advice that a check gives, and that leaves its verdict alone.
+    pub fn note(&self, note: &str) {
+        if self.args.check {
+            complain(&format!("note: {note}"));
+        }
     }
 
     fn fail(&mut self, line: String, exit: Exit) {
@@ -156,7 +183,7 @@ impl<'a> Results<'a> {
     pub fn finish(mut self) -> Result<Exit> {
         let (args, tally, failures) = (self.args, &self.tally, &self.failures);
         complain(&self.flood.rest());
-        let has_answer = self.is_folder || failures.is_empty();
+        let has_answer = self.has_many_files || failures.is_empty();
         if args.check {
             self.exit = self.exit.max(Exit::of_verdict(self.verdict));
         }
@@ -174,7 +201,7 @@ impl<'a> Results<'a> {
             complain("warning: --kernel matches no kernel or function that has a site");
         }
         complain(&failures.iter().map(|line| format!("error: {line}\n")).collect::<String>());
-        if self.is_folder && !failures.is_empty() {
+        if self.has_many_files && !failures.is_empty() {
             complain(&format!("error: {} failed", plural(failures.len(), "file")));
         }
         if let Some((json, to)) = self.json {

@@ -1,49 +1,35 @@
 //! One input file, with the status lines of comgr's test driver.
 
 use crate::args::{Args, Status};
-use crate::console::{complain, described, shown};
+use crate::console::{complain, described};
 use crate::exit::Exit;
-use crate::results::{Results, leaves_faults};
-use crate::{input, output};
+use crate::input::{self, Input};
+use crate::results::Results;
+use crate::task::{Outcome, Task, leaves_faults};
+use crate::{database, lock, output};
 use anyhow::{Result, ensure};
-use hotswap::{Error, Options, Report, Rewritten};
-use std::os::unix::fs::MetadataExt;
+use hotswap::Error;
+use hotswap::files::Contents;
 use std::path::Path;
-
-/// Rewrites `input` and hands the result to `deliver`. If sites cannot be fixed, the report has
-/// them, beside all the others.
-pub fn rewrite(
-    input: input::Input,
-    options: &Options,
-    deliver: impl FnOnce(&Rewritten) -> Result<()>,
-) -> Result<Report> {
-    let finish = |rewritten: Rewritten| deliver(&rewritten).map(|()| rewritten.into_report());
-    let changed = match hotswap::rewrite(&input, options) {
-        Ok(rewritten) if rewritten.is_changed() => rewritten.into_owned(),
-        Ok(unchanged) => return finish(unchanged),
-        Err(Error::Unfixable(_)) => return Ok(hotswap::check(&input, options)?),
-        Err(other) => return Err(other.into()),
-    };
-    // The system can then use the input's pages for the new file, which is faster than fresh ones.
-    drop(input);
-    finish(changed)
-}
 
 pub fn run(args: &Args, path: &Path) -> Result<Exit> {
     ensure!(!(args.in_place && input::is_dash(path)), "standard input cannot be changed in place");
-    let mut results = Results::new(args, false)?;
+    let mut results = Results::new(args)?;
     let mut idempotence = None;
-    let result = process(args, path, &mut idempotence);
-    let status = match &result {
+    let outputs: Vec<_> = args.outputs().chain(args.in_place.then_some(path)).collect();
+    let result = args.options().map_err(Into::into).and_then(|options| {
+        process(&Task { args, options, scope: &args.scope()? }, path, &outputs, &mut idempotence)
+    });
+    let status = match result.as_ref().map(|outcome| &outcome.report) {
         Ok(report) if leaves_faults(report) => Some(Status::Error),
         Ok(report) if report.objects().iter().all(|it| it.failures().is_empty()) => {
             Some(Status::Success)
         }
         Ok(_) => Some(Status::Error),
-        Err(error) => error.downcast_ref().map(Status::of),
+        Err(error) => error.downcast_ref().filter(|it| !matches!(it, Error::Io(_))).map(Status::of),
     };
     let exit = match &result {
-        Ok(report) => results.report(path, report, |_| false).and_then(|()| results.finish())?,
+        Ok(outcome) => results.report(path, outcome, |_| false).and_then(|()| results.finish())?,
         Err(error) if matches!(error.downcast_ref(), Some(Error::InvalidOption(_))) => {
             complain(&format!("error: {}", described(error)));
             Exit::Trouble
@@ -78,49 +64,48 @@ pub fn run(args: &Args, path: &Path) -> Result<Exit> {
     Ok(exit.max(Exit::unless(is_idempotent)))
 }
 
-fn process(
-    args: &Args,
+pub fn process(
+    task: &Task,
     path: &Path,
+    outputs: &[&Path],
     idempotence: &mut Option<Result<(), String>>,
-) -> Result<Report> {
-    let before = std::fs::metadata(path);
-    let input = input::read(path, args.jobs != Some(1))?;
-    let options = args.options()?;
-    if args.expect_status.is_some() || !(args.writes() || args.check_idempotent) {
-        return Ok(hotswap::check(&input, &options)?);
+) -> Result<Outcome> {
+    let args = task.args;
+    if args.expect_status.is_some() || outputs.is_empty() && !args.check_idempotent {
+        return task.check(&Input::open(path)?);
     }
-    // As with `cp`, a program stays one, and a private file private.
-    let mode = before
-        .as_ref()
-        .ok()
-        .filter(|it| it.is_file())
-        .map_or(0o666, |it| it.mode() & 0o777 | 0o200);
-    rewrite(input, &options, |rewritten| {
+    let is_replaced = outputs.iter().any(|to| output::is_same_file(to, path));
+    let _lock = is_replaced.then(|| lock::take(path));
+    if is_replaced && database::has_log(path) {
+        database::merge_log(path)?;
+    }
+    let input = Input::open(path)?;
+    task.rewrite(&input, |new, report| {
+        let contents = new.unwrap_or(&input.contents);
         // Tried before anything is written, so that a failure leaves no output.
-        *idempotence = args.check_idempotent.then(|| second_pass(rewritten.bytes(), &options));
-        if matches!(idempotence, Some(Err(_))) {
-            return Ok(());
+        *idempotence = args.check_idempotent.then(|| second_pass(task, contents));
+        // A run that ends in an error has not touched its input.
+        if matches!(idempotence, Some(Err(_))) || is_replaced && leaves_faults(report) {
+            return Ok(false);
         }
-        for to in args.outputs().chain(args.in_place.then_some(path)) {
-            let replaces_input = output::is_same_file(to, path);
-            if let (true, Ok(before)) = (replaces_input, &before) {
-                let unchanged = input::require_unchanged(before, &std::fs::metadata(path)?);
-                unchanged
-                    .map_err(|error| error.context(format!("cannot replace {}", shown(to))))?;
-            }
-            if rewritten.is_changed() || !replaces_input {
-                output::write(to, rewritten.bytes(), mode, replaces_input)?;
-            }
+        // The input goes last, since the others are made from it.
+        let (replacing, others): (Vec<_>, Vec<_>) =
+            outputs.iter().partition(|to| output::is_same_file(to, path));
+        others.into_iter().try_for_each(|to: &Path| output::write(to, contents, &input, false))?;
+        if let Some((to, new)) = replacing.first().zip(new) {
+            output::write(to, new, &input, true)?;
         }
-        Ok(())
+        Ok(!outputs.is_empty())
     })
 }
 
 /// The error is the line that comgr's driver prints.
-fn second_pass(bytes: &[u8], options: &Options) -> Result<(), String> {
-    match hotswap::rewrite(bytes, options) {
-        Ok(second) if !second.is_changed() => Ok(()),
-        Ok(second) => Err(format!("IDEMPOTENT: NO ({} vs {})", second.bytes().len(), bytes.len())),
+fn second_pass(task: &Task, first: &Contents) -> Result<(), String> {
+    match task.scope.rewrite(first, &task.options) {
+        Ok((None, _)) => Ok(()),
+        Ok((Some(second), _)) => {
+            Err(format!("IDEMPOTENT: NO ({} vs {})", second.size(), first.size()))
+        }
         Err(error) => {
             let status = Status::of(&error) as u8;
             Err(format!("FAILED: idempotent rewrite failed with status {status}"))

@@ -38,6 +38,8 @@ pub struct Tally {
     pub unknown: usize,
     /// Others that were not.
     pub unexamined: usize,
+    /// Files of folders that `--exclude` left out.
+    pub excluded: usize,
 }
 
 impl Tally {
@@ -75,6 +77,9 @@ impl Tally {
             text +=
                 &format!("{} of {} changed\n", self.changed, plural(self.objects, "code object"));
         }
+        if self.excluded != 0 {
+            text += &format!("{} excluded\n", plural(self.excluded, "file"));
+        }
         text
     }
 
@@ -92,6 +97,10 @@ impl Tally {
             0 => String::new(),
             count => format!("; {} not examined", plural(count, "other part")),
         };
-        format!("{}: {details}{rest}\n", crate::table::verdict_name(verdict))
+        let excluded = match self.excluded {
+            0 => String::new(),
+            count => format!("; {} excluded", plural(count, "file")),
+        };
+        format!("{}: {details}{rest}{excluded}\n", crate::table::verdict_name(verdict))
     }
 }

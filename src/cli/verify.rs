@@ -3,11 +3,13 @@
 use crate::args::Args;
 use crate::console::{complain, described, plural, shown};
 use crate::exit::Exit;
-use crate::folder::{Tree, progress_bar, reach};
-use crate::input;
+use crate::folder::{Tree, progress_bar, reach, records};
+use crate::input::Input;
+use crate::task::Task;
 use anyhow::{Context, Result, ensure};
+use hotswap::files::Image;
 use hotswap::{SkippedCode, Verification, VerifyOptions};
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Read, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
@@ -16,10 +18,36 @@ const SHOWN_FINDINGS: usize = 10;
 /// A run that is over sooner shows no progress.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub fn run(args: &Args, original: &Path, rewritten: &Path) -> Result<Exit> {
+/// Each of several inputs is compared with what has its name in the folder `rewritten`.
+pub fn run(args: &Args, rewritten: &Path) -> Result<Exit> {
+    let pairs = args.inputs.iter().zip(crate::several::places_in(args, rewritten)?);
+    let exits = pairs.map(|(original, rewritten)| {
+        if args.inputs.len() > 1 && !args.quiet {
+            complain(&format!("{}:", shown(original)));
+        }
+        pair(args, original, &rewritten).unwrap_or_else(|error| {
+            complain(&format!("error: {}", described(&error)));
+            Exit::Trouble
+        })
+    });
+    Ok(exits.max().unwrap_or_default())
+}
+
+fn pair(args: &Args, original: &Path, rewritten: &Path) -> Result<Exit> {
     let mut options = args.verify_options()?;
     if original.is_dir() {
         return folders(args, original, rewritten, &options);
+    }
+    // One of several inputs that holds no code was only copied.
+    if args.inputs.len() > 1 {
+        let task =
+            Task { args, options: args.options()?.pass_through(true), scope: &args.scope()? };
+        let input = Input::open(original)?;
+        let mut start = Vec::new();
+        std::fs::File::open(original)?.take(512).read_to_end(&mut start)?;
+        if !hotswap::may_hold_code(&start) && holds_nothing(&task.check(&input)?.report) {
+            return Ok(Exit::Done);
+        }
     }
     if !args.quiet && std::io::stderr().is_terminal() {
         options = options.progress(progress_line());
@@ -33,9 +61,16 @@ pub fn run(args: &Args, original: &Path, rewritten: &Path) -> Result<Exit> {
     Ok(Exit::unless(verification.passed()))
 }
 
+fn holds_nothing(report: &hotswap::Report) -> bool {
+    report.objects().is_empty() && !report.skipped().iter().any(SkippedCode::may_run)
+}
+
 fn files(args: &Args, old: &Path, new: &Path, options: &VerifyOptions) -> Result<Verification> {
-    let read = |path| input::read(path, args.jobs != Some(1));
-    hotswap::verify(&read(old)?, &read(new)?, options)
+    let (before, after, scope) = (Input::open(old)?, Input::open(new)?, args.scope()?);
+    let verification = before.with(|before| scope.verify(before, &after.contents, options));
+    after
+        .require_unchanged()
+        .and(verification)
         .with_context(|| format!("cannot compare {} with {}", shown(old), shown(new)))
 }
 
@@ -47,7 +82,10 @@ fn folders(
     options: &VerifyOptions,
 ) -> Result<Exit> {
     ensure!(rewritten.is_dir(), "{} is a folder, and {} is not", shown(original), shown(rewritten));
-    let (tree, survey) = (Tree::list(original), args.options()?.pass_through(true));
+    let task = Task { args, options: args.options()?.pass_through(true), scope: &args.scope()? };
+    let (mut tree, mut with_code) =
+        (Tree::list(original, task.scope), std::collections::HashSet::new());
+    tree.find_images();
     let bar = progress_bar(args, &tree);
     let (mut passed, mut exit) = (Vec::new(), Exit::Done);
     let mut fail = |text: String, status| {
@@ -57,18 +95,18 @@ fn folders(
     for (_, error) in &tree.unreadable {
         fail(format!("error: {}", described(error)), Exit::Trouble);
     }
-    for file in &tree.files {
+    for file in tree.files.iter().filter(|file| !file.is_excluded) {
         bar.set_message(shown(&file.name));
         let path = original.join(&file.name);
-        let holds_code = input::read(&path, false).and_then(|bytes| {
-            let report = hotswap::check(&bytes, &survey).with_context(|| shown(&path))?;
+        let holds_code = Input::open(&path).and_then(|input| {
+            let report = task.check(&input).with_context(|| shown(&path))?.report;
             let is_open = |code| {
                 SkippedCode::may_run(code) && !reach::holds_archives(rewritten, &file.name, code)
             };
             Ok(!report.objects().is_empty() || report.skipped().iter().any(is_open))
         });
-        let names = std::iter::once(&file.name).chain(&file.hard_links);
-        for name in names.filter(|_| holds_code.as_ref().is_ok_and(|&holds| holds)) {
+        for name in file.names().filter(|_| holds_code.as_ref().is_ok_and(|&holds| holds)) {
+            with_code.insert(name.clone());
             match files(args, &path, &rewritten.join(name), options) {
                 Ok(verification) if verification.passed() => passed.push(verification),
                 Ok(failed) => {
@@ -82,10 +120,30 @@ fn folders(
         }
         bar.inc(file.metadata.len());
     }
-    for name in &tree.links {
-        if let Some(why) = reach::escape(rewritten, name, &survey) {
-            fail(format!("error: {}: {why}", shown(&rewritten.join(name))), Exit::Failed);
+    for (name, image, _) in &tree.images {
+        let compare = || {
+            let new = Image::open(&rewritten.join(name))?.context("it is no image")?;
+            anyhow::Ok(task.scope.verify_images(image, &new, options)?)
+        };
+        let path = shown(&rewritten.join(name));
+        match compare().with_context(|| path.clone()) {
+            Ok(verification) if verification.passed() => passed.push(verification),
+            Ok(failed) => fail(format!("{} in {path}", failure(&failed)), Exit::Failed),
+            Err(error) => fail(format!("error: {}", described(&error)), Exit::Trouble),
         }
+    }
+    for file in tree.files.iter().filter(|file| !file.is_excluded) {
+        let is_stale = |root| !matches!(records::updated(&tree, root, file, &with_code), Ok(None));
+        if is_stale(rewritten) && !is_stale(original) {
+            let path = shown(&rewritten.join(&file.name));
+            fail(
+                format!("error: {path}: it lacks the hashes of the rewritten files"),
+                Exit::Failed,
+            );
+        }
+    }
+    for (name, why) in reach::escapes(&task, &tree, rewritten) {
+        fail(format!("error: {}: {why}", shown(&rewritten.join(name))), Exit::Failed);
     }
     drop(bar);
     if exit == Exit::Done && !args.quiet {

@@ -73,3 +73,34 @@ pub fn name(bytes: &[u8]) -> String {
     const MAX_NAME: usize = 512;
     String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_NAME)]).into_owned()
 }
+
+/// For a 64-bit little-endian ELF file, its machine if the bytes reach that far.
+pub fn elf_machine(start: &[u8]) -> Option<Option<u16>> {
+    const MACHINE: usize = 18;
+    let machine = start.get(MACHINE..).and_then(<[u8]>::first_chunk);
+    start.starts_with(b"\x7fELF\x02\x01").then(|| machine.copied().map(u16::from_le_bytes))
+}
+
+/// Whether four letters and a small version follow. Text has no zero as the version's second byte.
+pub fn has_versioned_magic(start: &[u8], magic: &[u8]) -> bool {
+    start.starts_with(magic) && start.get(5).is_none_or(|&byte| byte == 0)
+}
+
+/// The path of an archive's member. No system takes a longer one.
+pub fn path(bytes: &[u8]) -> String {
+    const MAX_PATH: usize = 4096;
+    String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_PATH)]).into_owned()
+}
+
+/// A layer of an image can have half a million.
+pub fn require_few_files(count: usize) -> Result<()> {
+    const MAX_FILES: usize = 1 << 21;
+    if count <= MAX_FILES {
+        return Ok(());
+    }
+    Err(Error::TooLarge(format!("the archive has more files than the limit of {MAX_FILES}")))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,78 +1,173 @@
-//! Tells formats apart by their first bytes. A file's name says nothing: a `.co` may be a bundle.
+//! What a container format provides: it recognises its bytes, lists its members, and rebuilds itself.
 
-use object::elf;
+use super::content::Content;
+use super::workspace::{Framing, Workspace};
+use crate::error::{Error, Result};
+use crate::report::SkippedCode;
 
-pub const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
-pub const OFFLOAD_MAGIC: &[u8] = b"\x10\xff\x10\xad";
-pub const THIN_ARCHIVE_MAGIC: &[u8] = b"!<thin>\n";
-/// 64 bits, little-endian, version 1.
-const ELF_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01";
+/// How much of a file tells its format. Its name says nothing: a `.co` may be a bundle.
+pub const SIGNATURE_SIZE: usize = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// For any AMD GPU; or an ELF file that is too short to tell.
-    CodeObject,
-    Host,
-    Bundle,
-    Compressed,
-    OffloadBinary,
-    Kpack,
-    StaticArchive,
-    Bitcode,
-    SpirV,
-    Zip,
-    Other,
+pub struct Format {
+    /// Gets up to [`SIGNATURE_SIZE`] bytes.
+    pub recognises: fn(&[u8]) -> bool,
+    pub framing: Option<Framing>,
+    /// Whether it is only ever a file, and never the payload that a runtime is given.
+    pub is_file: bool,
+    pub open: Open,
 }
 
-impl Format {
-    pub fn of(bytes: &[u8]) -> Format {
-        const MAGICS: [(&[u8], Format); 10] = [
-            (BUNDLE_MAGIC, Format::Bundle),
-            (COMPRESSED_MAGIC, Format::Compressed),
-            (OFFLOAD_MAGIC, Format::OffloadBinary),
-            (b"KPAK", Format::Kpack),
-            (b"!<arch>\n", Format::StaticArchive),
-            (THIN_ARCHIVE_MAGIC, Format::StaticArchive),
-            (b"BC\xc0\xde", Format::Bitcode),
-            (b"\xde\xc0\x17\x0b", Format::Bitcode),
-            (b"\x03\x02\x23\x07", Format::SpirV),
-            (b"PK\x03\x04", Format::Zip),
-        ];
-        const MACHINE: usize = 18;
-        if bytes.starts_with(ELF_MAGIC) {
-            let machine = bytes.get(MACHINE..).and_then(<[u8]>::first_chunk);
-            return match machine.copied().map(u16::from_le_bytes) {
-                None | Some(elf::EM_AMDGPU) => Format::CodeObject,
-                Some(elf::EM_CUDA) => Format::Other,
-                Some(_) => Format::Host,
-            };
-        }
-        match MAGICS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
-            // These magics are letters. Text has no zero where the version's second byte is.
-            Some((_, Format::Compressed | Format::Kpack))
-                if bytes.get(5).is_some_and(|&it| it != 0) =>
-            {
-                Format::Other
-            }
-            found => found.map_or(Format::Other, |&(_, format)| format),
-        }
+pub enum Open {
+    /// From all its bytes in memory.
+    Loaded(for<'a> fn(&'a [u8], &Workspace) -> Result<Opened<'a>>),
+    /// From a content that may be larger than memory.
+    #[cfg(feature = "archives")]
+    Streamed(for<'a> fn(&'a Content<'a>, &Workspace) -> Result<Opened<'a>>),
+}
+
+pub struct Opened<'a> {
+    pub members: Vec<Member<'a>>,
+    /// Code that it has or names, and that is no member. Their locations are relative to it.
+    pub skipped: Vec<SkippedCode>,
+    pub container: Box<dyn Container + 'a>,
+}
+
+pub trait Container: Sync {
+    /// The member's bytes, if it is not stored as they are.
+    fn expand(&self, _index: usize, _: &Workspace) -> Result<Option<Content<'static>>> {
+        Ok(None)
     }
 
-    pub fn is_container(self) -> bool {
-        use Format::*;
-        matches!(self, Host | Bundle | Compressed | OffloadBinary | Kpack | StaticArchive)
+    /// Why the hash that it holds for this member is not that of `content`, if so.
+    fn stale_hash(&self, _index: usize, _content: &Content) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether a runtime that finds its own processor among the members ignores the others.
+    fn prefers_exact_entry(&self) -> bool {
+        false
+    }
+
+    /// Brings one new member into the form for `rebuild`. Members do this side by side.
+    fn prepare(&self, new: Content<'static>, _: &Workspace) -> Result<Content<'static>> {
+        Ok(new)
+    }
+
+    /// `edits` has an element for each member, and at least one is new.
+    fn rebuild(
+        &self,
+        _edits: &[Option<Edit>],
+        _: &Workspace,
+        _jobs: usize,
+    ) -> Result<Content<'static>> {
+        Err(Error::Internal("a member changed in a container that is only examined".into()))
     }
 }
 
-/// Whether a file that starts with these bytes may hold machine code that can be examined, and so
-/// is worth reading whole. 32 of them are enough.
-///
-/// ```
-/// assert!(hotswap::may_hold_code(b"CCOB\x03\0\x01\0"));
-/// assert!(!hotswap::may_hold_code(b"#!/bin/sh\n"));
-/// ```
-pub fn may_hold_code(start: &[u8]) -> bool {
-    let format = Format::of(start);
-    format == Format::CodeObject || format.is_container()
+/// A container whose members are stored as they are, and cannot be changed.
+pub struct ReadOnly;
+
+impl Container for ReadOnly {}
+
+pub struct Member<'a> {
+    /// For locations. If it is empty, the member goes by its container's name.
+    pub name: String,
+    pub role: Role,
+    /// Its bytes, unless [`Container::expand`] gives them.
+    pub content: Content<'a>,
+    /// What it expands to, as far as that is known.
+    pub size: u64,
+    /// If it cannot be changed where it lies, what to say when it needs to be.
+    pub frozen: Option<&'static str>,
+    /// What a rewrite must keep besides its bytes, such as an owner and a mode.
+    pub attributes: Vec<u8>,
+    /// The member of which it is a second name.
+    pub link: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Role {
+    /// Meant for the GPU that its container is meant for.
+    Payload,
+    /// Meant for the target that this id names.
+    Entry(String),
+    /// A file of an archive, which may hold anything. Its name is its path.
+    File,
+    /// The whole of a compressed file.
+    Stream,
+    /// Bytes of no known layout, which are searched.
+    Data,
+    /// What looks like GPU code among other bytes. Nothing vouches for it being whole.
+    Guess,
+    /// No code, and no rewrite may change it.
+    Fixed,
+    /// No code, but it follows the other members, as a list of their hashes does.
+    Derived,
+    /// It may hide code, for this reason.
+    Unreadable(String),
+}
+
+/// A member's new form.
+#[derive(Clone)]
+pub struct Edit {
+    pub content: Content<'static>,
+    /// Its size before [`Container::prepare`].
+    pub size: u64,
+    /// A part of its name, and of links to it, and what replaces that. They have one length.
+    pub renamed: Option<(String, String)>,
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(members: Vec<Member<'a>>, container: impl Container + 'a) -> Self {
+        Opened { members, skipped: Vec::new(), container: Box::new(container) }
+    }
+
+    /// Adds the members and the skipped code of `other`, which has nothing to rebuild.
+    pub fn with(mut self, other: Opened<'a>) -> Self {
+        self.members.extend(other.members);
+        self.skipped.extend(other.skipped);
+        self
+    }
+
+    pub fn read(&self, index: usize, workspace: &Workspace) -> Result<Content<'a>> {
+        let expanded = self.container.expand(index, workspace)?;
+        Ok(expanded.unwrap_or_else(|| self.members[index].content.clone()))
+    }
+}
+
+impl<'a> Member<'a> {
+    pub fn new(name: impl Into<String>, role: Role, content: impl Into<Content<'a>>) -> Self {
+        let (name, content) = (name.into(), content.into());
+        let size = content.size();
+        Member { name, role, content, size, frozen: None, attributes: Vec::new(), link: None }
+    }
+
+    /// One whose bytes [`Container::expand`] gives.
+    pub fn compressed(name: impl Into<String>, role: Role, size: u64) -> Self {
+        Member { size, ..Member::new(name, role, Content::default()) }
+    }
+
+    pub fn frozen(self, why: &'static str) -> Self {
+        Member { frozen: Some(why), ..self }
+    }
+}
+
+impl Edit {
+    pub fn new(content: impl Into<Content<'static>>) -> Edit {
+        let content = content.into();
+        Edit { size: content.size(), content, renamed: None }
+    }
+
+    /// Gives the member its new name wherever `header` has the old one.
+    pub fn rename(&self, header: &mut [u8]) {
+        let Some((old, new)) = &self.renamed else { return };
+        for start in memchr::memmem::find_iter(header, old).collect::<Vec<_>>() {
+            header[start..][..old.len()].copy_from_slice(new.as_bytes());
+        }
+    }
+}
+
+/// The new bytes of each member, for a container that is rebuilt in memory.
+pub fn loaded(edits: &[Option<Edit>]) -> Result<Vec<Option<super::content::Loaded<'_>>>> {
+    edits.iter().map(|edit| edit.as_ref().map(|edit| edit.content.load(1)).transpose()).collect()
 }

@@ -32,7 +32,12 @@ impl Recycler {
     }
 
     pub fn give(&self, buffer: Buffer) {
-        self.spare().push(buffer);
+        // More would only be kept, since each thread works with a few at a time.
+        const MAX_SPARE: usize = 16;
+        let mut spare = self.spare();
+        if matches!(buffer, Buffer::Mapped(..)) && spare.len() < MAX_SPARE {
+            spare.push(buffer);
+        }
     }
 
     pub fn clear(&self) {

@@ -12,12 +12,12 @@ pub struct Splice<'a> {
 }
 
 impl<'a> Splice<'a> {
-    /// `None` if there is nothing to put in. The ranges must not overlap.
+    /// The ranges must not overlap.
     pub fn new(
         old: &'a [u8],
         edits: impl Iterator<Item = (Range<usize>, &'a [u8])>,
         alignment: usize,
-    ) -> Option<Self> {
+    ) -> Self {
         let mut edits: Vec<_> = edits.map(|(range, new)| (range, new, 0)).collect();
         edits.sort_unstable_by_key(|edit| edit.0.start);
         let (mut old_end, mut new_end) = (0, 0);
@@ -28,7 +28,7 @@ impl<'a> Splice<'a> {
             }
             (old_end, new_end) = (range.end, *next);
         }
-        (!edits.is_empty()).then_some(Splice { old, edits })
+        Splice { old, edits }
     }
 
     /// Where the byte at `offset`, or the payload that starts there, is in the result.

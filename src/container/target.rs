@@ -3,7 +3,7 @@
 
 use crate::processor::Processor;
 
-fn architecture(processor: Processor) -> &'static str {
+pub fn architecture(processor: Processor) -> &'static str {
     match processor {
         Processor::Gfx1250 => "amdgpu12.50-",
         Processor::Gfx1250Strict => "amdgpu12.50s-",

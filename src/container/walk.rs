@@ -1,233 +1,256 @@
-//! The descent into nested containers: where we are, what has been found, and the limits.
+//! The descent into nested containers. This is the only code that recurses.
 
-use super::codec::Codec;
-use super::format::Format;
-use super::recycler::Recycler;
-use super::{host, kpack, payload, sequence, static_archive};
-use crate::error::{Error, FailedSite, Result};
-use crate::options::Options;
-use crate::pipeline::Buffer;
-use crate::report::{ObjectReport, SkippedCode, SkippedKind};
-use rayon::prelude::*;
-use std::hash::{DefaultHasher, Hasher};
-use std::sync::atomic::{AtomicU64, Ordering};
+use super::content::Content;
+use super::format::{Edit, Format, Member, Open, Opened, Role};
+use super::formats::{self, sequence};
+use super::inventories::Inventories;
+use super::position::{self, Found, Label, Part, Position, Purpose};
+use super::{paths, payload, search, target};
+use crate::error::{Error, Result};
+use crate::report::{SkippedCode, SkippedKind};
 
-/// Real files have three levels: a host library, a compressed bundle, and the bundle in that.
-const MAX_DEPTH: u8 = 8;
-/// The most that one compressed stream may expand to. Ten of the largest known objects fit.
-const MAX_EXPANDED: u64 = 8 << 30;
-/// The same for all the streams of one input together.
-const MAX_TOTAL_EXPANDED: u64 = 256 << 30;
-/// Parts are worked on side by side only as long as their expanded forms fit in this.
-const PARALLEL_BYTES: u64 = 512 << 20;
-/// Below this, starting a thread takes longer than it saves.
-const BYTES_PER_THREAD: u64 = 256 << 10;
+/// A saved image with a wheel in a layer has five: gzip, tar, gzip, tar and zip.
+const MAX_FILE_DEPTH: u8 = 16;
+/// Real files have three: a row of bundles, a compressed one, and the bundle in that.
+const MAX_PAYLOAD_DEPTH: u8 = 8;
+const EXCLUDED: &str = "it is excluded, and was not examined";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Rewrite,
-    Check,
-    /// Only fills [`Found::parts`].
-    List,
-}
+type Replacement = Option<Content<'static>>;
 
-/// Which processor the enclosing container says that a payload is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Label {
-    Unstated,
-    /// The one that we rewrite for, or a family that takes it in.
-    Ours,
-    Other,
-}
-
-#[derive(Default)]
-pub struct Found {
-    /// The code objects for our processor, whatever came of them.
-    pub object_count: usize,
-    pub objects: Vec<ObjectReport>,
-    pub skipped: Vec<SkippedCode>,
-    pub failures: Vec<FailedSite>,
-    /// With their locations.
-    pub parts: Vec<(String, Part)>,
-    /// The compressed bundles whose hash is not that of their contents.
-    pub stale_hashes: Vec<String>,
-}
-
-/// What a comparison needs to know of a payload.
-pub enum Part {
-    Object(Vec<u8>),
-    /// The digest of bytes that a rewrite must keep.
-    Kept(u64),
-}
-
-#[derive(Clone)]
-pub struct Walk<'a> {
-    pub options: &'a Options,
-    pub purpose: Purpose,
-    pub location: String,
-    pub label: Label,
-    /// Whether the bytes cannot be changed where they lie.
-    pub is_frozen: bool,
-    /// The threads that this part may use; 0 for one on each core.
-    pub jobs: usize,
-    pub buffers: &'a Recycler,
-    depth: u8,
-    expanded: &'a AtomicU64,
-}
-
-impl Walk<'_> {
-    pub fn run(
-        input: &[u8],
-        options: &Options,
-        purpose: Purpose,
-    ) -> Result<(Option<Buffer>, Found)> {
-        let (mut found, expanded) = (Found::default(), AtomicU64::new(0));
-        let walk = Walk {
-            options,
-            purpose,
-            location: String::new(),
-            label: Label::Unstated,
-            is_frozen: false,
-            jobs: options.jobs,
-            buffers: &Recycler::default(),
-            depth: 0,
-            expanded: &expanded,
-        };
-        Ok((walk.visit(input, &mut found)?, found))
-    }
-
-    /// Returns new bytes for `bytes`, if they change.
-    pub fn visit(&self, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {
-        if self.depth > MAX_DEPTH {
-            return Err(Error::TooLarge(format!("containers are nested over {MAX_DEPTH} deep")));
-        }
-        let inner = Walk { depth: self.depth + 1, ..self.clone() };
-        let result = match Format::of(bytes) {
-            Format::Bundle | Format::Compressed | Format::OffloadBinary => {
-                sequence::visit(&inner, bytes, found)
-            }
-            Format::Kpack => kpack::visit(&inner, bytes, found),
-            Format::Host if self.depth == 0 => host::visit(&inner, bytes, found),
-            Format::StaticArchive if self.depth == 0 => {
-                static_archive::visit(&inner, bytes, found).map(|()| None)
-            }
-            format => return payload::visit(self, format, bytes, found),
-        };
-        match result {
-            // What lies around a container of a later version can still be rewritten.
-            Err(Error::WrongInput(why)) if self.depth != 0 => {
-                self.skip(SkippedKind::UnknownFormat, why, found);
-                self.keep(bytes, found);
-                Ok(None)
-            }
-            result => result,
+/// Returns new bytes for `content`, if they change.
+pub fn visit(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+    for (depth, limit) in [(at.depth.0, MAX_FILE_DEPTH), (at.depth.1, MAX_PAYLOAD_DEPTH)] {
+        if depth > limit {
+            return Err(Error::TooLarge(format!("containers are nested over {limit} deep")));
         }
     }
-
-    /// Runs `visit` for the part called `name`, and puts that name on its findings and errors.
-    pub fn within<R>(&self, name: &str, visit: impl FnOnce(Walk) -> Result<R>) -> Result<R> {
-        let separator = if self.location.is_empty() { "" } else { ": " };
-        let location = format!("{}{separator}{name}", self.location);
-        visit(Walk { location, ..self.clone() }).map_err(|error| error.within(name))
-    }
-
-    /// Visits a payload whose name tells its target, such as `hipv4-amdgcn-amd-amdhsa--gfx1250`.
-    pub fn part(&self, name: &str, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {
-        self.within(name, |walk| walk.labelled(name).visit(bytes, found))
-    }
-
-    pub fn labelled(self, target: &str) -> Self {
-        let is_ours = super::target::may_suit(target, self.options.processor);
-        Walk { label: if is_ours { Label::Ours } else { Label::Other }, ..self }
-    }
-
-    /// Visits the items side by side, and keeps their order. `size` is what one expands to.
-    pub fn each<T: Sync, R: Send>(
-        &self,
-        items: &[T],
-        size: impl Fn(&T) -> u64,
-        found: &mut Found,
-        visit: impl Fn(&Walk, &T, &mut Found) -> Result<R> + Sync,
-    ) -> Result<Vec<R>> {
-        let sizes = || items.iter().map(&size);
-        let (total, largest) = (sizes().fold(0, u64::saturating_add), sizes().max().unwrap_or(0));
-        // If one item is most of the work, the threads are of more use inside it.
-        let useful = (total / largest.max(BYTES_PER_THREAD)).min(PARALLEL_BYTES / largest.max(1));
-        let jobs = match self.jobs {
-            0 if useful > 1 => std::thread::available_parallelism().map_or(1, usize::from),
-            jobs => jobs,
-        };
-        let threads = jobs.min(useful as usize);
-        let pool = (threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads));
-        let Some(pool) = pool.and_then(|builder| builder.build().ok()) else {
-            return items.iter().map(|item| visit(self, item, found)).collect();
-        };
-        let walk = Walk { jobs: jobs / threads, ..self.clone() };
-        let visit_one = |item| {
-            let mut found = Found::default();
-            visit(&walk, item, &mut found).map(|result| (result, found))
-        };
-        let visited: Vec<_> =
-            pool.install(|| items.par_iter().with_max_len(1).map(visit_one).collect());
-        let gather = |(result, own)| {
-            found.append(own);
-            result
-        };
-        let visited = visited.into_iter().collect::<Result<Vec<_>>>()?;
-        Ok(visited.into_iter().map(gather).collect())
-    }
-
-    /// Decompresses a stream that claims to hold `size` bytes.
-    pub fn expand(&self, codec: Codec, stream: &[u8], size: u64) -> Result<Buffer> {
-        let too_large = |what, limit: u64| {
-            let limit = limit >> 30;
-            Err(Error::TooLarge(format!("{what} to more than the limit of {limit} GiB")))
-        };
-        if size > MAX_EXPANDED {
-            return too_large(format!("it declares {size} bytes, and would expand"), MAX_EXPANDED);
+    let Some(format) = formats::find(content)?.filter(|format| at.is_file || !format.is_file)
+    else {
+        return leaf(at, content, found);
+    };
+    let loaded;
+    let opened = match format.open {
+        Open::Loaded(open) => {
+            loaded = content.load(at.jobs)?;
+            let row = sequence::open(format, &loaded, at.workspace).transpose();
+            row.unwrap_or_else(|| open(&loaded, at.workspace))
         }
-        codec.require_plausible(stream, size)?;
-        if self.expanded.fetch_add(size, Ordering::Relaxed) + size > MAX_TOTAL_EXPANDED {
-            return too_large("the input's parts together expand".into(), MAX_TOTAL_EXPANDED);
-        }
-        let mut bytes = self.buffers.take(size as usize)?;
-        codec.decompress(stream, &mut bytes)?;
-        Ok(bytes)
+        #[cfg(feature = "archives")]
+        Open::Streamed(open) => open(content, at.workspace),
+    };
+    let mut opened = match opened {
+        Ok(opened) => opened,
+        Err(error) => return pass_over(at, format, error, content, found),
+    };
+    let (files, payloads) = at.depth;
+    let depth = if format.is_file { (files + 1, payloads) } else { (files, payloads + 1) };
+    let inner = Position { depth, ..at.clone() };
+    let edits = edits(&inner, &mut opened, found)?;
+    if edits.iter().all(Option::is_none) || !found.failures.is_empty() {
+        return Ok(None);
     }
+    let new = opened.container.rebuild(&edits, at.workspace, position::thread_count(at.jobs))?;
+    edits.into_iter().flatten().for_each(|edit| recycle(&inner, edit.content));
+    Ok(Some(new))
+}
 
-    /// Reports the code at this location as left alone.
-    pub fn skip<'f>(
-        &self,
-        kind: SkippedKind,
-        message: impl Into<String>,
-        found: &'f mut Found,
-    ) -> &'f mut SkippedCode {
-        found.skipped.push_mut(SkippedCode {
-            location: self.location.clone(),
-            kind,
-            may_run: true,
-            message: message.into(),
-            archives: Vec::new(),
+/// What lies around a container of a later version can still be rewritten. So can the rest of an
+/// image in which some package keeps a broken archive for its tests.
+fn pass_over(
+    at: &Position,
+    format: &Format,
+    error: Error,
+    content: &Content,
+    found: &mut Found,
+) -> Result<Replacement> {
+    match error {
+        Error::WrongInput(why) if at.depth != (0, 0) => unreadable(at, why, found),
+        Error::Malformed(why) if at.is_archived && format.is_file => unreadable(at, why, found),
+        error => return Err(error),
+    }
+    at.keep(content, found).map(|()| None)
+}
+
+fn unreadable(at: &Position, why: String, found: &mut Found) {
+    at.skip(SkippedKind::UnknownFormat, why, found);
+}
+
+fn leaf(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+    if !at.is_file || payload::is_known(content)? {
+        return payload::visit(at, content, found);
+    }
+    search_data(at, content, found)
+}
+
+fn search_data(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+    if search::has_magic(content, at.workspace)? {
+        let bytes = content.load(at.jobs)?;
+        edits(at, &mut search::open(&bytes, &[], at.workspace)?, found)?;
+    }
+    at.keep(content, found).map(|()| None)
+}
+
+/// Visits the members, and returns the new form of each that changes.
+pub fn edits(at: &Position, opened: &mut Opened, found: &mut Found) -> Result<Vec<Option<Edit>>> {
+    let inventories = Inventories::find(opened, at.workspace)?;
+    let (opened, mut own) = (&*opened, Found::default());
+    own.skipped.extend(
+        opened
+            .skipped
+            .iter()
+            .map(|code| SkippedCode { location: at.location_of(&code.location), ..code.clone() }),
+    );
+    let order = inventories.order(opened);
+    let sizes: Vec<_> = order.iter().map(|&index| opened.members[index].size).collect();
+    let visited = at.each(&sizes, &mut own, |at, rank, found| {
+        let index = order[rank];
+        let (member, name) = (&opened.members[index], inventories.name(opened, index));
+        let (known_objects, known_skipped) = (found.object_count, found.skipped.len());
+        let inner = enter(at, member, name);
+        let edit = visit_member(&inner, opened, index, found).map_err(|it| it.within(name))?;
+        for code in &mut found.skipped[known_skipped..] {
+            code.may_run &= !holds_kpack(opened, member, &inner, code);
+        }
+        let is_exact =
+            matches!(&member.role, Role::Entry(id) if target::is_exact(id, at.options.processor));
+        Ok((edit, is_exact && found.object_count > known_objects))
+    })?;
+    // HIP takes generic code or SPIR-V only if no entry names the device's own processor.
+    if opened.container.prefers_exact_entry() && visited.iter().any(|(_, is_exact)| *is_exact) {
+        let fallbacks = own.skipped.iter_mut().filter(|code| code.kind != SkippedKind::Embedded);
+        fallbacks.for_each(|code| code.may_run = false);
+    }
+    // A compiler's libraries have thousands, and one note says as much.
+    let mut has_bitcode = false;
+    own.skipped.retain(|code| {
+        let is_note = code.kind == SkippedKind::Bitcode && !code.may_run && at.is_file;
+        !is_note || !std::mem::replace(&mut has_bitcode, true)
+    });
+    let mut edits = vec![None; order.len()];
+    order.iter().zip(visited).for_each(|(&index, (edit, _))| edits[index] = edit);
+    if at.purpose == Purpose::List {
+        let stale = inventories.stale_hashes(opened, at.workspace)?.into_iter();
+        let located = |(index, why)| (at.location_of(inventories.name(opened, index)), why);
+        own.stale_hashes.extend(stale.map(located));
+    } else if own.failures.is_empty() && edits.iter().any(Option::is_some) {
+        inventories.update(opened, &mut edits, at.workspace)?;
+    }
+    found.append(own);
+    Ok(edits)
+}
+
+fn enter<'a>(at: &Position<'a>, member: &Member, name: &str) -> Position<'a> {
+    let label = match &member.role {
+        Role::Entry(id) if target::may_suit(id, at.options.processor) => Label::Ours,
+        Role::Entry(_) => Label::Other,
+        // Whatever is in there was made for a GPU, so an unknown format must be reported.
+        Role::Payload if at.label == Label::Unstated => Label::Ours,
+        _ => at.label,
+    };
+    Position {
+        location: at.location_of(name),
+        label,
+        // The innermost container knows best, unless all it knows is that the code is embedded.
+        frozen: member
+            .frozen
+            .filter(|&why| why != search::EMBEDDED)
+            .or(at.frozen)
+            .or(member.frozen),
+        is_file: matches!(member.role, Role::File | Role::Stream),
+        ..at.clone()
+    }
+}
+
+fn visit_member(
+    at: &Position,
+    opened: &Opened,
+    index: usize,
+    found: &mut Found,
+) -> Result<Option<Edit>> {
+    let member = &opened.members[index];
+    if at.purpose == Purpose::List && !member.attributes.is_empty() {
+        let digest = position::digest(&member.attributes[..].into())?;
+        found.parts.push((at.location.clone(), Part::Attributes(digest)));
+    }
+    match &member.role {
+        Role::Derived => return Ok(None),
+        Role::Data => return search_data(at, &member.content, found).map(|_| None),
+        Role::Fixed => return at.keep(&member.content, found).map(|()| None),
+        _ if is_excluded(at, member) => {
+            at.skip(SkippedKind::Excluded, EXCLUDED, found).may_run = false
+        }
+        Role::Unreadable(why) => unreadable(at, why.clone(), found),
+        _ => return visit_content(at, opened, index, found),
+    }
+    at.keep(&member.content, found).map(|()| None)
+}
+
+fn is_excluded(at: &Position, member: &Member) -> bool {
+    matches!(member.role, Role::File | Role::Unreadable(_))
+        && (at.is_excluded)(&paths::joined("", &member.name))
+}
+
+fn visit_content(
+    at: &Position,
+    opened: &Opened,
+    index: usize,
+    found: &mut Found,
+) -> Result<Option<Edit>> {
+    let member = &opened.members[index];
+    let content = match opened.read(index, at.workspace) {
+        Err(Error::Malformed(why)) if at.is_archived && at.is_file => {
+            unreadable(at, why, found);
+            return at.keep(&member.content, found).map(|()| None);
+        }
+        content => content?,
+    };
+    if at.purpose == Purpose::List {
+        let stale = opened.container.stale_hash(index, &content);
+        found.stale_hashes.extend(stale.map(|why| (at.location.clone(), why)));
+    }
+    let at = &Position { is_archived: at.is_archived || member.role == Role::File, ..at.clone() };
+    let new = match visit(at, &content, found) {
+        Err(Error::Malformed(why) | Error::WrongInput(why)) if member.role == Role::Guess => {
+            let advice = "run the program with --run";
+            unreadable(at, format!("GPU code lies here, but not whole ({why}); {advice}"), found);
+            None
+        }
+        new => new?,
+    };
+    recycle(at, content);
+    let Some(new) = new else { return Ok(None) };
+    let (size, mut content) = (new.size(), opened.container.prepare(new, at.workspace)?);
+    if member.role == Role::File {
+        content = at.workspace.set_aside(&content)?;
+    }
+    Ok(Some(Edit { size, ..Edit::new(content) }))
+}
+
+fn recycle(at: &Position, content: Content) {
+    if let (false, Ok(buffer)) = (at.is_file, content.try_into_buffer()) {
+        at.workspace.buffers.give(buffer);
+    }
+}
+
+/// Whether `code` is this member's note of a kpack archive, and that is a member too.
+fn holds_kpack(opened: &Opened, member: &Member, at: &Position, code: &SkippedCode) -> bool {
+    let is_member = |archive: &String| {
+        let archive = archive.replace("@GFXARCH@", "\0");
+        let wanted = paths::joined(paths::split(&member.name).0, &archive);
+        let parts: Vec<_> = wanted.split('\0').collect();
+        opened.members.iter().filter(|other| !is_excluded(at, other)).any(|other| {
+            let path = paths::joined("", &other.name);
+            let processor = path.strip_prefix(parts[0]).and_then(|rest| {
+                let end = parts.get(1).map_or(Some(0), |next| match next.is_empty() {
+                    true => Some(rest.len()),
+                    false => rest.find(next),
+                });
+                Some(&rest[..end?])
+            });
+            processor.is_some_and(|it| {
+                (parts.len() == 1 || it.starts_with("gfx")) && parts.join(it) == path
+            })
         })
-    }
-
-    /// Notes bytes that no rewrite may change.
-    pub fn keep(&self, bytes: &[u8], found: &mut Found) {
-        if self.purpose == Purpose::List {
-            let mut digest = DefaultHasher::new();
-            digest.write(bytes);
-            found.parts.push((self.location.clone(), Part::Kept(digest.finish())));
-        }
-    }
-}
-
-impl Found {
-    pub fn append(&mut self, other: Found) {
-        self.object_count += other.object_count;
-        self.objects.extend(other.objects);
-        self.skipped.extend(other.skipped);
-        self.failures.extend(other.failures);
-        self.parts.extend(other.parts);
-        self.stale_hashes.extend(other.stale_hashes);
-    }
+    };
+    member.role == Role::File && code.location == at.location && code.archives.iter().any(is_member)
 }

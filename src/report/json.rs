@@ -34,25 +34,47 @@ pub struct JsonWriter<W> {
 
 impl<W: Write> JsonWriter<W> {
     /// Starts the document.
-    pub fn new(mut out: W) -> io::Result<Self> {
+    pub fn new(out: W) -> io::Result<Self> {
+        Self::start(out, None)
+    }
+
+    /// Starts a document that records the options of the run, as they are typed.
+    pub fn with_options(out: W, options: &[String]) -> io::Result<Self> {
+        Self::start(out, Some(options))
+    }
+
+    fn start(mut out: W, options: Option<&[String]>) -> io::Result<Self> {
         let tool = concat!("hotswap-rewrite ", env!("CARGO_PKG_VERSION"));
-        write!(out, r#"{{"version":{FORMAT_VERSION},"tool":"{tool}","files":["#)?;
+        write!(out, r#"{{"version":{FORMAT_VERSION},"tool":"{tool}","options":"#)?;
+        let mut serializer = serde_json::Serializer::with_formatter(&mut out, TextOnly);
+        serde::Serialize::serialize(&options, &mut serializer)?;
+        out.write_all(br#","files":["#)?;
         Ok(JsonWriter { out, is_empty: true })
     }
 
     /// Adds a file's report.
     pub fn file(&mut self, path: Option<&Path>, report: &Report) -> io::Result<()> {
-        self.add(path, verdict(report.verdict()), report, None)
+        self.file_with_digests(path, report, (None, None))
+    }
+
+    /// The same, with the SHA-256 of the input and of the output, in hexadecimal.
+    pub fn file_with_digests(
+        &mut self,
+        path: Option<&Path>,
+        report: &Report,
+        digests: (Option<&str>, Option<&str>),
+    ) -> io::Result<()> {
+        self.add(path, verdict(report.verdict()), report, digests, None)
     }
 
     /// Adds a file that could not be read, understood or written.
     pub fn error(&mut self, path: Option<&Path>, message: &str) -> io::Result<()> {
-        self.add(path, "error", &NOTHING, Some(message))
+        self.add(path, "error", &NOTHING, (None, None), Some(message))
     }
 
     /// Adds a path that may lead to code which was not examined.
     pub fn unknown(&mut self, path: Option<&Path>, message: &str) -> io::Result<()> {
-        self.add(path, verdict(Verdict::Unknown), &NOTHING, Some(message))
+        self.add(path, verdict(Verdict::Unknown), &NOTHING, (None, None), Some(message))
     }
 
     /// Ends the document.
@@ -66,6 +88,7 @@ impl<W: Write> JsonWriter<W> {
         path: Option<&Path>,
         verdict: &str,
         report: &Report,
+        digests: (Option<&str>, Option<&str>),
         error: Option<&str>,
     ) -> io::Result<()> {
         self.out.write_all(if std::mem::take(&mut self.is_empty) { b"\n" } else { b",\n" })?;
@@ -75,6 +98,7 @@ impl<W: Write> JsonWriter<W> {
         file.serialize_entry("verdict", verdict)?;
         file.serialize_entry("error", &error)?;
         file.serialize_entry("size", &error.is_none().then(|| pair(report.size)))?;
+        file.serialize_entry("sha256", &digests.0.map(|_| pair(digests)))?;
         file.serialize_entry("objects", &Each(&report.objects, Object))?;
         file.serialize_entry("skipped", &Each(&report.skipped, skipped))?;
         Ok(file.end()?)
@@ -221,6 +245,7 @@ fn skipped(code: &SkippedCode) -> Value {
         SkippedKind::UnknownFormat => "unknown-format",
         SkippedKind::Embedded => "embedded",
         SkippedKind::Kpack => "kpack",
+        SkippedKind::Excluded => "excluded",
     };
     json!({
         "location": code.location,

@@ -88,13 +88,19 @@ pub enum SkippedKind {
     Unlinked,
     /// A container or payload of a version or kind that this library does not know.
     UnknownFormat,
-    /// A code object with A0 faults, which a host file holds in a way that cannot be changed.
+    /// A code object with A0 faults, which a file holds in a way that cannot be changed.
     Embedded,
     /// The code lies in the kpack archive that [`SkippedCode::archives`] names.
     Kpack,
+    /// A file of an archive that the caller chose to leave out.
+    Excluded,
 }
 
 impl SkippedCode {
+    pub(crate) fn new(location: String, kind: SkippedKind, message: impl Into<String>) -> Self {
+        SkippedCode { location, kind, may_run: true, message: message.into(), archives: Vec::new() }
+    }
+
     /// Where in the input it lies, like [`ObjectReport::location`].
     pub fn location(&self) -> &str {
         &self.location

@@ -132,8 +132,8 @@ fn the_report_has_the_documented_keys_for_every_outcome() {
     keys(&report, &mut found);
     let promised = "address address_map advice after archives before changed count counts entry error failures \
                     file files function instruction kernel kernels kind line location may_run message \
-                    name new_address objects outcome path placement reason register_growth replaced \
-                    rule sgprs sites size skipped source tool verdict version vgprs warnings waves_per_simd";
+                    name new_address objects options outcome path placement reason register_growth replaced \
+                    rule sgprs sha256 sites size skipped source tool verdict version vgprs warnings waves_per_simd";
     assert_eq!(Vec::from_iter(&found), promised.split(' ').collect::<Vec<_>>());
     let manual = include_str!("../../docs/report.md");
     found.iter().for_each(|key| assert!(manual.contains(&format!("`{key}`")), "{key}"));

@@ -27,7 +27,7 @@ fn an_archive_inside_another_is_not_called_safe() {
     scratch.write("k.co", fixture("calls")).llvm("llvm-ar", "rcS inner.a k.co");
     scratch.llvm("llvm-ar", "rcS outer.a inner.a");
     assert_eq!(scratch.llvm("llvm-ar", "t outer.a"), "inner.a\n");
-    scratch.run("outer.a --check").expect(1, "inner.a: an archive inside another");
+    scratch.run("outer.a --check").expect(1, "inner.a: k.co: B0 code is embedded");
 }
 
 #[test]

@@ -156,17 +156,17 @@ fn links_that_lead_to_unfixed_code_are_not_passed_over() {
     symlink("../outside.co", scratch.path("in/away")).unwrap();
     symlink(scratch.path("in/k.co"), scratch.path("in/absolute")).unwrap();
     symlink("../in/k.co", scratch.path("in/back")).unwrap();
-    let ran = scratch.run("in -o out --report -").expect(0, "out/away: the link");
+    let ran = scratch.run("in -o out --report -").expect(1, "out/away: the link");
     assert_eq!(
-        ran.expect(0, "out/absolute: the link")
-            .expect(0, "out/back: the link")
+        ran.expect(1, "out/absolute: the link")
+            .expect(1, "out/back: the link")
             .stdout
             .matches("unknown")
             .count(),
         3
     );
     scratch.run("in --verify out").expect(1, "out/back: the link");
-    assert!(!scratch.run("in --in-place").expect(0, "in/away").stderr.contains("absolute"));
+    assert!(!scratch.run("in --in-place").expect(1, "in/away").stderr.contains("absolute"));
     assert!(scratch.read("outside.co") == fixture("calls"));
     scratch.run("in --check").expect(1, "not safe on A0");
     scratch.run("outside.co --in-place").expect(0, "");

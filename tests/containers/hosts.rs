@@ -106,8 +106,10 @@ fn every_kind_of_link_still_runs_when_bundles_outgrow_their_slots() {
             let is_packed = project.scratch.llvm("llvm-readelf", "-d host").contains("(RELR)");
             assert_eq!(is_packed, kind.contains(relr));
             let (before, output) = (project.run(&input), rewritten(&input));
-            assert_eq!(section_names(&output), [".hip_fatbin", ".hip_fatbin.hotswap"]);
+            assert_eq!(section_names(&output), [".hip_fatbin.unused", ".hip_fatbin"]);
             let mut after = project.run(&output);
+            let section = &output[section_header(&output, ".hip_fatbin").0.file_range().unwrap()];
+            assert!(after.iter().all(|bundle| memchr::memmem::find(section, bundle).is_some()));
             assert!(after.remove(2) == before[2], "{linker} {kind}");
             assert!(gfx1250_entries(&after) == objects.each_ref().map(|object| a0(object)));
             assert!(unbundle(&after[0], &[GFX942]) == [other.clone()]);

@@ -5,16 +5,23 @@
 mod answers;
 mod archives;
 mod bundles;
+mod caches;
 mod folders;
+mod hidden;
 mod hosts;
+mod images;
 mod kpack;
 mod limits;
 mod offload_binaries;
 mod samples;
 mod seeds;
+mod shipped;
+mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
+mod tarballs;
 mod troubles;
+mod wheels;
 
 use hotswap::{Options, Verdict, VerifyOptions};
 

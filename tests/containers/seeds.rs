@@ -1,6 +1,9 @@
 //! The fuzzer's seeds. One that is refused would leave it stuck at the first check.
 
+use crate::caches::{AOTRITON, MIOPEN};
+use crate::hidden::HOLDERS;
 use crate::samples::*;
+use crate::shipped::{python, sh, workshop};
 use crate::support::{FIXTURES, fixture};
 use hotswap::Options;
 use std::path::PathBuf;
@@ -39,6 +42,25 @@ fn every_seed_is_valid() {
     for (version, uses_zlib) in [(1, false), (1, true), (2, false), (3, true), (3, false)] {
         seeds.push(("compressed", compress(&plain, version, uses_zlib)));
     }
+    let scratch = workshop();
+    python(
+        scratch.write("k.co", &small).write("b0.co", &grows),
+        &[AOTRITON, MIOPEN, HOLDERS, "create('k.kdb', 'delete')"].join("\n"),
+    );
+    sh(
+        &scratch,
+        "zip -q0 a.zip b0.co; zip -q - k.co | cat > b.zip; tar cf a.tar --format=posix b0.co; \
+                  gzip -k k.co; zstd -q k.co; xz -k k.co; bzip2 -k k.co; tail -c +17 k.aks2 | xz -d > plain",
+    );
+    for (target, names) in [
+        ("zip", "a.zip b.zip"),
+        ("tar", "a.tar"),
+        ("miopen", "k.kdb"),
+        ("search", "in/pickle2 in/pickle4 in/flydsl"),
+        ("compressed_file", "k.co.gz k.co.zst k.co.xz k.co.bz2"),
+    ] {
+        seeds.extend(names.split(' ').map(|name| (target, scratch.read(name))));
+    }
     let objects: Vec<_> = FIXTURES.into_iter().chain(["debug"]).map(fixture).collect();
     for object in objects.iter().chain([&small, &unfixable()]) {
         seeds.extend(["elf", "rewrite", "verify"].map(|target| (target, object.clone())));
@@ -47,6 +69,15 @@ fn every_seed_is_valid() {
         let report = hotswap::check(seed, &Options::new()).unwrap();
         assert!(!report.objects().is_empty() || !report.skipped().is_empty(), "{target}");
     }
+
+    // These targets build a container around their input.
+    seeds.push(("aotriton", [&scratch.read("k.aks2")[8..16], &scratch.read("plain")].concat()));
+    seeds
+        .push(("record", b"k.co,sha256=x,1\r\n\"a,\"\"b\",md5=y,2\nk.dist-info/RECORD,,\n".into()));
+    let documents = r#"{"schemaVersion":2,"manifests":[{"digest":"sha256:m"}]}
+        {"schemaVersion":2,"config":{"digest":"sha256:c"},"layers":[{"digest":"sha256:@"}]}
+        {"rootfs":{"diff_ids":["sha256:@"]}}"#;
+    seeds.push(("image", documents.into()));
 
     let isa = "amdgcn-amd-amdhsa--gfx1250";
     let names =

@@ -8,7 +8,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PACKAGES: [&str; 4] = ["hotswap-rewrite", "hotswap-c", "hotswap-comgr", "hotswap-hsa"];
+/// Two builds, since cargo would otherwise give the loaders the command's features.
+const PACKAGES: [&[&str]; 2] =
+    [&["hotswap-rewrite"], &["hotswap-c", "hotswap-comgr", "hotswap-hsa"]];
 
 /// What cargo builds, and where it goes.
 const BUILT: [(&str, &str); 4] = [
@@ -38,8 +40,10 @@ pub struct Dist {
 
 pub fn build() -> Result<Dist> {
     install_missing(&[("objcopy", "binutils")])?;
-    let packages = PACKAGES.map(|package| format!("--package={package}"));
-    run(cargo().args(["build", "--quiet", "--release", "--locked"]).args(packages))?;
+    for packages in PACKAGES {
+        let packages = packages.iter().map(|package| format!("--package={package}"));
+        run(cargo().args(["build", "--quiet", "--release", "--locked"]).args(packages))?;
+    }
     let release = target_dir().join("release");
     let ask = |words: &[&str]| stdout_of(Command::new(release.join("hotswap-rewrite")).args(words));
     let version = ask(&["--version"])?;

@@ -11,7 +11,18 @@ const LOADER_TESTS: &str = "hotswap-loader-tests";
 /// Every suite that needs no download.
 pub fn test() -> Result<()> {
     let llvm = Llvm::find_or_install()?;
-    install_missing(&[("ld.bfd", "binutils")])?;
+    install_missing(&[
+        ("ld.bfd", "binutils"),
+        ("bzip2", "bzip2"),
+        ("dpkg-deb", "dpkg"),
+        ("pip3", "python3-pip"),
+        ("skopeo", "skopeo"),
+        ("umoci", "umoci"),
+        ("unzip", "unzip"),
+        ("xz", "xz-utils"),
+        ("zip", "zip"),
+        ("zstd", "zstd"),
+    ])?;
     run(cargo()
         .args(["test", "--workspace", "--locked", "--exclude", LOADER_TESTS])
         .env(BIN_VARIABLE, &llvm.bin))?;

@@ -1,23 +1,30 @@
-//! A folder as the input. A file that fails is listed at the end, and stops no other.
+//! A folder as an input. A file that fails is listed at the end, and stops no other.
 
 mod destination;
+mod jit;
 pub mod reach;
+pub mod records;
 mod tree;
+pub mod triton;
 
+pub use destination::Modes;
 pub use tree::Tree;
 
 use crate::args::Args;
 use crate::console::{complain, shown};
-use crate::exit::Exit;
-use crate::output::{is_stdout, resolved};
+use crate::input::Input;
+use crate::output::resolved;
 use crate::results::Results;
-use crate::{input, single};
+use crate::task::{Outcome, Task};
+use crate::{database, lock};
 use anyhow::{Result, ensure};
 use destination::Destination;
-use hotswap::{Options, Report};
+use hotswap::Error;
+use hotswap::files::Image;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tree::File;
 
@@ -25,90 +32,172 @@ use tree::File;
 const SMALL_FILE: u64 = 1 << 20;
 const BATCH: usize = 256;
 
-pub fn run(args: &Args, root: &Path) -> Result<Exit> {
-    ensure!(
-        args.dump.is_none() && !args.check_idempotent && args.expect_status.is_none(),
-        "--dump, --check-idempotent and --expect-status take a file, and {} is a folder",
-        shown(root)
-    );
-    ensure!(!args.outputs().any(is_stdout), "a folder cannot be written to standard output");
-    let (options, tree) = (args.options()?.pass_through(true), Tree::list(root));
-    let to = args.output.as_deref().or(args.in_place.then_some(root));
-    if let Some((report, to)) = args.report.as_deref().zip(args.output.as_deref()) {
-        let is_taken =
-            resolved(report).strip_prefix(resolved(to)).is_ok_and(|name| tree.holds(name));
-        ensure!(!is_taken || resolved(to) == resolved(root), crate::REPORT_CLASH);
-    }
-    let destination = to.map(|to| Destination::prepare(&tree, to)).transpose()?;
-    let mut results = Results::new(args, true)?;
-    tree.unreadable.iter().try_for_each(|(path, error)| results.error(path, error))?;
-
-    let bar = progress_bar(args, &tree);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(args.jobs.unwrap_or(0).min(cores)).build().ok();
-    let is_small = |file: &File| file.metadata.len() < SMALL_FILE;
-    let batches = tree.files.chunk_by(|a, b| is_small(a) && is_small(b));
-    for batch in batches.flat_map(|run| run.chunks(BATCH)) {
-        let options =
-            options.clone().jobs(if batch.len() > 1 { 1 } else { args.jobs.unwrap_or(0) });
-        let process = |file: &File| {
-            bar.set_message(shown(&file.name));
-            let result = process(args, &root.join(&file.name), file, &options, &destination);
-            bar.inc(file.metadata.len());
-            result
-        };
-        let reports: Vec<_> = match pool.as_ref().filter(|_| batch.len() > 1) {
-            Some(pool) => pool.install(|| batch.par_iter().map(process).collect()),
-            None => batch.iter().map(process).collect(),
-        };
-        bar.suspend(|| {
-            batch.iter().zip(reports).try_for_each(|(file, report)| {
-                let path = root.join(&file.name);
-                match report {
-                    Ok(report) => results.report(&path, &report, |code| {
-                        reach::holds_archives(root, &file.name, code)
-                    }),
-                    Err(error) => results.error(&path, &error),
-                }
-            })
-        })?;
-    }
-    drop(bar);
-
-    let is_copy = destination.as_ref().is_some_and(|destination| !destination.is_in_place);
-    for name in &tree.links {
-        if let Some(Err(error)) = destination.as_ref().map(|destination| destination.link(name)) {
-            results.error(&root.join(name), &error)?;
-        }
-    }
-    // A link may lead elsewhere from a copy, so they are followed there, once all are made.
-    for name in &tree.links {
-        if let Some(why) = reach::escape(to.unwrap_or(root), name, &options) {
-            results.out_of_reach(&to.unwrap_or(root).join(name), &why)?;
-        }
-    }
-    for name in tree.special.iter().filter(|_| is_copy) {
-        complain(&format!(
-            "warning: {}: a pipe, socket or device is not copied",
-            shown(&root.join(name))
-        ));
-    }
-    // The report may go into a folder that is about to become read-only.
-    let exit = results.finish();
-    destination.map_or(Ok(()), |destination| destination.finish()).and(exit)
+pub struct Job<'a> {
+    task: &'a Task<'a>,
+    tree: Tree,
+    destination: Option<Destination>,
+    /// The files that a signature covers, and its path.
+    signed: HashMap<PathBuf, PathBuf>,
+    _lock: Option<std::fs::File>,
 }
 
-fn process(
-    args: &Args,
-    path: &Path,
-    file: &File,
-    options: &Options,
-    destination: &Option<Destination>,
-) -> Result<Report> {
-    let input = input::read(path, args.jobs != Some(1))?;
-    let Some(destination) = destination else { return Ok(hotswap::check(&input, options)?) };
-    single::rewrite(input, options, |rewritten| destination.file(file, rewritten))
+/// Refuses an output or a report that would land in the way of the input.
+pub fn require_apart(args: &Args, input: &Path, output: &Path) -> Result<()> {
+    let (from, to) = (resolved(input), resolved(output));
+    let is_nested = from != to && (to.starts_with(&from) || from.starts_with(&to));
+    ensure!(!is_nested, "the input and the output folder must not lie inside each other");
+    let report = args.report.as_deref().map(resolved);
+    let name = report.as_deref().and_then(|report| report.strip_prefix(&to).ok());
+    let is_taken = name.is_some_and(|name| {
+        name.as_os_str().is_empty() || from != to && input.join(name).symlink_metadata().is_ok()
+    });
+    ensure!(!is_taken, crate::args::REPORT_CLASH);
+    Ok(())
+}
+
+impl<'a> Job<'a> {
+    /// `to` is `root` itself for a run in place, and `None` if nothing is written.
+    pub fn prepare(task: &'a Task<'a>, root: &Path, to: Option<&Path>) -> Result<Job<'a>> {
+        to.map_or(Ok(()), destination::make_root)?;
+        let _lock = to.and_then(lock::take);
+        let mut tree = Tree::list(root, task.scope);
+        let destination = to.map(|to| Destination::prepare(&tree, to)).transpose()?;
+        tree.find_images();
+        let signed = records::signed_files(&tree);
+        Ok(Job { task, tree, destination, signed, _lock })
+    }
+
+    /// Returns the modes that the new folders must still get.
+    pub fn run(self, results: &mut Results) -> Result<Option<Modes>> {
+        let (tree, root) = (&self.tree, &self.tree.root);
+        tree.unreadable.iter().try_for_each(|(path, error)| results.error(path, error))?;
+        results.excluded(tree.files.iter().filter(|file| file.is_excluded).count());
+        let with_code = self.files(results)?;
+        for (name, image, files) in &tree.images {
+            match self.image(name, image, files) {
+                Ok(outcome) => results.report(&root.join(name), &outcome, |_| false)?,
+                Err(error) => results.error(&root.join(name), &error)?,
+            }
+        }
+        if let Some(destination) = &self.destination {
+            for file in tree.files.iter().filter(|file| !file.is_excluded) {
+                let follow = || {
+                    let new = match records::updated(tree, &destination.root, file, &with_code)? {
+                        None => triton::repointed(&destination.root, &tree.root, &file.name)?,
+                        new => new,
+                    };
+                    let Some(new) = new else { return Ok(()) };
+                    destination.file(file, &Input::open(&root.join(&file.name))?, Some(&new.into()))
+                };
+                follow().or_else(|error| results.error(&root.join(&file.name), &error))?;
+            }
+        }
+        self.links(results)?;
+        jit::notes(tree).iter().for_each(|note| results.note(note));
+        Ok(self.destination.and_then(|destination| destination.into_modes(self.tree)))
+    }
+
+    /// Returns the names of those that hold gfx1250 code, and were written.
+    fn files(&self, results: &mut Results) -> Result<HashSet<PathBuf>> {
+        let (args, root) = (self.task.args, &self.tree.root);
+        let (bar, mut with_code) = (progress_bar(args, &self.tree), HashSet::new());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = args.jobs.filter(|&jobs| jobs != 0).unwrap_or(cores).min(cores);
+        let pool =
+            (jobs > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(jobs).build().ok());
+        let (pool, is_small) = (pool.flatten(), |file: &File| file.metadata.len() < SMALL_FILE);
+        let batches = self.tree.files.chunk_by(|a, b| is_small(a) && is_small(b));
+        for batch in batches.flat_map(|run| run.chunks(BATCH)) {
+            let jobs = if batch.len() > 1 { 1 } else { args.jobs.unwrap_or(0) };
+            let task = Task { options: self.task.options.clone().jobs(jobs), ..*self.task };
+            let process = |file: &File| {
+                bar.set_message(shown(&file.name));
+                let result = self.file(&task, file);
+                bar.inc(file.metadata.len());
+                result
+            };
+            let outcomes: Vec<_> = match pool.as_ref().filter(|_| batch.len() > 1) {
+                Some(pool) => pool.install(|| batch.par_iter().map(process).collect()),
+                None => batch.iter().map(process).collect(),
+            };
+            bar.suspend(|| {
+                batch.iter().zip(outcomes).try_for_each(|(file, outcome)| match outcome {
+                    Ok(None) => Ok(()),
+                    Ok(Some(outcome)) => {
+                        if outcome.is_written && !outcome.report.objects().is_empty() {
+                            with_code.extend(file.names().cloned());
+                        }
+                        let is_covered = |code: &_| reach::holds_archives(root, &file.name, code);
+                        results.report(&root.join(&file.name), &outcome, is_covered)
+                    }
+                    Err(error) => results.error(&root.join(&file.name), &error),
+                })
+            })?;
+        }
+        Ok(with_code)
+    }
+
+    /// `None` if the file is excluded.
+    fn file(&self, task: &Task, file: &File) -> Result<Option<Outcome>> {
+        if file.is_excluded {
+            return self.copy(file).map(|()| None);
+        }
+        let path = self.tree.root.join(&file.name);
+        if self.destination.as_ref().is_some_and(|it| it.is_in_place) && database::has_log(&path) {
+            database::merge_log(&path)?;
+        }
+        let input = Input::open(&path)?;
+        let Some(destination) = &self.destination else { return task.check(&input).map(Some) };
+        let outcome = task.rewrite(&input, |new, _| {
+            let signature = file.names().find_map(|name| self.signed.get(name));
+            records::require_unsigned(&path, signature.filter(|_| new.is_some()))?;
+            destination.file(file, &input, new).map(|()| true)
+        });
+        outcome.map(Some)
+    }
+
+    fn copy(&self, file: &File) -> Result<()> {
+        match self.destination.as_ref().filter(|destination| !destination.is_in_place) {
+            Some(to) => to.file(file, &Input::open(&self.tree.root.join(&file.name))?, None),
+            None => Ok(()),
+        }
+    }
+
+    fn image(&self, name: &Path, image: &Image, files: &[File]) -> Result<Outcome> {
+        let Task { scope, options, .. } = self.task;
+        let check = || Ok(Outcome::new(scope.check_image(image, options)?, false));
+        let Some(destination) = &self.destination else { return check() };
+        let (new_files, report) = match scope.rewrite_image(image, options) {
+            Err(Error::Unfixable(_)) => return check(),
+            result => result?,
+        };
+        let replaced: HashSet<_> = new_files.iter().map(|new| name.join(&new.old_name)).collect();
+        let kept = |file: &&File| !file.names().all(|name| replaced.contains(name));
+        files.iter().filter(kept).try_for_each(|file| self.copy(file))?;
+        destination.image(name, &new_files)?;
+        Ok(Outcome::new(report, true))
+    }
+
+    fn links(&self, results: &mut Results) -> Result<()> {
+        let (tree, root) = (&self.tree, &self.tree.root);
+        let copy = self.destination.as_ref().filter(|destination| !destination.is_in_place);
+        for name in &tree.links {
+            let is_in_image = tree.images.iter().any(|(image, ..)| name.starts_with(image));
+            if let Some(Err(error)) = copy.map(|destination| destination.link(name, is_in_image)) {
+                results.error(&root.join(name), &error)?;
+            }
+        }
+        // A link may lead elsewhere from a copy, so they are followed there, once all are made.
+        let followed = copy.map_or(root, |destination| &destination.root);
+        for (name, why) in reach::escapes(self.task, tree, followed) {
+            results.out_of_reach(&followed.join(name), &why)?;
+        }
+        for name in tree.special.iter().filter(|_| copy.is_some()) {
+            let path = shown(&root.join(name));
+            complain(&format!("warning: {path}: a pipe, socket or device is not copied"));
+        }
+        Ok(())
+    }
 }
 
 /// It draws only on a terminal.

@@ -1,10 +1,11 @@
 //! What a folder holds. It is listed whole before anything is written. Links are not followed.
 
 use crate::console::shown;
+use crate::database;
 use crate::interrupt::Temporary;
-
+use crate::output::resolved;
 use anyhow::anyhow;
-
+use hotswap::files::{Image, Scope};
 use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -14,9 +15,12 @@ use std::path::{Path, PathBuf};
 #[derive(Default)]
 pub struct Tree {
     pub root: PathBuf,
+    pub resolved_root: PathBuf,
     /// Each comes before those in it.
     pub folders: Vec<(PathBuf, Metadata)>,
     pub files: Vec<File>,
+    /// Each folder that is a container image, and its files, which are then not in `files`.
+    pub images: Vec<(PathBuf, Image, Vec<File>)>,
     pub links: Vec<PathBuf>,
     /// Pipes, sockets and devices.
     pub special: Vec<PathBuf>,
@@ -30,12 +34,22 @@ pub struct File {
     /// Its other names in the tree.
     pub hard_links: Vec<PathBuf>,
     pub metadata: Metadata,
+    /// By all its names. It is copied, but not examined.
+    pub is_excluded: bool,
+}
+
+impl File {
+    pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.name).chain(&self.hard_links)
+    }
 }
 
 impl Tree {
-    pub fn list(root: &Path) -> Tree {
-        let (mut tree, mut inodes) =
-            (Tree { root: root.into(), ..Tree::default() }, HashMap::new());
+    pub fn list(root: &Path, scope: &Scope) -> Tree {
+        let (mut tree, mut inodes) = (
+            Tree { root: root.into(), resolved_root: resolved(root), ..Tree::default() },
+            HashMap::new(),
+        );
         for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
             let entry = entry.and_then(|entry| Ok((entry.metadata()?, entry)));
             let (metadata, entry) = match entry {
@@ -60,21 +74,64 @@ impl Tree {
                 tree.links.push(name);
             } else if !metadata.is_file() {
                 tree.special.push(name);
-            } else {
+            } else if tree.excludes(scope, &name) || !database::is_log(entry.path()) {
+                let is_excluded = tree.excludes(scope, &name);
                 let first =
                     *inodes.entry((metadata.dev(), metadata.ino())).or_insert(tree.files.len());
                 match tree.files.get_mut(first) {
-                    Some(file) => file.hard_links.push(name),
-                    None => tree.files.push(File { name, hard_links: Vec::new(), metadata }),
+                    Some(file) => {
+                        file.hard_links.push(name);
+                        file.is_excluded &= is_excluded;
+                    }
+                    None => tree.files.push(File {
+                        name,
+                        hard_links: Vec::new(),
+                        metadata,
+                        is_excluded,
+                    }),
                 }
             }
         }
         tree
     }
 
-    /// Whether a file or a link has this name.
-    pub fn holds(&self, name: &Path) -> bool {
-        let files = self.files.iter().flat_map(|file| file.hard_links.iter().chain([&file.name]));
-        files.chain(&self.links).any(|other| other == name)
+    /// A glob may also start with the folder as the user spelled it, as the shell completes it.
+    pub fn excludes(&self, scope: &Scope, name: &Path) -> bool {
+        let is_named_below_root =
+            scope.excludes(self.root.join(name)) && !scope.excludes(&self.root);
+        scope.excludes(name) || is_named_below_root
+    }
+
+    /// Moves the files of container images from `files` to `images`.
+    pub fn find_images(&mut self) {
+        let is_top = |file: &&File| {
+            !file.is_excluded
+                && ["index.json", "manifest.json"].iter().any(|it| file.name.ends_with(it))
+        };
+        let mut folders: Vec<PathBuf> = self
+            .files
+            .iter()
+            .filter(is_top)
+            .filter_map(|file| Some(file.name.parent()?.into()))
+            .collect();
+        folders.sort();
+        for name in folders {
+            if self.images.iter().any(|(outer, ..)| name.starts_with(outer)) {
+                continue;
+            }
+            let path = self.root.join(&name);
+            match Image::open(&path) {
+                Ok(None) => {}
+                Ok(Some(image)) => {
+                    let is_inside = |file: &mut File| file.names().all(|it| it.starts_with(&name));
+                    let files = self.files.extract_if(.., is_inside).collect();
+                    self.images.push((name, image, files));
+                }
+                Err(error) => {
+                    let error = anyhow!("cannot read {}: {error}", shown(&path));
+                    self.unreadable.push((path, error));
+                }
+            }
+        }
     }
 }

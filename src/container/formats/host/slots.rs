@@ -3,13 +3,14 @@
 use super::file::{BUNDLE_SECTION, Host};
 use super::wrappers::Wrapper;
 use crate::address::FileOffset;
-use crate::container::sequence::{self, Member};
+use crate::container::span::Span;
+use crate::container::workspace::Workspace;
 use crate::error::{Result, malformed};
 use std::collections::BTreeMap;
 
 /// A bundle of the input.
 pub struct Slot {
-    pub member: Member,
+    pub span: Span,
     /// The section of bundles that it lies in.
     pub home: Option<usize>,
     /// Without any, nothing is known of who uses it, and it cannot move.
@@ -17,12 +18,12 @@ pub struct Slot {
 }
 
 /// Those that wrappers point at, in the wrappers' order, which no rewrite changes; then any others.
-pub fn find(host: &Host, mut wrappers: Vec<Wrapper>) -> Result<Vec<Slot>> {
+pub fn find(host: &Host, mut wrappers: Vec<Wrapper>, workspace: &Workspace) -> Result<Vec<Slot>> {
     let mut slots = BTreeMap::new();
     for (home, extent) in host.extents(BUNDLE_SECTION)? {
-        for member in sequence::members(&host.bytes[..extent.end], extent.start)? {
-            let slot = Slot { member, home: Some(home), wrappers: Vec::new() };
-            slots.insert(slot.member.range.start, slot);
+        for span in Span::all(&host.bytes[..extent.end], extent.start, workspace)? {
+            let slot = Slot { span, home: Some(home), wrappers: Vec::new() };
+            slots.insert(slot.span.range.start, slot);
         }
     }
     // In this order an overlap shows before the same bytes are parsed again.
@@ -35,21 +36,21 @@ pub fn find(host: &Host, mut wrappers: Vec<Wrapper>) -> Result<Vec<Slot>> {
                 continue;
             }
             // The end of a bundle of an unknown version is unknown, until a wrapper shows it.
-            Some((_, Slot { member, .. })) if !member.is_known => {
-                member.range.end = member.range.end.min(start)
+            Some((_, Slot { span, .. })) if !span.is_known() => {
+                span.range.end = span.range.end.min(start)
             }
-            Some((_, slot)) if slot.member.range.contains(&start) => {
+            Some((_, slot)) if slot.span.range.contains(&start) => {
                 return Err(malformed("a fat binary wrapper points into another's bundle"));
             }
             _ => {}
         }
-        let mut member = Member::at(&host.bytes[..end], start)?;
-        if let Some((&next, _)) = slots.range(start..).next().filter(|_| !member.is_known) {
-            member.range.end = member.range.end.min(next);
+        let mut span = Span::at(&host.bytes[..end], start, workspace)?;
+        if let Some((&next, _)) = slots.range(start..).next().filter(|_| !span.is_known()) {
+            span.range.end = span.range.end.min(next);
         }
-        slots.insert(start, Slot { member, home: None, wrappers: vec![wrapper] });
+        slots.insert(start, Slot { span, home: None, wrappers: vec![wrapper] });
     }
-    host.fields().require_disjoint(slots.values().map(|slot| slot.member.range.clone()))?;
+    host.fields().require_disjoint(slots.values().map(|slot| slot.span.range.clone()))?;
     let mut slots: Vec<_> = slots.into_values().collect();
     slots.sort_by_key(|slot| slot.wrappers.first().map_or(usize::MAX, |it| it.field.0));
     Ok(slots)

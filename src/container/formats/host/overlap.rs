@@ -13,7 +13,7 @@ pub fn require_none(host: &Host, slots: &[Slot], is_new: impl Iterator<Item = bo
     for (slot, is_new) in slots.iter().zip(is_new) {
         match slot.home {
             Some(home) => parts.push(host.extent(&host.sections[home])?),
-            None => parts.extend(is_new.then(|| slot.member.range.clone())),
+            None => parts.extend(is_new.then(|| slot.span.range.clone())),
         }
     }
     // The slots are known to be apart, and packing knows of any that lies in another's section.

@@ -1,14 +1,24 @@
 //! Clang's compressed bundle: `CCOB`, a version, a method, sizes, a hash, and one stream.
 
-use super::codec::Codec;
-use super::fields::Fields;
-use super::format::COMPRESSED_MAGIC;
-use super::walk::{Found, Label, Purpose, Walk};
+use crate::container::codec::Codec;
+use crate::container::content::Content;
+use crate::container::fields::{self, Fields};
+use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::span::BUNDLE_ALIGNMENT;
+use crate::container::workspace::{Framing, Workspace};
 use crate::error::{Error, Result, malformed};
 use crate::pipeline::Buffer;
 use md5::{Digest, Md5};
 use std::ops::Range;
 
+pub const FORMAT: Format = Format {
+    recognises: |start| fields::has_versioned_magic(start, MAGIC),
+    framing: Some(Framing { magic: MAGIC, noun: "bundle", alignment: BUNDLE_ALIGNMENT, measure }),
+    is_file: false,
+    open: Open::Loaded(open),
+};
+
+const MAGIC: &[u8] = b"CCOB";
 const HASH_SIZE: usize = 8;
 const SIZES: usize = 8;
 
@@ -48,26 +58,36 @@ impl Header {
     }
 }
 
-/// Its own size, and that of the bundle in it.
-pub fn sizes(bytes: &[u8]) -> Result<(usize, u64)> {
+struct CompressedBundle<'a> {
+    bytes: &'a [u8],
+    header: Header,
+}
+
+fn measure(bytes: &[u8]) -> Result<(usize, u64)> {
     Header::parse(bytes).map(|header| (header.stream.end, header.expanded))
 }
 
-pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {
+fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
     let header = Header::parse(bytes)?;
-    let bundle = walk.expand(header.codec, &bytes[header.stream.clone()], header.expanded)?;
-    if walk.purpose == Purpose::List && !bytes[..header.stream.start].ends_with(&hash(&bundle)) {
-        found.stale_hashes.push(walk.location.clone());
+    let bundle = Member::compressed("", Role::Payload, header.expanded);
+    Ok(Opened::new(vec![bundle], CompressedBundle { bytes, header }))
+}
+
+impl Container for CompressedBundle<'_> {
+    fn expand(&self, _: usize, workspace: &Workspace) -> Result<Option<Content<'static>>> {
+        let Header { codec, stream, expanded, .. } = &self.header;
+        Ok(Some(workspace.expand(*codec, &self.bytes[stream.clone()], *expanded)?.into()))
     }
-    // Whatever is in there was made for a GPU, so an unknown format must be reported.
-    let mut inner = walk.clone();
-    inner.label = if walk.label == Label::Unstated { Label::Ours } else { walk.label };
-    let rewritten = inner.visit(&bundle, found)?;
-    walk.buffers.give(bundle);
-    let Some(rewritten) = rewritten else { return Ok(None) };
-    let output = compress(&header, &rewritten);
-    walk.buffers.give(rewritten);
-    output.map(Some)
+
+    fn stale_hash(&self, _: usize, bundle: &Content) -> Option<&'static str> {
+        let is_right = self.bytes[..self.header.stream.start].ends_with(&hash(bundle.in_memory()?));
+        (!is_right).then_some("the bundle's hash is stale, so a cache may bring back the old code")
+    }
+
+    fn rebuild(&self, edits: &[Option<Edit>], _: &Workspace, _: usize) -> Result<Content<'static>> {
+        let bundle = format::loaded(edits)?;
+        compress(&self.header, bundle[0].as_deref().unwrap_or_default()).map(Content::from)
+    }
 }
 
 fn compress(old: &Header, bundle: &[u8]) -> Result<Buffer> {
@@ -76,7 +96,7 @@ fn compress(old: &Header, bundle: &[u8]) -> Result<Buffer> {
     let (version, width): (u16, _) = if old.version < 3 && fits_32_bits { (2, 4) } else { (3, 8) };
     let mut output = old.codec.compress(bundle, SIZES + 2 * width + HASH_SIZE)?;
     let header = [
-        COMPRESSED_MAGIC,
+        MAGIC,
         &version.to_le_bytes(),
         &old.method.to_le_bytes(),
         &(output.len() as u64).to_le_bytes()[..width],

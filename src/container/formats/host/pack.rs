@@ -1,14 +1,15 @@
 //! Finds room for the new bundles. No section of the host moves.
 //!
-//! If each fits where it was, it stays there. Otherwise the bundles of a section close ranks, and
-//! those that still do not fit go to a new segment.
+//! If each fits where it was, it stays there. Otherwise the bundles of a section close ranks. If
+//! they still do not fit, all go to a new segment: tools that read bundles know only one section.
 
-use super::file::Host;
+use super::file::{BUNDLE_SECTION, Host};
 use super::grow::Growth;
 use super::overlap;
 use super::slots::Slot;
 use crate::address::Address;
-use crate::container::bundle::ALIGNMENT;
+use crate::container::content::Loaded;
+use crate::container::span::BUNDLE_ALIGNMENT;
 use crate::elf::{LE, Symbol};
 use crate::error::{Error, Result};
 use crate::pipeline::Buffer;
@@ -33,11 +34,16 @@ struct Bundle<'a> {
 
 impl Bundle<'_> {
     fn old(&self) -> Range<usize> {
-        self.slot.member.range.clone()
+        self.slot.span.range.clone()
     }
 
     fn can_move(&self) -> bool {
-        self.slot.member.is_known && !self.slot.wrappers.is_empty()
+        self.slot.span.is_known() && !self.slot.wrappers.is_empty()
+    }
+
+    /// Whether it can go along with all the rest. One of a later version takes its padding with it.
+    fn can_follow(&self) -> bool {
+        self.can_move() || !self.slot.wrappers.is_empty() && self.slot.home.is_some()
     }
 
     fn has_moved(&self) -> bool {
@@ -45,17 +51,13 @@ impl Bundle<'_> {
     }
 }
 
-/// The new file, if any bundle is new.
-pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Buffer>]) -> Result<Option<Buffer>> {
-    if outputs.iter().all(Option::is_none) {
-        return Ok(None);
-    }
+pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Loaded>]) -> Result<Buffer> {
     overlap::require_none(host, slots, outputs.iter().map(Option::is_some))?;
     let bundles = slots.iter().zip(outputs).map(|(slot, new)| Bundle {
         slot,
-        bytes: new.as_deref().unwrap_or(&host.bytes[slot.member.range.clone()]),
+        bytes: new.as_deref().unwrap_or(&host.bytes[slot.span.range.clone()]),
         is_new: new.is_some(),
-        spot: Spot::Home(slot.member.range.start),
+        spot: Spot::Home(slot.span.range.start),
     });
     let mut bundles: Vec<_> = bundles.collect();
     bundles.sort_by_key(|bundle| bundle.old().start);
@@ -68,12 +70,23 @@ pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Buffer>]) -> Resul
         let end = home.map_or(Ok(last.clone()), |home| host.extent(&host.sections[home]))?.end;
         let next = starts.get(starts.partition_point(|&start| start <= last.start));
         arrange(group, next.map_or(end, |&next| next.min(end)), &mut spilled)?;
-        if group.iter().all(|bundle| matches!(bundle.spot, Spot::Spilled(_))) {
-            emptied = emptied.or(home);
+    }
+    // The first release left some files with their bundles in two sections.
+    let is_split =
+        bundles.chunk_by(share_a_home).filter(|it| it[0].slot.home.is_some()).count() > 1;
+    if (spilled != 0 || is_split) && bundles.iter().all(Bundle::can_follow) {
+        emptied = host
+            .sections
+            .iter()
+            .position(|it| host.names.get(it.sh_name.get(LE)) == BUNDLE_SECTION.as_bytes());
+        spilled = 0;
+        for bundle in &mut bundles {
+            let start = spilled.next_multiple_of(BUNDLE_ALIGNMENT);
+            (bundle.spot, spilled) = (Spot::Spilled(start), start + bundle.bytes.len());
         }
     }
     let growth = (spilled != 0).then(|| Growth::new(host, spilled, emptied)).transpose()?;
-    write(host, &bundles, growth.as_ref()).map(Some)
+    write(host, &bundles, growth.as_ref())
 }
 
 /// Gives a spot to the bundles of one section, which ends at `end`.
@@ -91,13 +104,13 @@ fn arrange(group: &mut [Bundle], end: usize, spilled: &mut usize) -> Result<()> 
     let (first, mut used) = (group[0].old().start, 0usize);
     for (bundle, limit) in group.iter_mut().zip(limits) {
         let start = match bundle.can_move() {
-            true => first + used.next_multiple_of(ALIGNMENT),
+            true => first + used.next_multiple_of(BUNDLE_ALIGNMENT),
             false => bundle.old().start,
         };
         if start + bundle.bytes.len() <= limit {
             (bundle.spot, used) = (Spot::Home(start), start + bundle.bytes.len() - first);
         } else if bundle.can_move() {
-            let start = spilled.next_multiple_of(ALIGNMENT);
+            let start = spilled.next_multiple_of(BUNDLE_ALIGNMENT);
             (bundle.spot, *spilled) = (Spot::Spilled(start), start + bundle.bytes.len());
         } else {
             return Err(Error::TooLarge(format!(

@@ -1,13 +1,22 @@
 //! LLVM's offload binary: a header, entries, their string maps, and an image for each.
 
-use super::fields::{self, Fields};
-use super::splice::Splice;
-use super::walk::{Found, Walk};
+use crate::container::content::Content;
+use crate::container::fields::{self, Fields};
+use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::splice::Splice;
+use crate::container::workspace::{Framing, Workspace};
 use crate::error::{Error, Result, malformed};
-use crate::pipeline::Buffer;
 use std::ops::Range;
 
-pub const ALIGNMENT: usize = 8;
+pub const FORMAT: Format = Format {
+    recognises: |start| start.starts_with(MAGIC),
+    framing: Some(Framing { magic: MAGIC, noun: "binary", alignment: ALIGNMENT, measure }),
+    is_file: false,
+    open: Open::Loaded(open),
+};
+
+const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+const ALIGNMENT: usize = 8;
 const NAME: &str = "offload binary";
 const HEADER_SIZE: usize = 32;
 const TOTAL_SIZE: usize = 8;
@@ -24,7 +33,18 @@ struct Entry {
     image: Range<usize>,
 }
 
-pub fn size(bytes: &[u8]) -> Result<usize> {
+struct OffloadBinary<'a> {
+    fields: Fields<'a>,
+    entries: Vec<Entry>,
+    /// The place of every field that holds an offset.
+    offsets: Vec<usize>,
+}
+
+fn measure(bytes: &[u8]) -> Result<(usize, u64)> {
+    size(bytes).map(|size| (size, size as u64))
+}
+
+fn size(bytes: &[u8]) -> Result<usize> {
     let fields = Fields::new(NAME, bytes);
     match (fields.number(4, 4)?, fields.number(TOTAL_SIZE, 8)?) {
         (1 | 2, size) if size < HEADER_SIZE as u64 => {
@@ -79,26 +99,40 @@ fn text(fields: Fields, field: usize) -> Result<String> {
     Ok(fields::name(&rest[..size]))
 }
 
-pub fn visit(walk: &Walk, bytes: &[u8], found: &mut Found) -> Result<Option<Buffer>> {
+fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
     let fields = Fields::new(NAME, &bytes[..size(bytes)?]);
     let (entries, offsets) = entries(fields)?;
-    let outputs =
-        entries.iter().map(|entry| walk.part(&entry.name, &bytes[entry.image.clone()], found));
-    let outputs = outputs.collect::<Result<Vec<_>>>()?;
+    let member = |Entry { name, image, .. }: &Entry| {
+        Member::new(name, Role::Entry(name.clone()), &bytes[image.clone()])
+    };
+    Ok(Opened::new(
+        entries.iter().map(member).collect(),
+        OffloadBinary { fields, entries, offsets },
+    ))
+}
 
-    let edits = entries.iter().zip(&outputs);
-    let edits = edits.filter_map(|(entry, new)| Some((entry.image.clone(), new.as_deref()?)));
-    let Some(splice) = Splice::new(bytes, edits, ALIGNMENT) else { return Ok(None) };
-    let mut binary = splice.bytes(walk.buffers)?;
-    let size = binary.len();
-    fields::set(&mut binary, TOTAL_SIZE, size);
-    for field in offsets {
-        let offset = splice.new_offset(fields.number(field, 8)? as usize);
-        fields::set(&mut binary, splice.new_offset(field), offset);
+impl Container for OffloadBinary<'_> {
+    fn rebuild(
+        &self,
+        edits: &[Option<Edit>],
+        workspace: &Workspace,
+        _: usize,
+    ) -> Result<Content<'static>> {
+        let outputs = format::loaded(edits)?;
+        let all = || self.entries.iter().zip(&outputs);
+        let new = all().filter_map(|(entry, new)| Some((entry.image.clone(), new.as_deref()?)));
+        let splice = Splice::new(self.fields.bytes, new, ALIGNMENT);
+        let mut binary = splice.bytes(&workspace.buffers)?;
+        let size = binary.len();
+        fields::set(&mut binary, TOTAL_SIZE, size);
+        for &field in &self.offsets {
+            let offset = splice.new_offset(self.fields.number(field, 8)? as usize);
+            fields::set(&mut binary, splice.new_offset(field), offset);
+        }
+        for (entry, new) in all() {
+            let size = new.as_ref().map_or(entry.image.len(), |new| new.len());
+            fields::set(&mut binary, splice.new_offset(entry.record + IMAGE + 8), size);
+        }
+        Ok(binary.into())
     }
-    for (entry, new) in entries.iter().zip(&outputs) {
-        let size = new.as_ref().map_or(entry.image.len(), |new| new.len());
-        fields::set(&mut binary, splice.new_offset(entry.record + IMAGE + 8), size);
-    }
-    Ok(Some(binary))
 }

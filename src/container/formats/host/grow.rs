@@ -2,7 +2,7 @@
 
 use super::file::{BUNDLE_SECTION, Host};
 use crate::address::{Address, FileOffset};
-use crate::container::bundle::ALIGNMENT;
+use crate::container::span::BUNDLE_ALIGNMENT;
 use crate::elf::{Header, LE, Section, Segment, segment};
 use crate::error::{Error, Result};
 use object::{U32, U64, elf, pod};
@@ -28,7 +28,7 @@ impl Growth {
     pub fn new(host: &Host, size: usize, emptied: Option<usize>) -> Result<Growth> {
         let too_large = || Error::TooLarge("the host file has no room for another segment".into());
         let page = host.loads().map(|load| load.p_align.get(LE)).max().unwrap_or(0);
-        let page = page.clamp(ALIGNMENT as u64, MAX_PAGE).next_power_of_two();
+        let page = page.clamp(BUNDLE_ALIGNMENT as u64, MAX_PAGE).next_power_of_two();
         let ends = host.loads().map(|load| {
             let size = load.p_memsz.get(LE).max(load.p_filesz.get(LE));
             load.p_vaddr.get(LE).saturating_add(size)
@@ -104,7 +104,7 @@ impl Growth {
             sh_size: U64::new(LE, size as u64),
             sh_link: U32::new(LE, 0),
             sh_info: U32::new(LE, 0),
-            sh_addralign: U64::new(LE, ALIGNMENT as u64),
+            sh_addralign: U64::new(LE, BUNDLE_ALIGNMENT as u64),
             sh_entsize: U64::new(LE, 0),
         });
         header.e_shnum.set(LE, sections.len() as u16);

@@ -2,7 +2,7 @@
 
 use super::file::Host;
 use crate::address::{Address, FileOffset};
-use crate::container::format::Format;
+use crate::container::workspace::Workspace;
 use crate::elf::{LE, Symbol};
 use crate::error::{Result, malformed};
 use object::read::elf::ProgramHeader;
@@ -59,7 +59,7 @@ fn relative_kind(host: &Host) -> Option<u32> {
 }
 
 /// In the order in which they are stored.
-pub fn read(host: &Host) -> Result<Vec<Wrapper>> {
+pub fn read(host: &Host, workspace: &Workspace) -> Result<Vec<Wrapper>> {
     let pointers = pointer_fields(host)?;
     if pointers.is_empty() {
         return Ok(Vec::new());
@@ -88,7 +88,7 @@ pub fn read(host: &Host) -> Result<Vec<Wrapper>> {
         let names_kpack = host.bytes[..field.0].ends_with(KPACK_MAGIC);
         let extent = host.loaded_from(target).filter(|_| target != Address(0));
         let is_bundle = |extent: &Range<usize>| {
-            names_kpack || Format::of(&host.bytes[extent.clone()]).is_container()
+            names_kpack || workspace.framing(&host.bytes[extent.clone()]).is_some()
         };
         let extent = match extent {
             Some(extent) if !host.sections.is_empty() || is_bundle(&extent) => extent,

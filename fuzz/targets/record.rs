@@ -1,0 +1,5 @@
+//! Python's `RECORD` files.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| hotswap_fuzz::record(data));

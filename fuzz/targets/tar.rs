@@ -1,0 +1,5 @@
+//! Tar files.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| hotswap_fuzz::tarball(data));
