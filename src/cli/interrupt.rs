@@ -37,6 +37,11 @@ impl Temporary {
         std::fs::rename(&self.0, destination)
     }
 
+    /// Whether this run made it.
+    pub fn is_own(path: &Path) -> bool {
+        live().iter().any(|own| own.file_name() == path.file_name())
+    }
+
     /// Whether a run that was killed left this behind.
     pub fn is_leftover(path: &Path) -> bool {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();

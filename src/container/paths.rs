@@ -18,3 +18,17 @@ pub fn joined(folder: &str, path: &str) -> String {
 pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
+
+/// Whether `pattern`, which is joined already, gives `path` for some processor.
+pub fn names_kpack(pattern: &str, path: &str) -> bool {
+    const PROCESSOR: &str = "@GFXARCH@";
+    // This spares nearly all members of a large archive the rest.
+    if !path.ends_with(pattern.rsplit(['/', '@']).next().unwrap_or_default()) {
+        return false;
+    }
+    let path = joined("", path);
+    let Some((start, _)) = pattern.split_once(PROCESSOR) else { return path == pattern };
+    let rest = path.strip_prefix(start).filter(|rest| rest.starts_with("gfx")).unwrap_or_default();
+    let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(rest.len());
+    end != 0 && pattern.replace(PROCESSOR, &rest[..end]) == path
+}

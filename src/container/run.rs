@@ -60,7 +60,11 @@ fn walk_content(
             return payload::object(top, input, &input.load(top.jobs)?, found);
         }
         walk::visit(top, input, found)?;
-        if shows_code(found) { Ok(None) } else { payload::object(top, input, &sample, found) }
+        match found.skipped.first().filter(|code| code.kind == SkippedKind::UnknownFormat) {
+            _ if shows_code(found) => Ok(None),
+            Some(closed) => Err(Error::WrongInput(closed.message.clone())),
+            None => payload::object(top, input, &sample, found),
+        }
     })
 }
 

@@ -235,22 +235,9 @@ fn recycle(at: &Position, content: Content) {
 /// Whether `code` is this member's note of a kpack archive, and that is a member too.
 fn holds_kpack(opened: &Opened, member: &Member, at: &Position, code: &SkippedCode) -> bool {
     let is_member = |archive: &String| {
-        let archive = archive.replace("@GFXARCH@", "\0");
-        let wanted = paths::joined(paths::split(&member.name).0, &archive);
-        let parts: Vec<_> = wanted.split('\0').collect();
-        opened.members.iter().filter(|other| !is_excluded(at, other)).any(|other| {
-            let path = paths::joined("", &other.name);
-            let processor = path.strip_prefix(parts[0]).and_then(|rest| {
-                let end = parts.get(1).map_or(Some(0), |next| match next.is_empty() {
-                    true => Some(rest.len()),
-                    false => rest.find(next),
-                });
-                Some(&rest[..end?])
-            });
-            processor.is_some_and(|it| {
-                (parts.len() == 1 || it.starts_with("gfx")) && parts.join(it) == path
-            })
-        })
+        let pattern = paths::joined(paths::split(&member.name).0, archive);
+        let is_named = |other: &&Member| paths::names_kpack(&pattern, &other.name);
+        opened.members.iter().filter(is_named).any(|other| !is_excluded(at, other))
     };
     member.role == Role::File && code.location == at.location && code.archives.iter().any(is_member)
 }

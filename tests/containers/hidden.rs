@@ -72,6 +72,7 @@ fn code_that_is_scattered_or_cut_is_not_called_safe() {
     sh(&scratch, "(echo start; head -c 3000 b0.co) > cut; cp b0.co holes; truncate -s 9M holes");
     sh(&scratch, "tar cSf gnu.tar holes; tar cSf posix.tar --format=posix holes");
     scratch.write("k.rpm", b"\xed\xab\xee\xdb\x03\0");
+    scratch.run("k.rpm --check").expect(2, "an RPM package is not looked into; unpack it");
     sh(&scratch, "tar cf rpm.tar k.rpm");
     for name in ["paged", "cut", "gnu.tar", "posix.tar", "rpm.tar"] {
         scratch.run(&format!("{name} --check")).expect(1, "not known to be safe");

@@ -1,6 +1,7 @@
 //! Damaged containers, and sizes that nothing real has.
 
 use crate::samples::*;
+use crate::shipped::sh;
 use crate::support::fixture;
 use crate::support::scratch::Scratch;
 use crate::{number, set_number};
@@ -75,4 +76,49 @@ fn a_real_expansion_that_does_not_fit_in_memory_is_an_error() {
     let scratch = Scratch::new();
     scratch.write("in", [&b"CCOB\x03\0\x01\0"[..], &sizes, &frame].concat());
     scratch.shell("ulimit -v 2097152; $0 in -o out").expect(2, "cannot allocate");
+}
+
+#[test]
+fn a_damaged_container_is_refused_or_rewritten_once_and_for_all() {
+    let object = fixture("in_place");
+    let (scratch, plain) = (Scratch::new(), bundle_with(&[(GFX1250, &object)], "", 3));
+    scratch.write("k.co", &object).write("k.dist-info/RECORD", "k.co,sha256=x,1\n");
+    sh(
+        &scratch,
+        "touch -d 2001-02-03 k.co k*/*; zip -qX0 zip.zip k.co k*/*; zip -qX -fz wide.zip k.co",
+    );
+    sh(&scratch, "zip -qX - k.co | cat > piped.zip; tar cf tar --format=posix -b1 k.co k*/*");
+    let host = ".section .hip_fatbin,\"a\"\n1: .incbin \"bundle\"\n\
+                .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x48495046, 1\n.quad 1b, 0";
+    let mut wholes =
+        ["zip.zip", "wide.zip", "piped.zip", "tar"].map(|it| scratch.read(it)).to_vec();
+    wholes.extend([library(host, &plain), plain.clone(), [&plain[..], &[0; 8], &plain].concat()]);
+    wholes.extend([offload_binary(&[("gfx1250", &object)]), kpack(&[("gfx1250", &object)], false)]);
+    let (options, mut accepted, mut wrong) = (Options::new().jobs(1), 0, Vec::new());
+    for (kind, whole) in wholes.iter().enumerate() {
+        // Damage to the code object is the business of other tests.
+        let code: Vec<_> = memchr::memmem::find_iter(whole, &object).collect();
+        let is_code =
+            |at: &usize| code.iter().any(|start| (*start..start + object.len()).contains(at));
+        for at in (0..whole.len()).filter(|at| !is_code(at)) {
+            for byte in
+                [whole[at] ^ 1, whole[at] ^ 0x80, 0].into_iter().filter(|&it| it != whole[at])
+            {
+                let mut input = whole.clone();
+                input[at] = byte;
+                let again = match hotswap::rewrite(&input, &options) {
+                    Ok(first) => {
+                        hotswap::rewrite(first.bytes(), &options).map(|it| it.is_changed())
+                    }
+                    Err(error @ Error::Internal(_)) => Err(error),
+                    Err(_) => continue,
+                };
+                accepted += 1;
+                wrong.extend(
+                    (!matches!(again, Ok(false))).then(|| format!("{kind} {at} {byte}: {again:?}")),
+                );
+            }
+        }
+    }
+    assert!(accepted > 1000 && wrong.is_empty(), "{wrong:#?}");
 }

@@ -17,7 +17,10 @@ fn several_inputs_go_into_one_folder_under_their_names() {
     scratch.run("b0.co d/b0.co -o clash").expect(2, "two inputs have one name");
     let isa = "amdgcn-amd-amdhsa--gfx1250";
     scratch.run(&format!("{inputs} {isa} {isa}:gfx1250-b0-specific+ --check")).expect(0, "");
-    scratch.run(&format!("missing {inputs} --in-place")).expect(2, "cannot read missing");
+    scratch
+        .run(&format!("missing {inputs} --in-place --report d/report"))
+        .expect(2, "cannot read missing");
+    assert_eq!(scratch.list("d"), ["b0.co", "report"]);
     sh(&scratch, "cmp b0.co a0.co; cmp d/b0.co a0.co; tar xOf t.tgz | cmp - a0.co");
 }
 

@@ -139,5 +139,6 @@ impl Modes {
 }
 
 fn remove_leftovers(tree: &Tree) {
-    tree.leftovers.iter().for_each(|name| _ = fs::remove_file(tree.root.join(name)));
+    let others = tree.leftovers.iter().filter(|name| !Temporary::is_own(name));
+    others.for_each(|name| _ = fs::remove_file(tree.root.join(name)));
 }

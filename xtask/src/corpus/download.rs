@@ -41,6 +41,12 @@ fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf>
     Ok(dir)
 }
 
+/// Both wheels, as they are shipped.
+pub fn jax_wheel_files() -> Result<Vec<PathBuf>> {
+    let dir = work_dir("corpus")?;
+    WHEELS.iter().map(|wheel| verified(wheel, &dir).map(|_| dir.join(wheel.file))).collect()
+}
+
 /// Both wheels, unpacked into one folder.
 pub fn jax_wheels() -> Result<PathBuf> {
     cached("wheels", |dir| {

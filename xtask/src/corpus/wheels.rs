@@ -1,25 +1,37 @@
-//! Rewrites the unpacked wheels as a user would, in one command.
+//! Rewrites the wheels as a user would, in one command, and has pip install them.
 
 use super::bundles::bundles;
-use super::download::{OBJECT_COUNT, jax_wheels};
+use super::download::{OBJECT_COUNT, jax_wheel_files};
 use crate::llvm::Llvm;
+use crate::python::Environment;
 use crate::shell::{files_below, run, work_dir};
 use anyhow::{Result, ensure};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 pub fn check(llvm: &Llvm, rewriter: &Path) -> Result<()> {
-    let (input, scratch) = (jax_wheels()?, tempfile::tempdir_in(work_dir("corpus")?)?);
-    let output = scratch.path().join("a0");
-    let rewriter = |folder: &Path| {
+    let (inputs, scratch) = (jax_wheel_files()?, tempfile::tempdir_in(work_dir("corpus")?)?);
+    let (wheels, output) = (scratch.path().join("wheels"), scratch.path().join("installed"));
+    let on_all = || {
         let mut command = Command::new(rewriter);
-        command.arg(folder).arg("--quiet");
+        command.args(&inputs).arg("--quiet");
         command
     };
-    ensure!(rewriter(&input).arg("--check").status()?.code() == Some(3), "they need no rewrite");
-    run(rewriter(&input).arg("--output").arg(&output))?;
-    run(rewriter(&output).arg("--check"))?;
-    run(rewriter(&input).arg("--verify").arg(&output))?;
+    let rewriter = |input: &Path| {
+        let mut command = Command::new(rewriter);
+        command.arg(input).arg("--quiet");
+        command
+    };
+    ensure!(on_all().arg("--check").status()?.code() == Some(3), "they need no rewrite");
+    run(on_all().arg("--output").arg(&wheels))?;
+    run(rewriter(&wheels).arg("--check"))?;
+    run(on_all().arg("--verify").arg(&wheels))?;
+    run(Environment::with("download", &[])?
+        .command("pip")
+        .args(["install", "--quiet", "--no-deps", "--no-index", "--python-version", "3.12"])
+        .args(["--platform", "manylinux_2_27_x86_64", "--target"])
+        .arg(&output)
+        .args(files_below(&wheels, "whl")?))?;
 
     // LLVM must unpack each new bundle, and find an object that is safe by itself.
     let (bundle, object) = (scratch.path().join("bundle"), scratch.path().join("object"));
@@ -37,6 +49,8 @@ pub fn check(llvm: &Llvm, rewriter: &Path) -> Result<()> {
         }
     }
     ensure!(count == OBJECT_COUNT, "the output holds {count} bundles, not {OBJECT_COUNT}");
-    println!("wheels: {count} bundles rewritten, checked, verified, and unpacked by LLVM");
+    println!(
+        "wheels: {count} bundles rewritten, checked, verified, installed, and unpacked by LLVM"
+    );
     Ok(())
 }
