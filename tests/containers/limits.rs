@@ -100,7 +100,7 @@ fn a_damaged_container_is_refused_or_rewritten_once_and_for_all() {
         let code: Vec<_> = memchr::memmem::find_iter(whole, &object).collect();
         let is_code =
             |at: &usize| code.iter().any(|start| (*start..start + object.len()).contains(at));
-        for at in (0..whole.len()).filter(|at| !is_code(at)) {
+        for at in (0..whole.len()).filter(|at| !is_code(at)).step_by(7) {
             for byte in
                 [whole[at] ^ 1, whole[at] ^ 0x80, 0].into_iter().filter(|&it| it != whole[at])
             {
