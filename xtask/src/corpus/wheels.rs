@@ -29,7 +29,7 @@ pub fn check(llvm: &Llvm, rewriter: &Path) -> Result<()> {
     run(Environment::with("download", &[])?
         .command("pip")
         .args(["install", "--quiet", "--no-deps", "--no-index", "--python-version", "3.12"])
-        .args(["--platform", "manylinux_2_27_x86_64", "--target"])
+        .args(["--ignore-requires-python", "--platform", "manylinux_2_27_x86_64", "--target"])
         .arg(&output)
         .args(files_below(&wheels, "whl")?))?;
 
