@@ -21,11 +21,16 @@
 
 mod address;
 mod analysis;
+mod buffer;
+mod check;
 mod container;
 mod debug;
 mod elf;
+mod emit;
 mod error;
+mod expand;
 mod inst;
+mod layout;
 mod options;
 mod patch;
 mod pipeline;
@@ -39,6 +44,7 @@ mod source_line;
 mod test_llvm;
 mod text;
 mod verify;
+mod workers;
 
 #[cfg(feature = "archives")]
 pub use container::files;
@@ -46,10 +52,10 @@ pub use container::may_hold_code;
 pub use error::{Error, FailedSite};
 pub use options::{Detail, OnFailure, Options, Placement};
 pub use report::{
-    Action, Change, JsonWriter, Kernel, KernelGrowth, Listing, MappedRange, ObjectReport, Report,
-    Site, SiteCount, SkippedCode, SkippedKind, Verdict, Warning,
+    Action, Change, Cost, JsonWriter, Kernel, KernelGrowth, Listing, MappedRange, ObjectReport,
+    Report, Site, SiteCount, SkippedCode, SkippedKind, Verdict, Warning,
 };
-pub use rules::Rule;
+pub use rules::{Preset, Rule};
 pub use source_line::SourceLine;
 pub use text::printable;
 pub use verify::{Finding, FindingKind, Verification, VerifyOptions};
@@ -152,6 +158,19 @@ impl Rewritten<'_> {
     /// The same, owned. This may copy it.
     pub fn into_bytes(self) -> Vec<u8> {
         self.output.map_or_else(|| self.input.into_owned(), Buffer::into_vec)
+    }
+
+    /// Writes it to `output`, with no further copy.
+    ///
+    /// ```
+    /// let input = std::fs::read("fixtures/gemm_fp8.co")?;
+    /// let (rewritten, mut file) = (hotswap::rewrite(&input, &hotswap::Options::new())?, Vec::new());
+    /// rewritten.write_to(&mut file)?;
+    /// assert_eq!(file, rewritten.bytes());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn write_to(&self, mut output: impl std::io::Write) -> std::io::Result<()> {
+        output.write_all(self.bytes())
     }
 
     /// Lets go of the input, which is copied only if it is the result.

@@ -2,12 +2,15 @@
 
 use crate::error::{Error, Result};
 use crate::processor::{IsaName, Processor, Stepping};
-use crate::rules::{Apply, B0_RULES, RULES, Rule};
+use crate::rules::{Apply, B0_RULES, PRESET_MODES, Preset, RULES, Rule};
 
 /// How to rewrite. The default is gfx1250 B0 to A0, with every rule in its default mode.
 ///
 /// ```
 /// let options = hotswap::Options::new().rule("wmma-k128", "scaled")?.jobs(1);
+/// let options = options.preset("cautious".parse()?).placement("inline".parse()?);
+/// # assert_eq!("trap".parse::<hotswap::OnFailure>()?, hotswap::OnFailure::Trap);
+/// # assert!("sideways".parse::<hotswap::Detail>().is_err());
 /// # assert!(options.rule("wmma-k128", "sideways").is_err());
 /// # Ok::<(), hotswap::Error>(())
 /// ```
@@ -16,8 +19,10 @@ pub struct Options {
     pub(crate) processor: Processor,
     source: Stepping,
     target: Stepping,
-    /// For each of `RULES`, the index of its mode; `None` if it is off.
-    modes: Vec<Option<usize>>,
+    /// For each of `RULES`.
+    modes: Vec<Mode>,
+    pub(crate) preset: Preset,
+    pub(crate) keeps_launch: bool,
     strict_mode: bool,
     pub(crate) jobs: usize,
     pub(crate) placement: Placement,
@@ -29,16 +34,25 @@ pub struct Options {
     pub(crate) branch_reach: u32,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    Off,
+    OfPreset,
+    /// By its index among the rule's modes.
+    Chosen(usize),
+}
+
 /// Where a replacement goes when it is longer than what it replaces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
-    /// Trampolines for sites outside loops; a function with such a site in a loop is moved.
+    /// Trampolines for sites outside loops; a function with such a site in a loop has all its
+    /// replacements in line.
     #[default]
     Auto,
-    /// Trampolines everywhere; a function is moved only if none is in reach.
+    /// Trampolines everywhere.
     Trampoline,
-    /// Every function that grows is moved, with its replacements inline.
+    /// Replacements in line, in every function that can move.
     Inline,
 }
 
@@ -59,12 +73,33 @@ pub enum OnFailure {
 pub enum Detail {
     /// The verdict, failures, warnings, kernels that grew, and how many sites each rule had.
     Counts,
-    /// Every site, and the address map.
+    /// Every site, the address map, and what the fixes cost.
     #[default]
     Sites,
     /// Every kernel, and the code before and after each change.
     Code,
 }
+
+/// Implements `FromStr` with the names that the command line uses.
+macro_rules! names {
+    ($kind:ident: $($name:literal => $variant:ident),+) => {
+        impl std::str::FromStr for $kind {
+            type Err = Error;
+
+            fn from_str(name: &str) -> Result<Self, Error> {
+                match name {
+                    $($name => Ok($kind::$variant),)+
+                    _ => Err(Error::InvalidOption(format!("{name:?} is not one of {}", [$($name),+].join(", ")))),
+                }
+            }
+        }
+    };
+}
+
+names!(Preset: "cautious" => Cautious, "standard" => Standard, "fast" => Fast);
+names!(Placement: "auto" => Auto, "trampoline" => Trampoline, "inline" => Inline);
+names!(OnFailure: "error" => Error, "trap" => Trap);
+names!(Detail: "counts" => Counts, "sites" => Sites, "code" => Code);
 
 /// A rule as the options configure it.
 #[derive(Clone, Copy)]
@@ -81,7 +116,9 @@ impl Default for Options {
             processor: Processor::Gfx1250,
             source: Stepping::B0,
             target: Stepping::A0,
-            modes: vec![Some(0); RULES.len()],
+            modes: vec![Mode::OfPreset; RULES.len()],
+            preset: Preset::default(),
+            keeps_launch: false,
             strict_mode: false,
             jobs: 0,
             placement: Placement::default(),
@@ -122,6 +159,7 @@ impl Options {
     }
 
     /// Sets a rule, or `all`, to `on`, `off` or one of its [modes](Rule::modes). The last call wins.
+    /// `all` with `on` gives each rule the mode of the [preset](Self::preset).
     pub fn rule(mut self, id: &str, mode: &str) -> Result<Self, Error> {
         if id != "all" && RULES.iter().all(|rule| rule.id != id) {
             let known: Vec<_> = RULES.iter().map(|rule| rule.id).collect();
@@ -134,9 +172,9 @@ impl Options {
             RULES.iter().zip(&mut self.modes).filter(|(rule, _)| id == "all" || id == rule.id)
         {
             *chosen = match (mode, rule.modes().position(|name| name == mode)) {
-                ("off", _) => None,
-                ("on", index) => index.or(Some(0)),
-                (_, Some(index)) if id != "all" => Some(index),
+                ("off", _) => Mode::Off,
+                (_, Some(index)) if id != "all" => Mode::Chosen(index),
+                ("on", _) => Mode::OfPreset,
                 _ => {
                     let own = rule.modes().filter(|&name| name != "on" && id != "all");
                     let known = ["on", "off"].into_iter().chain(own).collect::<Vec<_>>().join(", ");
@@ -147,6 +185,17 @@ impl Options {
             };
         }
         Ok(self)
+    }
+
+    /// Chooses the modes of the rules that [`rule`](Self::rule) does not name, before or after.
+    pub fn preset(self, preset: Preset) -> Self {
+        Options { preset, ..self }
+    }
+
+    /// Keeps each kernel's occupancy and scratch memory as they were. A loader needs that if the
+    /// runtime launches kernels by the original's metadata, as HIP does.
+    pub fn keep_launch_limits(self, keeps_launch: bool) -> Self {
+        Options { keeps_launch, ..self }
     }
 
     /// The most threads to use. 1 keeps all work on the calling thread; 0, the default, allows one
@@ -218,8 +267,18 @@ impl Options {
                 .iter()
                 .zip(&self.modes)
                 .find(|(known, _)| known.id == rule.id)
-                .and_then(|(_, mode)| *mode);
-            ChosenRule { rule, apply: rule.modes[mode.unwrap_or(0)].1, is_on: mode.is_some() }
+                .map(|it| *it.1);
+            let index = match mode {
+                Some(Mode::Chosen(index)) => Some(index),
+                _ => {
+                    let of_preset =
+                        PRESET_MODES.iter().find(|it| it.0 == self.preset && it.1.id == rule.id);
+                    rule.modes().position(|name| of_preset.is_some_and(|it| it.2 == name))
+                }
+            };
+            let (_, apply) =
+                *index.and_then(|index| rule.modes.get(index)).unwrap_or(&rule.modes[0]);
+            ChosenRule { rule, apply, is_on: mode != Some(Mode::Off) }
         };
         rules.iter().map(choose).collect()
     }

@@ -43,10 +43,11 @@ pub struct IsaName {
 
 impl IsaName {
     pub fn parse(name: &str) -> Result<IsaName> {
-        // The last two are how LLVM 23 spells the triple.
-        const TRIPLES: [&str; 3] = [
+        // The last three are how newer LLVMs spell the triple.
+        const TRIPLES: [&str; 4] = [
             "amdgcn-amd-amdhsa--",
             "amdgcn-amd-amdhsa-unknown-",
+            "amdgpu12.50-amd-amdhsa--",
             "amdgpu12.50-amd-amdhsa-unknown-",
         ];
         let invalid = |why: &str| Error::InvalidOption(format!("bad ISA name {name:?}: {why}"));
@@ -99,6 +100,7 @@ mod tests {
                 Some(Stepping::A0),
             ),
             ("amdgcn-amd-amdhsa--gfx12-5-generic", Processor::Generic, None),
+            ("amdgpu12.50-amd-amdhsa--gfx1250", Processor::Gfx1250, None),
             ("amdgpu12.50-amd-amdhsa-unknown-gfx1250", Processor::Gfx1250, None),
         ] {
             assert_eq!(IsaName::parse(name).unwrap(), IsaName { processor, stepping });

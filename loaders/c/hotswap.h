@@ -33,6 +33,21 @@
 // List every kernel in the JSON report. This takes time.
 #define HOTSWAP_FLAG_DETAILS 4
 
+// Keep the JSON report to counts, failures and warnings. This saves time and memory.
+#define HOTSWAP_FLAG_COUNTS_ONLY 8
+
+// Keep each kernel's occupancy and scratch memory, for a runtime that launches by the original's metadata.
+#define HOTSWAP_FLAG_KEEP_LAUNCH_LIMITS 16
+
+// Without the waits and pads that AMD's manual or compiler shows to be needless.
+#define HOTSWAP_PRESET_STANDARD 0
+
+// Every wait and pad. Try this first when a result is in doubt.
+#define HOTSWAP_PRESET_CAUTIOUS 1
+
+// Also without those that are likely needless.
+#define HOTSWAP_PRESET_FAST 2
+
 // How a rewrite ended. There will be no further values.
 typedef enum {
   // The bytes to load are the input's.
@@ -88,6 +103,10 @@ typedef struct {
   uint32_t flags;
   // The most threads to use. 0 allows one for each core; 1 starts none.
   uint32_t jobs;
+  // A HOTSWAP_PRESET_ value. `rules` overrides it.
+  uint32_t preset;
+  // Must be 0.
+  uint32_t reserved;
 } hotswap_options_t;
 
 #ifdef __cplusplus

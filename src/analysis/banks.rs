@@ -1,118 +1,63 @@
-//! The VGPR bank mode: two bits for each operand slot, which extend its register numbers.
+//! The VGPR bank mode at each instruction of a function.
 
 use super::{Analysis, Direction, solve};
-use crate::inst::{Field, HwReg, Inst, Op, Slot};
+use crate::inst::Banks;
 use crate::program::{Entry, InstId, Marks};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Banks {
-    /// As in the immediate of `s_set_vgpr_msb`; unknown bits are 0.
-    value: u8,
-    known: u8,
+/// The mode from each of these instructions on, up to the next.
+pub struct BankChanges {
+    changes: Vec<(InstId, Banks)>,
+    /// What holds wherever the function calls, returns or jumps away.
+    pub at_exits: Banks,
 }
 
-impl Banks {
-    pub const ZERO: Banks = Banks::exactly(0);
-    const UNKNOWN: Banks = Banks { value: 0, known: 0 };
-
-    pub const fn exactly(value: u8) -> Banks {
-        Banks { value, known: u8::MAX }
-    }
-
-    pub fn get(self, slot: Slot) -> Option<u8> {
-        let shift = 2 * slot as u8;
-        (self.known >> shift & 3 == 3).then_some(self.value >> shift & 3)
-    }
-
-    /// The immediate that sets this mode, if all of it is known.
-    pub fn immediate(self) -> Option<u8> {
-        (self.known == u8::MAX).then_some(self.value)
-    }
-
-    fn join(self, other: Banks) -> Banks {
-        let known = self.known & other.known & !(self.value ^ other.value);
-        Banks { value: self.value & known, known }
-    }
-
-    /// MODE keeps the banks in bits 19:12, with the destination's first instead of last.
-    fn in_mode_register(bits: u64) -> u8 {
-        ((bits >> 12) as u8).rotate_right(2)
-    }
-
-    /// A hardware bug lets a write to any part of MODE copy bits 19:12 of its source into the banks.
-    /// That is established only for writes at offset 0. Elsewhere we believe what holds both with
-    /// the bug and without it.
-    fn after_setreg(self, register: HwReg, source: Option<u32>, unit_uses_banks: bool) -> Banks {
-        let named = Self::in_mode_register(((1 << register.size) - 1) << register.offset);
-        let Some(source) = source.map(u64::from) else {
-            // Code that never switches banks would itself break if such a write changed them.
-            return if named == 0 && !unit_uses_banks { self } else { Banks::UNKNOWN };
-        };
-        let with_bug = Banks::exactly(Self::in_mode_register(source));
-        let value = self.value & !named | Self::in_mode_register(source << register.offset) & named;
-        if register.offset == 0 {
-            with_bug
-        } else {
-            with_bug.join(Banks { value, known: self.known | named })
+impl BankChanges {
+    /// `outside` is the mode in which other functions may call or return.
+    pub fn new(analysis: &Analysis, outside: Banks) -> BankChanges {
+        let (function, text) = (analysis.function, analysis.text());
+        let keeps_zero = |id| Banks::ZERO.after(&text.inst(id)) == Banks::ZERO;
+        if outside == Banks::ZERO && function.marked(Marks::BANKS).all(|it| keeps_zero(it.id)) {
+            return BankChanges { changes: Vec::new(), at_exits: Banks::ZERO };
         }
-    }
-}
-
-/// The mode before each instruction; `None` if it is always 0.
-pub fn before_each(analysis: &Analysis) -> Option<Vec<Banks>> {
-    let stream = analysis.stream;
-    let at_calls = if analysis.calls_in_mode_zero { Banks::ZERO } else { Banks::UNKNOWN };
-    let at_entry = |entry| if entry == Entry::Kernel { Banks::ZERO } else { at_calls };
-    let setters = || stream.marked(Marks::BANKS).map(|id| stream.inst(id));
-    let uses_banks =
-        setters().any(|inst| inst.op() == Op::S_SET_VGPR_MSB && inst.simm16() as u8 != 0);
-    let after = |banks: Banks, inst: &Inst| match inst.op() {
-        Op::S_SET_VGPR_MSB => Banks::exactly(inst.simm16() as u8),
-        Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32 => match inst.hwreg() {
-            Some(mode) if mode.id == HwReg::MODE => {
-                banks.after_setreg(mode, inst.operand(Field::Literal).as_u32(), uses_banks)
+        let cfg = analysis.cfg();
+        let mut states = vec![None; cfg.len()];
+        for &(block, entry) in &cfg.roots {
+            let banks = if entry == Entry::Kernel { Banks::ZERO } else { outside };
+            states[block] = Some(states[block].map_or(banks, |known: Banks| known.join(banks)));
+        }
+        let arriving = |banks: Banks| if function.is_opaque { banks.join(outside) } else { banks };
+        let across = |block, mut banks: Banks, changed: &mut dyn FnMut(InstId, Banks)| {
+            for setter in function
+                .marked_in(cfg.range(block))
+                .iter()
+                .filter(|it| it.marks.meets(Marks::BANKS))
+            {
+                banks = arriving(banks.after(&text.inst(setter.id)));
+                changed(setter.end(), banks);
             }
-            _ => banks,
-        },
-        Op::UNKNOWN => Banks::UNKNOWN,
-        Op::S_CALL_I64 | Op::S_SWAP_PC_I64 => banks.join(at_calls),
-        _ => banks,
-    };
-    let starts_at_zero = stream.entries.iter().all(|&(_, entry)| at_entry(entry) == Banks::ZERO);
-    if starts_at_zero && setters().all(|inst| after(Banks::ZERO, &inst) == Banks::ZERO) {
-        return None;
-    }
-    if stream.is_opaque {
-        return Some(vec![Banks::UNKNOWN; stream.end().index()]);
+            banks
+        };
+        let transfer = |block, state: &mut Option<Banks>| {
+            *state = state.map(|banks| across(block, arriving(banks), &mut |_, _| ()));
+            *state = state.map(|banks| if cfg.leaves(block) { banks.join(outside) } else { banks });
+        };
+        let states = solve(cfg, Direction::Forward, states, transfer, |a, b| {
+            a.iter().chain(b).copied().reduce(Banks::join)
+        });
+        let (mut changes, mut at_exits) = (Vec::new(), Banks::ZERO);
+        for (block, state) in states.into_iter().enumerate() {
+            let first = arriving(state.unwrap_or(outside));
+            changes.push((cfg.range(block).start, first));
+            let last = across(block, first, &mut |id, banks| changes.push((id, banks)));
+            at_exits = if cfg.leaves(block) { at_exits.join(last) } else { at_exits };
+        }
+        BankChanges { changes, at_exits }
     }
 
-    let cfg = analysis.cfg();
-    let mut is_setter = vec![false; stream.end().index()];
-    stream.marked(Marks::BANKS).for_each(|id| is_setter[id.index()] = true);
-    let step = |banks, id: InstId| {
-        if is_setter[id.index()] { after(banks, &stream.inst(id)) } else { banks }
-    };
-    let mut states = vec![None; cfg.len()];
-    // Any mode is right for code that cannot run.
-    for block in (0..cfg.len()).filter(|&block| {
-        !cfg.is_reached(block) && cfg.predecessors(block).all(|from| from >= block)
-    }) {
-        states[block] = Some(Banks::ZERO);
+    /// The mode in which the instruction runs.
+    #[inline]
+    pub fn at(&self, id: InstId) -> Banks {
+        let earlier = &self.changes[..self.changes.partition_point(|change| change.0 <= id)];
+        earlier.last().map_or(Banks::ZERO, |change| change.1)
     }
-    cfg.roots.iter().for_each(|&(block, entry)| states[block] = Some(at_entry(entry)));
-    let states = solve(
-        cfg,
-        Direction::Forward,
-        states,
-        |block, state| *state = state.map(|banks| cfg.insts(block).fold(banks, step)),
-        |a, b| a.iter().chain(b).copied().reduce(Banks::join),
-    );
-    let mut all = Vec::with_capacity(stream.end().index());
-    for (block, state) in states.into_iter().enumerate() {
-        cfg.insts(block).fold(state.unwrap_or(Banks::UNKNOWN), |banks, id| {
-            all.push(banks);
-            step(banks, id)
-        });
-    }
-    Some(all)
 }

@@ -1,170 +1,107 @@
 //! The control-flow graph. A call is no edge: its target is an entry.
 
-use crate::inst::Op;
-use crate::program::{Entry, InstId, Marks, Stream};
+use crate::inst::{Flow, Op};
+use crate::program::{Entry, Function, InstId, Marks, Text};
+use std::ops::Range;
 
-/// Longer blocks are cut, so that a question about one instruction walks only this far.
-const MAX_BLOCK: usize = u64::BITS as usize;
+/// Where a question about one instruction walks its block, blocks are cut to this many.
+const SHORT_BLOCK: usize = 64;
 
 pub type Block = usize;
 
 pub struct Cfg {
-    /// The first instruction of each block, and then the end of the stream.
-    starts: Vec<InstId>,
+    blocks: Vec<Range<InstId>>,
     successors: Vec<[Option<u32>; 2]>,
+    leaves: Vec<bool>,
     /// The predecessors of each block, one block after another, and where each block's begin.
     incoming: Vec<u32>,
     first_incoming: Vec<u32>,
-    /// A bit for each instruction that starts a block; with each 64, how many blocks start before.
-    start_bits: Vec<(u64, u32)>,
-    reached: Vec<bool>,
     /// The blocks at which execution can begin.
     pub roots: Vec<(Block, Entry)>,
 }
 
+/// Whether execution can go from this instruction to code that the function's edges do not show.
+pub fn leaves(function: &Function, id: InstId, op: Op) -> bool {
+    match op.info().flow {
+        Flow::Call => function.target(id) != Some(id + 4),
+        Flow::CallIndirect => true,
+        Flow::Jump | Flow::JumpBy => function.target(id).is_none(),
+        _ => false,
+    }
+}
+
 impl Cfg {
-    pub fn new(stream: &Stream) -> Cfg {
-        let count = stream.end().0;
-        // Bit 0 of each word cuts blocks to `MAX_BLOCK`.
-        let mut start_bits = vec![(1_u64, 0); count as usize / MAX_BLOCK + 1];
-        let ends =
-            stream.marked(Marks::FLOW | Marks::UNDECODED).map(InstId::next).chain([stream.end()]);
-        let targets = stream
-            .edges
-            .iter()
-            .map(|edge| edge.1)
-            .chain(stream.entries.iter().map(|entry| entry.0));
-        ends.chain(targets)
-            .for_each(|id| start_bits[id.index() / MAX_BLOCK].0 |= 1 << (id.index() % MAX_BLOCK));
-        let mut starts =
-            Vec::with_capacity(start_bits.iter().map(|word| word.0.count_ones() as usize).sum());
-        for (index, (bits, earlier)) in start_bits.iter_mut().enumerate() {
-            *earlier = starts.len() as u32;
-            let mut rest = *bits;
-            while rest != 0 {
-                starts.push(InstId((index * MAX_BLOCK) as u32 + rest.trailing_zeros()));
-                rest &= rest - 1;
+    /// With `text`, the blocks are short.
+    pub fn new(function: &Function, labels: &[InstId], text: Option<&Text>) -> Cfg {
+        // Each block, and the jump that ends it.
+        let mut blocks: Vec<(Range<InstId>, Option<(InstId, Op)>)> = Vec::new();
+        let (mut labels, mut jumps) =
+            (labels.iter().copied().peekable(), function.marked(Marks::FLOW).peekable());
+        for run in &function.runs {
+            let mut start = run.start;
+            while start < run.end {
+                while labels.next_if(|&label| label <= start).is_some() {}
+                let limit = labels.peek().map_or(run.end, |&label| label.min(run.end));
+                let jump = jumps.next_if(|jump| jump.id < limit);
+                let end = jump.map_or(limit, |jump| jump.end().min(limit));
+                if let Some(text) = text.filter(|_| (end.0 - start.0) as usize > 4 * SHORT_BLOCK) {
+                    for (cut, _) in text.insts(start..end).step_by(SHORT_BLOCK).skip(1) {
+                        blocks.push((std::mem::replace(&mut start, cut)..cut, None));
+                    }
+                }
+                blocks
+                    .push((std::mem::replace(&mut start, end)..end, jump.map(|it| (it.id, it.op))));
             }
         }
-
-        let blocks = starts.len() - 1;
-        let mut cfg = Cfg {
-            starts,
-            start_bits,
-            successors: Vec::with_capacity(blocks),
-            incoming: Vec::new(),
-            first_incoming: vec![0; blocks + 1],
-            reached: vec![false; blocks],
-            roots: Vec::new(),
-        };
-        let mut edges = stream.edges.iter().peekable();
-        for block in 0..blocks {
-            let last = cfg.last(block);
-            let taken =
-                edges.next_if(|edge| edge.0 == last).map(|edge| cfg.block_of(edge.1) as u32);
-            cfg.successors.push([stream.fall_through(last).map(|_| block as u32 + 1), taken]);
-        }
-        cfg.find_roots(stream);
-        if stream.is_opaque {
-            // A computed jump may land on anything but the table that it came from.
-            let plausible = cfg.blocks_that_look_like_code(stream);
-            (0..blocks)
-                .filter(|&block| plausible[block] || !stream.holds_data)
-                .for_each(|block| cfg.reach_from(block));
-        }
-
-        for (from, successors) in cfg.successors.iter_mut().enumerate() {
-            for successor in successors {
-                // Code that cannot run must not spoil what is known of code that can.
-                successor.take_if(|to| cfg.reached[*to as usize] && !cfg.reached[from]);
-                successor.iter().for_each(|&to| cfg.first_incoming[to as usize] += 1);
-            }
+        let count = blocks.len();
+        let starting_at = |id: InstId| blocks.binary_search_by_key(&id, |it| it.0.start).ok();
+        let (mut successors, mut leaving) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let (mut first_incoming, mut edges) =
+            (vec![0; count + 1], function.edges.iter().peekable());
+        for (index, (range, jump)) in blocks.iter().enumerate() {
+            let flow = jump.map_or(Flow::Next, |jump| jump.1.info().flow);
+            let follows = blocks.get(index + 1).is_some_and(|next| next.0.start == range.end);
+            let edge = std::iter::from_fn(|| edges.next_if(|edge| edge.0 < range.end)).last();
+            let taken = edge.filter(|_| flow != Flow::Call).and_then(|edge| starting_at(edge.1));
+            let both = [(flow.continues() && follows).then_some(index + 1), taken];
+            both.iter().flatten().for_each(|&to| first_incoming[to] += 1);
+            successors.push(both.map(|to| to.map(|to| to as u32)));
+            let runs_off = flow.continues() && !follows;
+            leaving.push(runs_off || jump.is_some_and(|(id, op)| leaves(function, id, op)));
         }
         // A counting sort: each count becomes the end of its block's run, and then its start.
-        (1..=blocks).for_each(|block| cfg.first_incoming[block] += cfg.first_incoming[block - 1]);
-        cfg.incoming.resize(cfg.first_incoming[blocks] as usize, 0);
-        for (successors, from) in cfg.successors.iter().zip(0..) {
+        (1..=count).for_each(|block| first_incoming[block] += first_incoming[block - 1]);
+        let mut incoming = vec![0; first_incoming[count] as usize];
+        for (successors, from) in successors.iter().zip(0..) {
             for &to in successors.iter().flatten() {
-                cfg.first_incoming[to as usize] -= 1;
-                cfg.incoming[cfg.first_incoming[to as usize] as usize] = from;
+                first_incoming[to as usize] -= 1;
+                incoming[first_incoming[to as usize] as usize] = from;
             }
         }
-        cfg
-    }
-
-    /// A local symbol is a function of its own only if nothing else leads to it.
-    fn find_roots(&mut self, stream: &Stream) {
-        let piece_of = |id| stream.entries.partition_point(|&(start, _)| start <= id) - 1;
-        let mut is_branched_to = vec![false; stream.entries.len()];
-        for &(from, to) in stream.edges.iter().filter(|_| stream.entries.len() > 1) {
-            is_branched_to[piece_of(to)] |=
-                stream.entries[piece_of(to)].0 == to && piece_of(from) != piece_of(to);
-        }
-        let certain = stream.entries.iter().filter(|(_, entry)| *entry > Entry::Local);
-        let local = stream
+        let roots = function
             .entries
             .iter()
-            .zip(is_branched_to)
-            .filter(|((_, entry), to)| *entry == Entry::Local && !to);
-        for &(id, entry) in certain.chain(local.map(|(entry, _)| entry)) {
-            let root = self.block_of(id);
-            if entry > Entry::Local || !self.reached[root] {
-                self.roots.push((root, entry));
-            }
-            self.reach_from(root);
-        }
-    }
-
-    fn reach_from(&mut self, root: Block) {
-        let mut pending = vec![root];
-        while let Some(block) = pending.pop() {
-            if !std::mem::replace(&mut self.reached[block], true) {
-                pending.extend(self.successors(block));
-            }
-        }
-    }
-
-    /// Whether each block leads, in a straight line, to a jump or the wave's end. Data seldom does:
-    /// it runs into a word that does not decode, into padding, or into the next function.
-    pub fn blocks_that_look_like_code(&self, stream: &Stream) -> Vec<bool> {
-        let mut plausible = vec![false; self.len() + 1];
-        for block in (0..self.len()).rev() {
-            let last = self.last(block);
-            let starts_function = stream
-                .entries
-                .binary_search_by_key(&last.next(), |entry| entry.0)
-                .is_ok_and(|index| stream.entries[index].1 > Entry::Local);
-            plausible[block] = match stream.op(last) {
-                Op::UNKNOWN | Op::V_ILLEGAL | Op::S_CODE_END => false,
-                _ if !stream.flow(last).continues() => true,
-                _ => {
-                    stream.fall_through(last).is_some() && !starts_function && plausible[block + 1]
-                }
-            };
-        }
-        plausible
+            .filter_map(|&(id, entry)| Some((starting_at(id)?, entry)))
+            .collect();
+        let blocks = blocks.into_iter().map(|block| block.0).collect();
+        Cfg { blocks, successors, leaves: leaving, incoming, first_incoming, roots }
     }
 
     pub fn len(&self) -> usize {
-        self.starts.len() - 1
+        self.blocks.len()
     }
 
     pub fn block_of(&self, id: InstId) -> Block {
-        let (bits, earlier) = self.start_bits[id.index() / MAX_BLOCK];
-        earlier as usize + (bits << (MAX_BLOCK - 1 - id.index() % MAX_BLOCK)).count_ones() as usize
-            - 1
+        self.blocks.partition_point(|block| block.start <= id).saturating_sub(1)
     }
 
-    pub fn insts(&self, block: Block) -> impl DoubleEndedIterator<Item = InstId> + use<> {
-        (self.starts[block].0..self.starts[block + 1].0).map(InstId)
+    pub fn range(&self, block: Block) -> Range<InstId> {
+        self.blocks[block].clone()
     }
 
-    pub fn last(&self, block: Block) -> InstId {
-        InstId(self.starts[block + 1].0 - 1)
-    }
-
-    pub fn is_reached(&self, block: Block) -> bool {
-        self.reached[block]
+    /// Whether the block ends in a call, a return or a jump that the graph does not show.
+    pub fn leaves(&self, block: Block) -> bool {
+        self.leaves[block]
     }
 
     pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> + use<> {

@@ -16,7 +16,7 @@ pub fn solve<S: Clone + PartialEq>(
     cfg: &Cfg,
     direction: Direction,
     mut states: Vec<S>,
-    transfer: impl Fn(Block, &mut S),
+    mut transfer: impl FnMut(Block, &mut S),
     join: impl Fn(&S, &S) -> S,
 ) -> Vec<S> {
     // Code is laid out roughly in the order it runs, so taking blocks in that order, or its

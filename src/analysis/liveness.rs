@@ -1,41 +1,103 @@
-//! Which registers hold a value that may still be read. Wherever execution leaves the unit, or
-//! meets something undecoded, everything is live.
+//! Which registers hold a value that may still be read.
 
-use super::{Analysis, Direction, VgprSet, solve};
-use crate::inst::{Access, INDEXES_VGPRS, Inst, Sgpr};
-use crate::program::{InstId, ScalarEffect, ScalarSet};
+use super::{Analysis, Direction, solve};
+use crate::inst::{Access, INDEXES_VGPRS, Inst, Op, ScalarEffect, ScalarSet, Sgpr, VgprSet, Vgprs};
+use crate::program::InstId;
+use smallvec::SmallVec;
 
-/// What is live at the end of each block before any flow: `all` where execution can leave.
-fn at_exits<S: Clone + Default>(analysis: &Analysis, all: S) -> Vec<S> {
-    let leaves = |block| analysis.stream.leaves(analysis.cfg().last(block));
-    (0..analysis.cfg().len())
-        .map(|block| if leaves(block) { all.clone() } else { S::default() })
-        .collect()
+/// A kind of register whose liveness is solved backward over the short blocks.
+pub trait Live: Copy + Default + PartialEq {
+    fn union(&self, other: &Self) -> Self;
+
+    fn step_back(&mut self, analysis: &Analysis, id: InstId, inst: &Inst);
+
+    /// What is live before a call or return, given what other code reads.
+    fn leave(&mut self, outside: &Self) {
+        *self = self.union(outside);
+    }
 }
 
-/// The instructions of the block of `id` that come after it, last first.
-fn later_in_block(analysis: &Analysis, id: InstId) -> impl Iterator<Item = InstId> {
-    analysis.cfg().insts(analysis.cfg().block_of(id)).rev().take_while(move |&later| later != id)
+/// What is live at the end of each block, short of what code outside the function reads there.
+pub struct Liveness<L> {
+    at_block_ends: Vec<L>,
+    outside: L,
 }
 
-/// What is live at the end of each block. `outside` is what code beyond the unit is taken to read.
-pub fn scalars(analysis: &Analysis, outside: ScalarSet) -> Vec<ScalarSet> {
-    let blocks = &analysis.scalar_usage().blocks;
-    solve(
-        analysis.cfg(),
-        Direction::Backward,
-        at_exits(analysis, outside),
-        |block, live| *live = *live & !blocks[block].kills | blocks[block].inputs,
-        |&a, &b| a | b,
-    )
+impl<L: Live> Liveness<L> {
+    /// `outside` is what other code may read, wherever execution leaves the function.
+    pub fn new(analysis: &Analysis, outside: L) -> Self {
+        let (cfg, mut liveness) =
+            (analysis.short_cfg(), Liveness { at_block_ends: Vec::new(), outside });
+        let transfer = |block, live: &mut L| {
+            *live = liveness.back(analysis, block, *live, cfg.range(block).start)
+        };
+        let states =
+            solve(cfg, Direction::Backward, vec![L::default(); cfg.len()], transfer, L::union);
+        liveness.at_block_ends = states;
+        liveness
+    }
+
+    fn back(&self, analysis: &Analysis, block: usize, mut live: L, to: InstId) -> L {
+        let cfg = analysis.short_cfg();
+        if cfg.leaves(block) {
+            live.leave(&self.outside);
+        }
+        let insts: SmallVec<[_; 64]> = analysis.text().insts(to..cfg.range(block).end).collect();
+        // A word that does not decode fails the rewrite, or becomes a trap.
+        let decoded = insts.iter().rev().filter(|it| it.1.op() != Op::UNKNOWN);
+        decoded.for_each(|(id, inst)| live.step_back(analysis, *id, inst));
+        live
+    }
+
+    pub fn before(&self, analysis: &Analysis, id: InstId) -> L {
+        let block = analysis.short_cfg().block_of(id);
+        self.back(analysis, block, self.at_block_ends[block], id)
+    }
+
+    pub fn after(&self, analysis: &Analysis, id: InstId) -> L {
+        let block = analysis.short_cfg().block_of(id);
+        self.back(analysis, block, self.at_block_ends[block], id + analysis.text().inst(id).size())
+    }
+
+    /// What the function reads of that which other code leaves: at its entries, and after its calls.
+    pub fn inputs(&self, analysis: &Analysis) -> L {
+        let cfg = analysis.short_cfg();
+        let after_calls =
+            (0..cfg.len()).filter(|&block| cfg.leaves(block)).map(|it| self.at_block_ends[it]);
+        after_calls.fold(self.at_called_entries(analysis), |all, live| all.union(&live))
+    }
+
+    pub fn at_called_entries(&self, analysis: &Analysis) -> L {
+        let entries = analysis.called_entries().map(|id| self.before(analysis, id));
+        entries.fold(L::default(), |all, live| all.union(&live))
+    }
 }
 
-pub fn scalars_after(analysis: &Analysis, at_block_ends: &[ScalarSet], id: InstId) -> ScalarSet {
-    later_in_block(analysis, id)
-        .map(|later| ScalarEffect::of(&analysis.stream.inst(later)))
-        .fold(at_block_ends[analysis.cfg().block_of(id)], |live, effect| {
-            live & !effect.kills | effect.reads
-        })
+impl Live for ScalarSet {
+    fn union(&self, other: &Self) -> Self {
+        *self | *other
+    }
+
+    fn step_back(&mut self, _: &Analysis, _: InstId, inst: &Inst) {
+        let effect = ScalarEffect::of(inst);
+        *self = *self & !effect.kills | effect.reads;
+    }
+}
+
+/// Scalar registers, where a tensor load does not count as reading its multicast mask.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct BesideMasks(pub ScalarSet);
+
+impl Live for BesideMasks {
+    fn union(&self, other: &Self) -> Self {
+        BesideMasks(self.0 | other.0)
+    }
+
+    fn step_back(&mut self, analysis: &Analysis, id: InstId, inst: &Inst) {
+        let mask = super::masks::sole_use_as_mask(inst) & !self.0;
+        self.0.step_back(analysis, id, inst);
+        self.0 = self.0 & !mask;
+    }
 }
 
 /// A write to a VGPR replaces only the lanes that EXEC enables, so there are two answers.
@@ -48,53 +110,47 @@ pub struct LiveVgprs {
 }
 
 impl LiveVgprs {
-    const ALL: LiveVgprs = LiveVgprs { active_lanes: VgprSet::ALL, any_lane: VgprSet::ALL };
-
-    fn step_back(&mut self, analysis: &Analysis, id: InstId) {
-        let inst = &analysis.stream.inst(id);
-        if inst.info().flags & INDEXES_VGPRS != 0 {
-            *self = Self::ALL;
-            return;
-        }
-        if changes_exec(inst) {
-            self.active_lanes = self.any_lane;
-        }
-        let operands = analysis.vgpr_operands(id);
-        for written in operands.iter().filter(|it| it.access == Access::W && !inst.has_dpp()) {
-            self.active_lanes.remove(written.vgprs);
-            // A matrix instruction needs every lane enabled.
-            if inst.info().class.is_matrix() {
-                self.any_lane.remove(written.vgprs);
-            }
-        }
-        for read in operands.iter().filter(|operand| operand.access.reads()) {
-            self.active_lanes.add(read.vgprs);
-            self.any_lane.add(read.vgprs);
-        }
+    pub fn in_all_lanes(vgprs: VgprSet) -> LiveVgprs {
+        LiveVgprs { active_lanes: vgprs, any_lane: vgprs }
     }
 }
 
-fn changes_exec(inst: &Inst) -> bool {
-    ScalarEffect::of(inst).writes.meets(ScalarSet::of(Sgpr::EXEC, 1))
-}
+impl Live for LiveVgprs {
+    fn union(&self, other: &Self) -> Self {
+        LiveVgprs {
+            active_lanes: self.active_lanes.union(&other.active_lanes),
+            any_lane: self.any_lane.union(&other.any_lane),
+        }
+    }
 
-/// What is live at the end of each block.
-pub fn vectors(analysis: &Analysis) -> Vec<LiveVgprs> {
-    let cfg = analysis.cfg();
-    solve(
-        cfg,
-        Direction::Backward,
-        at_exits(analysis, LiveVgprs::ALL),
-        |block, live| cfg.insts(block).rev().for_each(|id| live.step_back(analysis, id)),
-        |a, b| LiveVgprs {
-            active_lanes: a.active_lanes.union(&b.active_lanes),
-            any_lane: a.any_lane.union(&b.any_lane),
-        },
-    )
-}
+    /// A callee may come back with other lanes enabled.
+    fn leave(&mut self, outside: &Self) {
+        *self = LiveVgprs::in_all_lanes(self.any_lane).union(outside);
+    }
 
-pub fn vectors_after(analysis: &Analysis, at_block_ends: &[LiveVgprs], id: InstId) -> LiveVgprs {
-    let mut live = at_block_ends[analysis.cfg().block_of(id)];
-    later_in_block(analysis, id).for_each(|later| live.step_back(analysis, later));
-    live
+    fn step_back(&mut self, analysis: &Analysis, id: InstId, inst: &Inst) {
+        if inst.info().flags & INDEXES_VGPRS != 0 {
+            *self = Self::in_all_lanes(VgprSet::ALL);
+            return;
+        }
+        if ScalarEffect::of(inst).writes.meets(ScalarSet::of(Sgpr::EXEC, 1)) {
+            self.active_lanes = self.any_lane;
+        }
+        let banks = analysis.banks(id);
+        Vgprs::visit(inst, banks, |info, written| {
+            if info.access == Access::W && !inst.has_dpp() {
+                self.active_lanes.remove(written);
+                // A matrix instruction needs every lane enabled.
+                if inst.info().class.is_matrix() {
+                    self.any_lane.remove(written);
+                }
+            }
+        });
+        Vgprs::visit(inst, banks, |info, read| {
+            if info.access.reads() {
+                self.active_lanes.add(read);
+                self.any_lane.add(read);
+            }
+        });
+    }
 }

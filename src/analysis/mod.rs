@@ -1,171 +1,254 @@
-//! Facts about a stream. Each is computed when first asked for, and most units ask for none.
+//! Facts about a function. Each is computed when first asked for, and most functions ask for few.
 
 mod banks;
-mod bare_pc;
+mod call_graph;
 mod cfg;
 mod dataflow;
+mod kernels;
 mod liveness;
-mod operands;
+mod masks;
+mod prologue;
+mod tensors;
 mod usage;
-mod vgprs;
+mod waves;
 
-pub use banks::Banks;
-pub use cfg::Cfg;
+pub use cfg::{Block, Cfg};
 pub use dataflow::{Direction, solve};
+pub use kernels::{Budget, Claims, Kernels, waves_per_simd};
 pub use liveness::LiveVgprs;
-pub use operands::VgprOperand;
+pub use prologue::Prologue;
+pub use tensors::MAX_TENSOR_OPS;
 pub use usage::{ScalarUsage, VgprUsage};
-pub use vgprs::{VgprSet, Vgprs};
+pub use waves::Waves;
 
-use crate::inst::{Class, Op};
-use crate::program::{Entry, InstId, Marks, ScalarSet, Stream};
-use operands::VgprOperands;
+use crate::inst::{Banks, Class, Flow, Inst, ScalarSet, Sgpr, VgprSet};
+use crate::program::{Entry, Function, InstId, Marks, Text};
+use banks::BankChanges;
+use liveness::{BesideMasks, Live, Liveness};
+use masks::ZeroMasks;
 use std::cell::OnceCell;
 
 pub struct Analysis<'a> {
-    pub stream: &'a Stream,
-    /// Whether every call and return in the object happens in bank mode 0, as compilers arrange.
-    calls_in_mode_zero: bool,
+    pub waves: &'a Waves<'a>,
+    pub function: &'a Function,
+    index: usize,
+    cache: Cache,
+}
+
+#[derive(Default)]
+struct Cache {
+    is_alone: OnceCell<bool>,
+    labels: OnceCell<Vec<InstId>>,
     cfg: OnceCell<Cfg>,
-    /// `None` if the mode is 0 throughout.
-    banks: OnceCell<Option<Vec<Banks>>>,
-    scalar_liveness: OnceCell<Vec<ScalarSet>>,
-    own_scalar_liveness: OnceCell<Vec<ScalarSet>>,
-    plausible: OnceCell<Vec<bool>>,
-    vector_liveness: OnceCell<Vec<LiveVgprs>>,
-    vgpr_operands: OnceCell<VgprOperands>,
+    short_cfg: OnceCell<Cfg>,
+    cycles: OnceCell<Vec<bool>>,
+    banks: OnceCell<BankChanges>,
+    scalars: OnceCell<Liveness<ScalarSet>>,
+    beside_masks: OnceCell<Liveness<BesideMasks>>,
+    own_vgprs: OnceCell<Box<Liveness<LiveVgprs>>>,
+    vgprs: OnceCell<Box<Liveness<LiveVgprs>>>,
+    zero_masks: OnceCell<ZeroMasks>,
+    first_ops: [OnceCell<Vec<InstId>>; 2],
+    crowded_tensor_ops: OnceCell<Vec<InstId>>,
     scalar_usage: OnceCell<ScalarUsage>,
-    vgpr_usage: OnceCell<VgprUsage>,
-    has_company: OnceCell<bool>,
+    vgpr_usage: OnceCell<Box<VgprUsage>>,
     has_transcendental: OnceCell<bool>,
+    may_set_sched_mode: OnceCell<bool>,
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(stream: &'a Stream, calls_in_mode_zero: bool) -> Self {
+    pub fn new(waves: &'a Waves<'a>, index: usize) -> Self {
         Analysis {
-            stream,
-            calls_in_mode_zero,
-            cfg: OnceCell::new(),
-            banks: OnceCell::new(),
-            scalar_liveness: OnceCell::new(),
-            own_scalar_liveness: OnceCell::new(),
-            plausible: OnceCell::new(),
-            vector_liveness: OnceCell::new(),
-            vgpr_operands: OnceCell::new(),
-            scalar_usage: OnceCell::new(),
-            vgpr_usage: OnceCell::new(),
-            has_company: OnceCell::new(),
-            has_transcendental: OnceCell::new(),
+            waves,
+            function: &waves.program.functions[index],
+            index,
+            cache: Cache::default(),
         }
     }
 
-    /// An analysis of the same unit after patching.
-    pub fn of_patched<'b>(&self, stream: &'b Stream) -> Analysis<'b> {
-        Analysis::new(stream, self.calls_in_mode_zero)
+    #[inline(always)]
+    pub fn text(&self) -> &'a Text<'a> {
+        &self.waves.program.text
+    }
+
+    pub fn insts(&self) -> impl Iterator<Item = (InstId, Inst)> + use<'a> {
+        let text = self.text();
+        self.function.runs.iter().flat_map(move |run| text.insts(run.clone()))
+    }
+
+    pub fn called_entries(&self) -> impl Iterator<Item = InstId> + use<'a> {
+        self.function.entries.iter().filter(|entry| entry.1 != Entry::Kernel).map(|entry| entry.0)
+    }
+
+    /// Whether no other code runs in its waves: it is a kernel that calls nothing.
+    pub fn is_alone(&self) -> bool {
+        *self.cache.is_alone.get_or_init(|| {
+            let mut jumps = self.function.marked(Marks::CALL_OR_JUMP);
+            !self.function.is_opaque
+                && self.called_entries().next().is_none()
+                && !jumps.any(|it| cfg::leaves(self.function, it.id, it.op))
+        })
+    }
+
+    /// Where execution can arrive other than from the instruction before. Sorted.
+    pub fn labels(&self) -> &[InstId] {
+        self.cache.labels.get_or_init(|| {
+            let Function { edges, entries, .. } = self.function;
+            let targets =
+                edges.iter().map(|edge| edge.1).chain(entries.iter().map(|entry| entry.0));
+            let mut labels: Vec<_> =
+                targets.chain(self.function.rare().anchors.iter().copied()).collect();
+            labels.sort_unstable();
+            labels.dedup();
+            labels
+        })
+    }
+
+    pub fn is_label(&self, id: InstId) -> bool {
+        self.labels().binary_search(&id).is_ok()
+    }
+
+    /// The instruction that always runs just before this one.
+    pub fn sole_predecessor(&self, id: InstId) -> Option<(InstId, Inst)> {
+        let previous = self.function.previous(self.text(), id)?;
+        (previous.1.info().flow == Flow::Next && !self.is_label(id)).then_some(previous)
     }
 
     pub fn cfg(&self) -> &Cfg {
-        self.cfg.get_or_init(|| Cfg::new(self.stream))
+        self.cache.cfg.get_or_init(|| Cfg::new(self.function, self.labels(), None))
     }
 
-    pub fn can_run(&self, id: InstId) -> bool {
-        self.cfg().is_reached(self.cfg().block_of(id))
+    fn short_cfg(&self) -> &Cfg {
+        self.cache
+            .short_cfg
+            .get_or_init(|| Cfg::new(self.function, self.labels(), Some(self.text())))
     }
 
-    pub fn looks_like_code(&self, id: InstId) -> bool {
-        self.plausible.get_or_init(|| self.cfg().blocks_that_look_like_code(self.stream))
-            [self.cfg().block_of(id)]
+    pub fn is_in_loop(&self, id: InstId) -> bool {
+        self.cache.cycles.get_or_init(|| self.cfg().blocks_on_cycles())[self.cfg().block_of(id)]
     }
 
-    /// Whether there is code that no known way leads to, beyond filler and stray terminators.
-    pub fn has_orphaned_code(&self) -> bool {
-        let dead = (0..self.cfg().len()).filter(|&block| !self.cfg().is_reached(block));
-        let is_filler = |id| matches!(self.stream.op(id), Op::S_NOP | Op::S_BRANCH | Op::S_ENDPGM);
-        dead.flat_map(|block| self.cfg().insts(block))
-            .any(|id| !is_filler(id) && self.looks_like_code(id))
-    }
-
-    /// Whether any of `ids`, which are sorted, lies on a cycle.
-    pub fn any_in_loop(&self, ids: &[InstId]) -> bool {
+    /// Whether any of `ids`, which are sorted, may lie on a cycle. That needs no graph.
+    pub fn may_loop_over(&self, ids: &[InstId]) -> bool {
         // Every cycle has a backward edge that spans each of its instructions.
         let spanned = |&(from, to): &(InstId, InstId)| {
-            let id = *ids.get(ids.partition_point(|&id| id < to)).filter(|&&id| id <= from)?;
-            Some((to, id, from))
+            ids.get(ids.partition_point(|&id| id < to)).is_some_and(|&id| id <= from)
         };
-        let mut backward = self.stream.edges.iter().filter(|(from, to)| to <= from);
-        let Some((head, id, latch)) = backward.find_map(spanned) else { return false };
-        // An ordinary loop shows itself without the graph.
-        if self.stream.runs_straight(head, id) && self.stream.runs_straight(id, latch) {
-            return true;
-        }
-        let loops = self.cfg().blocks_on_cycles();
-        ids.iter().any(|&id| loops[self.cfg().block_of(id)])
+        self.function.edges.iter().filter(|(from, to)| to <= from).any(spanned)
+    }
+
+    /// The bank mode in which other functions may call this one, or return to it.
+    pub fn banks_outside(&self) -> Banks {
+        if self.is_alone() { Banks::ZERO } else { self.waves.banks(self.index) }
     }
 
     /// The bank mode in which the instruction runs.
     #[inline]
     pub fn banks(&self, id: InstId) -> Banks {
-        let all = self.banks.get_or_init(|| banks::before_each(self));
-        all.as_ref().map_or(Banks::ZERO, |all| all[id.index()])
+        self.cache.banks.get_or_init(|| BankChanges::new(self, self.banks_outside())).at(id)
     }
 
-    /// Whether this unit calls or returns in a bank mode that is, or may be, other than 0.
-    pub fn leaves_in_other_mode(&self) -> bool {
-        let mut exits =
-            self.stream.marked(Marks::CALL_OR_JUMP).filter(|&id| self.stream.leaves(id));
-        !self.stream.is_opaque && exits.any(|id| self.banks(id) != Banks::ZERO && self.can_run(id))
+    fn scalars_read_outside(&self) -> ScalarSet {
+        if self.is_alone() { ScalarSet::EMPTY } else { self.waves.scalars(self.index).1 }
     }
 
-    /// The scalar registers, and SCC, whose value after the instruction may be read.
+    fn scalar_liveness(&self) -> &Liveness<ScalarSet> {
+        self.cache.scalars.get_or_init(|| Liveness::new(self, self.scalars_read_outside()))
+    }
+
+    /// The scalar registers, and SCC, whose value after the instruction may be read, here or by a
+    /// caller or callee.
     pub fn live_scalars_after(&self, id: InstId) -> ScalarSet {
-        let at_block_ends =
-            self.scalar_liveness.get_or_init(|| liveness::scalars(self, ScalarSet::ALL));
-        liveness::scalars_after(self, at_block_ends, id)
+        self.scalar_liveness().after(self, id)
     }
 
-    /// The same, counting only what this unit reads.
-    pub fn scalars_read_here_after(&self, id: InstId) -> ScalarSet {
-        let at_block_ends =
-            self.own_scalar_liveness.get_or_init(|| liveness::scalars(self, ScalarSet::EMPTY));
-        liveness::scalars_after(self, at_block_ends, id)
+    pub fn live_scalars_before(&self, id: InstId) -> ScalarSet {
+        self.scalar_liveness().before(self, id)
+    }
+
+    /// Whether anything reads `sgpr` later, but tensor loads that take their mask from it.
+    pub fn is_read_beside_masks(&self, id: InstId, sgpr: Sgpr) -> bool {
+        let liveness = || Liveness::new(self, BesideMasks(self.scalars_read_outside()));
+        self.cache
+            .beside_masks
+            .get_or_init(liveness)
+            .after(self, id)
+            .0
+            .meets(ScalarSet::of(sgpr, 1))
+    }
+
+    pub fn has_zero_mask(&self, id: InstId, sgpr: Sgpr) -> bool {
+        self.cache.zero_masks.get_or_init(|| ZeroMasks::new(self)).is_zero(self, id, sgpr)
+    }
+
+    /// Whether, on every path to `id`, the wave has been past its first operation of this kind.
+    pub fn follows_in_prologue(&self, id: InstId, kind: Prologue) -> bool {
+        let firsts =
+            self.cache.first_ops[kind as usize].get_or_init(|| prologue::passed_from(self, kind));
+        firsts[self.cfg().block_of(id)] <= id && !self.function.is_opaque
+    }
+
+    /// Whether this tensor operation may find the most that can be in flight already there.
+    pub fn is_crowded_tensor_op(&self, id: InstId) -> bool {
+        self.cache
+            .crowded_tensor_ops
+            .get_or_init(|| tensors::crowded(self))
+            .binary_search(&id)
+            .is_ok()
+    }
+
+    /// The VGPRs that are live, if other functions are taken to read them all. That needs no look
+    /// at those.
+    pub fn live_vgprs_at_most(&self, id: InstId) -> LiveVgprs {
+        let liveness = || Box::new(Liveness::new(self, LiveVgprs::in_all_lanes(VgprSet::ALL)));
+        self.cache.own_vgprs.get_or_init(liveness).after(self, id)
     }
 
     pub fn live_vgprs_after(&self, id: InstId) -> LiveVgprs {
-        liveness::vectors_after(
-            self,
-            self.vector_liveness.get_or_init(|| liveness::vectors(self)),
-            id,
-        )
-    }
-
-    /// The prefetches that use the PC which `get_pc` reads; `None` if anything else may use it.
-    pub fn prefetches_from(&self, get_pc: InstId) -> Option<Vec<InstId>> {
-        bare_pc::prefetches(self, get_pc)
-    }
-
-    #[inline]
-    pub fn vgpr_operands(&self, id: InstId) -> &[VgprOperand] {
-        self.vgpr_operands.get_or_init(|| VgprOperands::new(self.stream.end())).of(self, id)
+        let liveness = self.cache.vgprs.get_or_init(|| {
+            let outside =
+                if self.is_alone() { LiveVgprs::default() } else { self.waves.vgprs(self.index).1 };
+            let only_calls = || {
+                let jumps = self
+                    .function
+                    .marked(Marks::CALL_OR_JUMP)
+                    .filter(|it| !it.op.info().flow.continues());
+                jumps.into_iter().all(|it| !cfg::leaves(self.function, it.id, it.op))
+            };
+            let outside =
+                if only_calls() { outside } else { LiveVgprs::in_all_lanes(outside.any_lane) };
+            Box::new(Liveness::new(self, outside))
+        });
+        liveness.after(self, id)
     }
 
     pub fn scalar_usage(&self) -> &ScalarUsage {
-        self.scalar_usage.get_or_init(|| ScalarUsage::new(self))
+        self.cache.scalar_usage.get_or_init(|| ScalarUsage::new(self))
     }
 
     pub fn vgpr_usage(&self) -> &VgprUsage {
-        self.vgpr_usage.get_or_init(|| VgprUsage::new(self))
+        self.cache.vgpr_usage.get_or_init(|| Box::new(VgprUsage::new(self)))
     }
 
-    /// Whether code outside the unit runs in the same wave, as a caller or a callee.
-    pub fn has_company(&self) -> bool {
-        *self.has_company.get_or_init(|| {
-            self.stream.entries.iter().any(|&(_, entry)| entry != Entry::Kernel)
-                || self.stream.marked(Marks::FLOW).any(|id| self.stream.leaves(id))
-        })
+    /// The same for all code that can run in the same wave.
+    pub fn scalar_usage_of_wave(&self) -> &ScalarUsage {
+        if self.is_alone() { self.scalar_usage() } else { &self.waves.scalars(self.index).0 }
+    }
+
+    pub fn vgpr_usage_of_wave(&self) -> &VgprUsage {
+        if self.is_alone() { self.vgpr_usage() } else { &self.waves.vgprs(self.index).0 }
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.waves.budget(self.index)
     }
 
     pub fn has_transcendental(&self) -> bool {
-        let is_one = |id| self.stream.op(id).info().class == Class::Trans;
-        *self.has_transcendental.get_or_init(|| self.stream.ids().any(is_one))
+        let is_one = |(_, inst): (InstId, Inst)| inst.info().class == Class::Trans;
+        *self.cache.has_transcendental.get_or_init(|| self.insts().any(is_one))
+    }
+
+    pub fn may_set_sched_mode(&self) -> bool {
+        *self.cache.may_set_sched_mode.get_or_init(|| self.waves.may_set_sched_mode(self))
     }
 }

@@ -5,7 +5,7 @@ use crate::output::is_stdout;
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use hotswap::files::Scope;
-use hotswap::{Detail, Error, OnFailure, Options, Placement, VerifyOptions};
+use hotswap::{Detail, Error, OnFailure, Options, Placement, Preset, VerifyOptions};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -67,12 +67,18 @@ pub struct Args {
     /// Show each site before and after, as assembly
     #[arg(long, conflicts_with_all = ["check_idempotent", "expect_status"])]
     pub diff: bool,
+    /// Show what the fixes cost each kernel at run time, the costliest first
+    #[arg(long, conflicts_with_all = ["brief", "run", "check_idempotent", "expect_status"])]
+    pub costs: bool,
     /// Show only kernels whose name holds this, mangled or not; * and ? are wildcards
     #[arg(long = "kernel", value_name = "PATTERN", requires = "diff")]
     pub kernels: Vec<String>,
     /// Rewrite nothing; check that this file or folder behaves on the target as the input does
     #[arg(long, value_name = "REWRITTEN", conflicts_with_all = REWRITING_ONLY)]
     pub verify: Option<PathBuf>,
+    /// How many waits and pads to leave out; --rule overrides it
+    #[arg(long, value_enum, value_name = "NAME", default_value = "standard")]
+    pub preset: PresetArg,
     /// Set a rule, or `all`, to on, off or one of its modes; later ones win
     #[arg(long = "rule", value_name = "ID=MODE", value_parser = rule_setting)]
     pub rules: Vec<(String, String)>,
@@ -118,7 +124,9 @@ pub struct Args {
     pub expect_status: Option<Status>,
 }
 
-const REWRITING_ONLY: [&str; 13] = [
+const REWRITING_ONLY: [&str; 15] = [
+    "costs",
+    "preset",
     "output",
     "in_place",
     "check",
@@ -137,12 +145,22 @@ const REWRITING_ONLY: [&str; 13] = [
 const COMGR: &str = "As in comgr's test driver";
 
 #[derive(Clone, Copy, ValueEnum)]
+pub enum PresetArg {
+    /// Every wait and pad; try this first when a result is in doubt
+    Cautious,
+    /// Without those that AMD's manual or compiler shows to be needless
+    Standard,
+    /// Also without those that are likely needless
+    Fast,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 pub enum PlacementArg {
-    /// Trampolines outside loops; move a function that grows inside a loop
+    /// Trampolines outside loops; in line, in a function that grows inside a loop
     Auto,
     /// Trampolines everywhere
     Trampoline,
-    /// Move every function that grows
+    /// In line, in every function that can move
     Inline,
 }
 
@@ -292,11 +310,18 @@ impl Args {
             .jobs(self.jobs.unwrap_or(0))
             .detail(if self.diff || self.report.is_some() && !self.brief {
                 Detail::Code
+            } else if self.costs {
+                Detail::Sites
             } else {
                 Detail::Counts
             })
             .entry_trampolines(self.entry_trampolines)
             .strict_mode(self.strict_mode)
+            .preset(match self.preset {
+                PresetArg::Cautious => Preset::Cautious,
+                PresetArg::Standard => Preset::Standard,
+                PresetArg::Fast => Preset::Fast,
+            })
             .placement(match self.placement {
                 PlacementArg::Auto => Placement::Auto,
                 PlacementArg::Trampoline => Placement::Trampoline,

@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod costs;
 mod database;
 mod diff;
 mod exit;

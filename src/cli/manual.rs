@@ -6,7 +6,8 @@ use clap_complete::Shell;
 use std::io::{self, Write};
 
 /// The HSA tool reads these. `--run` sets them from its options.
-const VARIABLES: [(&str, &str); 10] = [
+const VARIABLES: [(&str, &str); 11] = [
+    ("HOTSWAP_PRESET", "As --preset."),
     ("HOTSWAP_RULES", "Rule settings, as for --rule, with commas between them."),
     ("HOTSWAP_PLACEMENT", "As --placement."),
     ("HOTSWAP_ON_FAILURE", "As --on-failure."),

@@ -89,6 +89,9 @@ impl<'a> Results<'a> {
                 messages +=
                     &self.flood.line("warning", &cause, joined([&place, &warning.to_string()]));
             }
+            if self.args.costs {
+                self.console.show(&crate::costs::table(&name, object))?;
+            }
             if let Some(diff) = &mut self.diff {
                 self.console.show(&diff.object(&name, object))?;
             }

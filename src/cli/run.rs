@@ -27,7 +27,8 @@ const RUNTIME_SWITCHES: [&str; 4] = [
 ];
 
 /// Arguments by their ids, and the tool's variables that take the same values.
-const PASSED_ON: [(&str, &str); 6] = [
+const PASSED_ON: [(&str, &str); 7] = [
+    ("preset", "HOTSWAP_PRESET"),
     ("rules", "HOTSWAP_RULES"),
     ("placement", "HOTSWAP_PLACEMENT"),
     ("on_failure", "HOTSWAP_ON_FAILURE"),

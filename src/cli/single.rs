@@ -38,7 +38,9 @@ pub fn run(args: &Args, path: &Path) -> Result<Exit> {
     };
     // The process is about to end, and the system frees a large report much faster.
     std::mem::forget(result);
-    let Some(status) = status.filter(|_| !args.check && !args.diff) else { return Ok(exit) };
+    let Some(status) = status.filter(|_| !args.check && !args.diff && !args.costs) else {
+        return Ok(exit);
+    };
 
     let console = args.console();
     if let Some(expected) = args.expect_status {

@@ -5,7 +5,7 @@ use hotswap::{Action, ObjectReport, Verdict};
 use std::collections::BTreeMap;
 
 pub fn rules() -> String {
-    let row = |id: &str, modes: &str, summary: &str| format!("{id:22}{modes:17}{summary}\n");
+    let row = |id: &str, modes: &str, summary: &str| format!("{id:22}{modes:26}{summary}\n");
     let rows = hotswap::rules()
         .map(|rule| row(rule.id(), &rule.modes().collect::<Vec<_>>().join(", "), rule.summary()));
     let footer =

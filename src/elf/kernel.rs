@@ -33,6 +33,8 @@ type BitField = (usize, u32);
 const PREFETCH_LINES: BitField = (44 * 8 + 4, 8);
 const DYNAMIC_VGPRS: BitField = (44 * 8 + 17, 1);
 const VGPR_BLOCKS: BitField = (48 * 8, 6);
+const HAS_SCRATCH: BitField = (52 * 8, 1);
+const DYNAMIC_STACK: BitField = (56 * 8 + 11, 1);
 const PRELOADED_DWORDS: BitField = (58 * 8, 7);
 
 impl Descriptor {
@@ -72,6 +74,22 @@ impl Descriptor {
 
     pub fn has_dynamic_vgprs(&self) -> bool {
         self.get(DYNAMIC_VGPRS) == 1
+    }
+
+    /// How many bytes of scratch memory each lane is given, beside a dynamic stack.
+    pub fn scratch_size(&self) -> u32 {
+        u32::from_le_bytes(self.0.as_chunks::<4>().0[1])
+    }
+
+    pub fn raise_scratch(&mut self, size: u32) {
+        if size != 0 {
+            self.0.as_chunks_mut::<4>().0[1] = size.max(self.scratch_size()).to_le_bytes();
+            self.set(HAS_SCRATCH, 1);
+        }
+    }
+
+    pub fn has_dynamic_stack(&self) -> bool {
+        self.get(DYNAMIC_STACK) == 1
     }
 
     pub fn preloads_arguments(&self) -> bool {

@@ -19,13 +19,14 @@ pub struct Record<'a> {
     pub revision: Option<&'a [u8]>,
     pub vgpr_count: Option<Count>,
     pub sgpr_count: Option<Count>,
+    pub scratch_size: Option<Count>,
     pub max_workgroup_size: Option<u32>,
     pub workgroups_per_cluster: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Count {
-    pub value: u16,
+    pub value: u32,
     pub offset: FileOffset,
     pub encoded_size: usize,
 }
@@ -101,6 +102,7 @@ impl<'a> Reader<'a> {
                 b".gfx1250_revision" => record.revision = Some(self.string()?),
                 b".vgpr_count" => record.vgpr_count = Some(self.count()?),
                 b".sgpr_count" => record.sgpr_count = Some(self.count()?),
+                b".private_segment_fixed_size" => record.scratch_size = Some(self.count()?),
                 b".max_flat_workgroup_size" => record.max_workgroup_size = Some(self.number()?),
                 b".cluster_dims" => {
                     let mut dimensions = 0..rmp::decode::read_array_len(&mut self.rest).ok()?;
@@ -120,7 +122,7 @@ impl<'a> Reader<'a> {
 
     fn count(&mut self) -> Option<Count> {
         let start = self.rest;
-        let value = self.number()?.try_into().ok()?;
+        let value = self.number()?;
         Some(Count {
             value,
             offset: FileOffset::of(start, self.file),

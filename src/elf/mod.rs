@@ -276,6 +276,13 @@ impl<'a> CodeObject<'a> {
             && section.is_some_and(|section| section.index == usize::from(symbol.st_shndx.get(LE)))
     }
 
+    /// False only if the object was built for XNACK off.
+    pub fn may_use_xnack(&self) -> bool {
+        const XNACK: u32 = 0x300;
+        const XNACK_OFF: u32 = 0x200;
+        self.header.e_flags.get(LE) & XNACK != XNACK_OFF
+    }
+
     pub fn has_debug_data(&self) -> bool {
         let mut names =
             self.sections.iter().map(|section| self.section_names.get(section.sh_name.get(LE)));

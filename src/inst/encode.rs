@@ -1,7 +1,7 @@
 //! Building instructions and changing them. Every result has been decoded back.
 
 use super::operand::code;
-use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape};
+use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape, Width};
 
 /// An operand or modifier that the opcode cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,17 @@ impl Inst {
     pub fn with_usual_filler(self, mask: u128) -> Result<Inst, Unencodable> {
         let bits = self.bits() & !mask | self.info().template & mask;
         if bits == self.bits() { Ok(self) } else { Builder::new(self.op(), bits, true).finish() }
+    }
+
+    /// Makes a scratch access ignore its address VGPR.
+    pub fn without_vaddr(self) -> Result<Inst, Unencodable> {
+        let (error, mut bits) = (Unencodable(self.op()), self.bits());
+        let Some(Width::Selected(enable)) = self.info().operand(Field::Vaddr).map(|it| &it.width)
+        else {
+            return Err(error);
+        };
+        enable.bits.scatter(&mut bits, 0).ok_or(error)?;
+        Builder::new(self.op(), bits, false).finish()
     }
 
     /// Makes the first source, a VGPR, come from the lanes that `model` reads. Only VOP3 models

@@ -41,7 +41,7 @@ pub struct OpInfo {
     pub reads: u8,
     pub writes: u8,
     pub may_write: u8,
-    /// A set of `DPP`, `INDEXES_SGPRS`, `INDEXES_VGPRS` and `LDS_DMA`.
+    /// A set of `DPP`, `INDEXES_SGPRS` and so on.
     pub flags: u8,
     /// The encoding with every operand zero and no modifier.
     pub template: u128,
@@ -58,6 +58,9 @@ pub const DPP: u8 = 1;
 pub const INDEXES_SGPRS: u8 = 2;
 pub const INDEXES_VGPRS: u8 = 4;
 pub const LDS_DMA: u8 = 8;
+pub const SUMS: u8 = 16;
+pub const NARROW_FLOATS: u8 = 32;
+pub const INTEGER_MATRIX: u8 = 64;
 
 impl OpInfo {
     pub(super) const UNKNOWN: OpInfo = OpInfo {

@@ -1,21 +1,27 @@
 //! gfx1250 instructions: decoding, encoding and printing, all driven by the tables in `isa/`.
 //! Nothing here knows about addresses, files or rules.
 
+mod banks;
 mod decode;
 mod encode;
 mod info;
 mod operand;
 mod print;
+mod scalars;
 #[rustfmt::skip]
 mod tables;
 #[cfg(test)]
 mod tests;
+mod vgprs;
 
+pub use banks::Banks;
 pub use decode::{Shape, window};
 pub use encode::Unencodable;
 pub use info::*;
 pub use operand::{HwReg, Operand, Sgpr, sign_extend_24};
+pub use scalars::{ScalarEffect, ScalarSet};
 pub use tables::{Family, Field, Modifier};
+pub use vgprs::{VgprSet, Vgprs};
 
 /// One instruction. It keeps its encoding, so that bits which no table explains survive.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

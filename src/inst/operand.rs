@@ -1,6 +1,6 @@
 //! Operand values, and reading them out of an instruction.
 
-use super::{Field, Inst, Kind, Op, OperandInfo, Width};
+use super::{Field, Flow, Inst, Kind, Op, OperandInfo, Width};
 
 /// Source codes that are neither registers nor constants.
 pub(super) mod code {
@@ -192,6 +192,28 @@ impl Inst {
         let names_one =
             matches!(self.op(), Op::S_GETREG_B32 | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32);
         names_one.then(|| HwReg::from_immediate(self.simm16().into()))
+    }
+
+    pub fn writes_mode(&self) -> bool {
+        self.op() != Op::S_GETREG_B32 && self.hwreg().is_some_and(|bits| bits.id == HwReg::MODE)
+    }
+
+    pub fn is_v_nop(&self) -> bool {
+        matches!(self.op(), Op::V_NOP | Op::V_NOP_VOP3)
+    }
+
+    /// How far a branch, a direct call or a constant `s_add_pc_i64` leads, from its own end.
+    #[inline]
+    pub fn distance(&self) -> Option<i64> {
+        match self.info().flow {
+            Flow::Branch | Flow::BranchIf | Flow::Call => Some(4 * i64::from(self.simm16() as i16)),
+            Flow::JumpBy => match self.operand(Field::Src0) {
+                Operand::Literal64(bits) => Some(bits as i64),
+                // The operand is signed, so the hardware sign-extends a short literal.
+                short => Some(i64::from(short.as_u32()? as i32)),
+            },
+            _ => None,
+        }
     }
 
     /// Whether the first source comes from other lanes, and some lanes may go unwritten.

@@ -1,100 +1,98 @@
 //! The parts of a report that grow with the object, and that a caller can do without.
 
-use super::finding::Finding;
 use super::names::Names;
-use super::place::{ChunkKind, Layout, Placed};
 use super::summary::placed_action;
-use super::survey::Survey;
 use crate::address::Address;
 use crate::debug::source_lines;
 use crate::elf::CodeObject;
+use crate::emit::Plan;
 use crate::error::Result;
+use crate::expand::Outcomes;
+use crate::layout::{Home, Layout};
 use crate::report::{Change, Kernel, Listing, MappedRange, ObjectReport, Site};
+use std::convert::Infallible;
 
-pub fn sites(object: &CodeObject, survey: &Survey, layout: &Layout) -> Vec<Site> {
-    let mut names = Names::new(object);
-    let mut sites = Vec::with_capacity(survey.findings.iter().map(|it| it.sites.len()).sum());
-    for (finding, placed) in survey.findings.iter().zip(&layout.units) {
-        sites.extend(finding.sites.iter().map(|site| Site {
-            rule: site.rule,
-            function: names.at(site.address),
-            address: site.address.0,
-            inst: site.inst,
-            action: placed_action(site.action, placed),
-            source: None,
+pub fn sites(plan: Plan, outcomes: &[Outcomes]) -> Vec<Site> {
+    let (text, mut names) = (&plan.layout.input.program.text, Names::new(plan.object));
+    let mut sites = Vec::with_capacity(outcomes.iter().map(|it| it.sites.len()).sum());
+    for (placed, outcomes) in plan.layout.functions().zip(outcomes) {
+        sites.extend(outcomes.sites.iter().filter_map(|site| {
+            let (action, address) =
+                (placed_action(plan.layout, placed, site)?, text.address(site.id));
+            Some(Site {
+                rule: site.rule,
+                function: names.at(address),
+                address: address.0,
+                inst: text.inst(site.id),
+                action,
+                source: None,
+            })
         }));
     }
-    sites.sort_by_key(|site| site.address);
-    let sources = source_lines(object, sites.iter().map(|site| Address(site.address)));
+    let sources = source_lines(plan.object, sites.iter().map(|site| Address(site.address)));
     for (site, source) in sites.iter_mut().zip(sources) {
         site.source = source.map(Box::new);
     }
     sites
 }
 
-pub fn address_map(survey: &Survey, layout: &Layout) -> Vec<MappedRange> {
-    let units = || survey.findings.iter().zip(&layout.units);
-    let ranges = units().map(|(finding, placed)| {
-        placed.moved().map_or(finding.edits.len(), |moved| moved.chunks.len())
-    });
-    let mut map = Vec::with_capacity(ranges.sum());
-    units().for_each(|(finding, placed)| map_addresses(finding, placed, &mut map));
-    map.sort_by_key(|range| range.old);
+pub fn address_map(layout: &Layout) -> Vec<MappedRange> {
+    let (text, mut map) = (&layout.input.program.text, Vec::new());
+    for placed in layout.functions() {
+        let known = map.len();
+        let mut add = |old: Address, old_size: u32, new: Address, new_size: u32, is_replaced| {
+            let range = MappedRange { old: old.0, new: new.0, old_size, new_size, is_replaced };
+            map.extend((old != new || old_size != new_size).then_some(range));
+        };
+        for (_, it, site, home) in placed.replacements() {
+            match home {
+                Home::Site => add(text.address(it.at), it.old_size.into(), site, it.size, true),
+                Home::Trampoline(start) => {
+                    add(text.address(it.at), it.old_size.into(), start, it.size, true)
+                }
+                Home::Nowhere => {}
+            }
+        }
+        if placed.body.is_some() {
+            let Ok(()) = placed.visit_copies(|id, new, bytes| {
+                Ok::<_, Infallible>(add(
+                    text.address(id),
+                    bytes.len() as u32,
+                    new,
+                    bytes.len() as u32,
+                    false,
+                ))
+            });
+            map[known..].sort_by_key(|range| range.old);
+        }
+    }
     map
 }
 
-fn map_addresses(finding: &Finding, placed: &Placed, map: &mut Vec<MappedRange>) {
-    let known = map.len();
-    let mut add = |old: Address, old_size, new: Address, new_size, is_replaced| {
-        map.push(MappedRange { old: old.0, new: new.0, old_size, new_size, is_replaced })
+pub fn kernels(plan: Plan) -> Vec<Kernel> {
+    let describe = |kernel: &crate::elf::Kernel| Kernel {
+        name: String::from_utf8_lossy(kernel.name()).into_owned(),
+        entry: (kernel.entry.0, plan.layout.launch(kernel).0.0),
     };
-    for (edit, start, _) in
-        placed.replacements(finding).filter(|(edit, start, _)| edit.at != *start)
-    {
-        add(edit.at, edit.old_size, start, edit.size, true);
-    }
-    if let Some(moved) = placed.moved() {
-        for chunk in moved
-            .chunks
-            .iter()
-            .filter(|chunk| matches!(chunk.kind, ChunkKind::Copy | ChunkKind::Widened(_)))
-        {
-            add(
-                chunk.old,
-                chunk.old_size,
-                moved.base + chunk.offset,
-                chunk.size,
-                chunk.size != chunk.old_size,
-            );
-        }
-    }
-    // Sorting here, while they are in the cache, leaves the final sort almost nothing to do.
-    map[known..].sort_by_key(|range| range.old);
+    plan.object.kernels.iter().map(describe).collect()
 }
 
-pub fn add_code(
-    object: &CodeObject,
-    survey: &Survey,
-    layout: &Layout,
-    output: Option<&[u8]>,
-    report: &mut ObjectReport,
-) -> Result<()> {
-    let kernels = object.kernels.iter().map(|kernel| Kernel {
-        name: String::from_utf8_lossy(kernel.name()).into_owned(),
-        entry: (kernel.entry.0, layout.launch(survey, kernel).0.0),
-    });
-    report.kernels = kernels.collect();
-
+pub fn add_code(plan: Plan, output: Option<&[u8]>, report: &mut ObjectReport) -> Result<()> {
     let Some(output) = output.map(CodeObject::parse).transpose()? else { return Ok(()) };
-    let mut names = Names::new(object);
-    for (finding, placed) in survey.findings.iter().zip(&layout.units) {
-        report.changes.extend(placed.replacements(finding).map(|(edit, start, _)| Change {
-            function: names.at(edit.at),
-            before: listing(object, edit.at, edit.old_size),
-            after: listing(&output, start, edit.size),
-        }));
+    let (text, mut names) = (&plan.layout.input.program.text, Names::new(plan.object));
+    let all = plan.layout.functions().flat_map(|placed| placed.replacements());
+    // An instruction whose literal alone follows the layout is no change of the code.
+    for (_, it, site, home) in all.filter(|(_, it, ..)| it.is_fix() || it.grows()) {
+        let (start, size) = match home {
+            Home::Site => (site, it.size),
+            Home::Trampoline(start) => (start, it.size),
+            Home::Nowhere => (site, it.old_size.into()),
+        };
+        let old = text.address(it.at);
+        let (before, after) =
+            (listing(plan.object, old, it.old_size.into()), listing(&output, start, size));
+        report.changes.push(Change { function: names.at(old), before, after });
     }
-    report.changes.sort_by_cached_key(|change| Address(change.before.start));
     Ok(())
 }
 

@@ -1,137 +1,120 @@
-//! The phases of a rewrite, in order. Each only reads what the earlier ones produced.
+//! The stages of a rewrite, in order. Each reads only what the earlier ones produced.
 
-mod buffer;
-mod call_graph;
-mod check;
+mod costs;
 mod details;
-mod dispatch;
-mod edit;
-mod entry_prefix;
-mod examine;
-mod finding;
-mod follow_up;
-mod kernels;
 mod names;
-mod owners;
-mod place;
 mod summary;
-mod survey;
 #[cfg(test)]
 mod tests;
-mod workers;
-mod write;
 
-pub use buffer::Buffer;
+pub use crate::buffer::Buffer;
 
-use crate::elf::{self, CodeObject};
+use crate::analysis::{Kernels, Waves};
+use crate::elf::{self, CodeObject, metadata};
+use crate::emit::{self, Plan};
 use crate::error::{Error, Result};
-use crate::options::{Detail, OnFailure, Options};
+use crate::expand::{self, Dispatcher, Outcomes};
+use crate::options::{Detail, Options};
+use crate::program::{self, Program};
 use crate::report::{Action, ObjectReport};
-use dispatch::Dispatcher;
-use place::Layout;
-use std::collections::BTreeSet;
-use survey::Survey;
-use workers::Workers;
-
-/// Each attempt to place the patches surveys the object anew.
-const MAX_ATTEMPTS: usize = 32;
-
-/// What every phase may read.
-struct Job<'a> {
-    options: &'a Options,
-    converts_to_a0: bool,
-    dispatcher: Dispatcher,
-    workers: Workers,
-}
+use crate::rules::entry_prefix;
+use crate::workers::Workers;
+use crate::{check, layout};
 
 /// The output, unless it equals the input, and the report.
 pub fn run(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectReport)> {
-    let job = Job::new(input, options)?;
-    job.workers.enter(|| run_phases(&job, input))
-}
-
-fn run_phases(job: &Job, input: &[u8]) -> Result<(Option<Buffer>, ObjectReport)> {
-    let object = CodeObject::parse(input)?;
-    let (survey, layout) = plan(job, &object)?;
-    let mut warnings = Vec::new();
-    let output = write::object(job, &object, &survey, &layout, &mut warnings)?;
-    let (checked, mut report) = job.workers.join(
-        || {
-            output
-                .iter()
-                .try_for_each(|output| check::output(job, &object, &survey, &layout, output))
-        },
-        || {
-            let mut report = summary::report(&object, &survey, &layout, job.options.detail);
-            if job.options.detail >= Detail::Sites {
-                report.sites = details::sites(&object, &survey, &layout);
-                report.address_map = Some(details::address_map(&survey, &layout));
-            }
-            report
-        },
-    );
-    checked.map_err(Error::Internal)?;
-    report.warnings.append(&mut warnings);
-    report.is_changed = output.is_some();
-    report.size = (input.len() as u64, Some(output.as_deref().unwrap_or(input).len() as u64));
-    if job.options.detail >= Detail::Code {
-        details::add_code(&object, &survey, &layout, output.as_deref(), &mut report)?;
+    match stages(input, options)? {
+        (_, report) if !report.failures.is_empty() => Err(Error::Unfixable(report.failures)),
+        done => Ok(done),
     }
-    job.workers.join(|| drop(survey), || drop(layout));
-    Ok((output, report))
 }
 
 /// The report alone. With failures, it has what could be done for the other sites.
 pub fn dry_run(input: &[u8], options: &Options) -> Result<ObjectReport> {
-    let failures = match run(input, options) {
-        Err(Error::Unfixable(failures)) => failures,
-        result => return Ok(result?.1),
-    };
-    let empty = || ObjectReport::empty(options.detail);
-    let trapping = run(input, &options.clone().on_failure(OnFailure::Trap));
-    let ObjectReport { mut counts, mut sites, kernels, .. } =
-        trapping.map_or_else(|_| empty(), |run| run.1);
-    counts.retain(|sites| sites.action != Action::Trapped);
-    sites.retain(|site| site.action != Action::Trapped);
-    let size = (input.len() as u64, None);
-    Ok(ObjectReport { size, counts, sites, kernels, failures, ..empty() })
+    Ok(stages(input, options)?.1)
 }
 
-/// Finds the patches and a place for each.
-fn plan<'a>(job: &Job, object: &CodeObject<'a>) -> Result<(Survey<'a>, Layout)> {
-    let (mut unplaceable, mut attempts) = (BTreeSet::new(), 1..MAX_ATTEMPTS);
-    loop {
-        let survey = Survey::take(job, object, &unplaceable)?;
-        let placed = place::all(job, object, &survey);
-        let homeless = placed.as_ref().err().map_or(&[][..], Vec::as_slice);
-        let known = unplaceable.len();
-        unplaceable.extend(homeless.iter().map(|site| site.address));
-        // A trap needs no room, so the next round can place what is left.
-        if job.options.on_failure == OnFailure::Trap
-            && unplaceable.len() > known
-            && attempts.next().is_some()
-        {
-            continue;
-        }
-        let failures = summary::failures(object, &survey, homeless);
-        return match placed {
-            Ok(layout) if failures.is_empty() => Ok((survey, layout)),
-            _ => Err(Error::Unfixable(failures)),
-        };
-    }
-}
-
-impl<'a> Job<'a> {
-    fn new(input: &[u8], options: &'a Options) -> Result<Self> {
-        let (_, processor) = elf::identify(input)?;
-        if let Some(what) = options.mismatch(processor) {
-            return Err(Error::WrongInput(format!("the input is {what}")));
-        }
-        Ok(Job {
-            options,
-            converts_to_a0: options.converts_to_a0(processor),
-            dispatcher: Dispatcher::new(options.rules_for(processor), options.on_failure),
-            workers: Workers::new(options.jobs, input.len()),
+fn stages(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectReport)> {
+    let (dispatcher, workers) =
+        (dispatcher(input, options)?, Workers::new(options.jobs, input.len()));
+    workers.enter(|| {
+        with_plan(input, options, &dispatcher, &workers, |plan, outcomes| {
+            carry_out(plan, outcomes, &workers)
         })
+    })
+}
+
+fn dispatcher(input: &[u8], options: &Options) -> Result<Dispatcher> {
+    let (_, processor) = elf::identify(input)?;
+    match options.mismatch(processor) {
+        Some(what) => Err(Error::WrongInput(format!("the input is {what}"))),
+        None => Ok(Dispatcher::new(options.rules_for(processor), options)),
     }
+}
+
+/// Read, discover, expand, lay out.
+fn with_plan<T>(
+    input: &[u8],
+    options: &Options,
+    dispatcher: &Dispatcher,
+    workers: &Workers,
+    next: impl FnOnce(Plan, &[Outcomes]) -> Result<T>,
+) -> Result<T> {
+    let object = &CodeObject::parse(input)?;
+    let discover = || match dispatcher.has_rules() || options.entry_trampolines {
+        true => program::discover(object, &dispatcher.marks, workers),
+        false => Ok(Program::unexamined(object)),
+    };
+    let (program, records) = workers.join(discover, || metadata::records(object));
+    let (kernels, program) = (Kernels::new(object, records?), &program?);
+    let waves = Waves::new(object, program, kernels);
+
+    let (fragments, outcomes): (Vec<_>, Vec<_>) =
+        workers.unzip(program.functions.len(), |index| expand::function(dispatcher, &waves, index));
+    let layout = &layout::lay_out(
+        layout::Input { object, program, fragments: &fragments, options },
+        workers,
+    );
+
+    let mut claims = waves.claims_by_kernel(fragments.iter().map(|fragment| fragment.claims));
+    for (claims, _) in claims
+        .iter_mut()
+        .zip(&object.kernels)
+        .filter(|(_, kernel)| layout.gains_prefix(kernel.entry))
+    {
+        claims.sgpr_end = claims.sgpr_end.max(u16::from(entry_prefix::PAIR.0) + 2);
+    }
+    // With a fault left in on purpose, the object must not claim to be A0 code.
+    let is_skipped =
+        outcomes.iter().flat_map(|it| &it.counts).any(|sites| sites.action == Action::Skipped);
+    let retags = options.converts_to_a0(elf::identify(input)?.1) && !is_skipped;
+    next(Plan { object, kernels: &waves.kernels, layout, claims: &claims, retags }, &outcomes)
+}
+
+/// Emit, check, report.
+fn carry_out(
+    plan: Plan,
+    outcomes: &[Outcomes],
+    workers: &Workers,
+) -> Result<(Option<Buffer>, ObjectReport)> {
+    let failures = summary::failures(plan, outcomes);
+    if !failures.is_empty() {
+        return Ok((None, ObjectReport { failures, ..summary::without_output(plan, outcomes) }));
+    }
+    if let Some((site, rule)) = outcomes.iter().find_map(|it| it.leftover) {
+        let site = plan.layout.input.program.text.address(site);
+        return Err(Error::Internal(format!("{rule} still matches after the patch at {site:?}")));
+    }
+    let (output, debug_warnings) = emit::object(plan, workers)?;
+    let (checked, mut report) = workers.join(
+        || output.iter().try_for_each(|output| check::output(plan, output, workers)),
+        || summary::report(plan, outcomes, debug_warnings),
+    );
+    checked.map_err(Error::Internal)?;
+    report.is_changed = output.is_some();
+    report.size.1 = Some(output.as_deref().unwrap_or(plan.object.bytes).len() as u64);
+    if report.detail >= Detail::Code {
+        details::add_code(plan, output.as_deref(), &mut report)?;
+    }
+    Ok((output, report))
 }

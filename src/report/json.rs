@@ -174,7 +174,7 @@ impl serde::Serialize for Object<'_> {
                 "count": count.count(),
             })
         };
-        let failure = |site: &crate::FailedSite| {
+        let failure = |site: &crate::error::FailedSite| {
             json!({
                 "rule": site.rule(),
                 "function": site.function(),
@@ -201,6 +201,15 @@ impl serde::Serialize for Object<'_> {
                 "waves_per_simd": pair(growth.waves_per_simd()),
             })
         };
+        let cost = |cost: &super::Cost| {
+            json!({
+                "function": cost.function(),
+                "loop_instructions": cost.loop_instructions(),
+                "loop_waits": cost.loop_waits(),
+                "jumps": cost.jumps(),
+                "registers": cost.registers().map(growth),
+            })
+        };
         let range = |range: &super::MappedRange| {
             json!({
                 "address": pair((range.old, range.new)),
@@ -223,6 +232,7 @@ impl serde::Serialize for Object<'_> {
         map.serialize_entry("failures", &Each(object.failures(), failure))?;
         map.serialize_entry("warnings", &Each(object.warnings(), warning))?;
         map.serialize_entry("register_growth", &Each(object.growth(), growth))?;
+        map.serialize_entry("costs", &holds(Detail::Sites).then_some(Each(object.costs(), cost)))?;
         map.serialize_entry("address_map", &object.address_map().map(|map| Each(map, range)))?;
         map.end()
     }

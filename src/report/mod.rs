@@ -1,10 +1,12 @@
 //! What was found in an input, and what was done about it.
 
+mod cost;
 mod details;
 mod json;
 mod object;
 mod site;
 
+pub use cost::Cost;
 pub use details::{Change, Kernel, Listing};
 pub use json::JsonWriter;
 pub use object::{KernelGrowth, MappedRange, ObjectReport, Warning};

@@ -1,7 +1,7 @@
 //! What was done to one code object. Addresses are those of the loaded image, as a disassembler
 //! shows them.
 
-use super::{Action, Change, Kernel, Site, SiteCount, Verdict};
+use super::{Action, Change, Cost, Kernel, Site, SiteCount, Verdict};
 use crate::error::FailedSite;
 use crate::options::Detail;
 use crate::text::printable;
@@ -22,6 +22,7 @@ pub struct ObjectReport {
     pub(crate) failures: Vec<FailedSite>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) growth: Vec<KernelGrowth>,
+    pub(crate) costs: Vec<Cost>,
     /// `None` if none was asked for, or there is no output.
     pub(crate) address_map: Option<Vec<MappedRange>>,
     pub(crate) kernels: Vec<Kernel>,
@@ -42,6 +43,7 @@ impl ObjectReport {
             failures: Vec::new(),
             warnings: Vec::new(),
             growth: Vec::new(),
+            costs: Vec::new(),
             address_map: None,
             kernels: Vec::new(),
             changes: Vec::new(),
@@ -110,6 +112,12 @@ impl ObjectReport {
     /// The kernels that now declare more registers.
     pub fn growth(&self) -> &[KernelGrowth] {
         &self.growth
+    }
+
+    /// The kernels and functions that the fixes make slower, those that lose most first. Empty with
+    /// [`Detail::Counts`].
+    pub fn costs(&self) -> &[Cost] {
+        &self.costs
     }
 
     /// The input's code that now lies elsewhere, in address order. Everything else has not moved.

@@ -6,9 +6,8 @@
 //! ```
 
 use super::{Rule, Trigger};
-use crate::inst::{Field, Op, Operand, Sgpr};
+use crate::inst::{Field, Op, Operand, ScalarSet, Sgpr};
 use crate::patch::{Outcome, Reason, Site, Warning};
-use crate::program::ScalarSet;
 
 pub static RULE: Rule = Rule {
     id: "barrier-isfirst",
@@ -29,21 +28,10 @@ static ANSWER_IS_LOST: Warning = Warning {
     once_per_function: false,
 };
 
-/// No compiler passes SCC between functions, but hand-written code could.
-static ANSWER_IS_NOT_PASSED_ON: Warning = Warning {
-    text: "SCC no longer tells a caller or callee whether the wave came first; this function does not read it",
-    once_per_function: false,
-};
-
 fn where_unread(site: &Site) -> Outcome {
     match barrier_id(site) {
         Some(_) if !site.is_live_after(ScalarSet::SCC) => plain_signal(site),
-        Some(id) if id.as_u32() == Some(CLUSTER_BARRIER as u32) => {
-            match site.is_read_here_after(ScalarSet::SCC) {
-                true => Outcome::Failed(ANSWER_IS_READ),
-                false => plain_signal(site).warn(&ANSWER_IS_NOT_PASSED_ON),
-            }
-        }
+        Some(id) if id.as_u32() == Some(CLUSTER_BARRIER as u32) => Outcome::Failed(ANSWER_IS_READ),
         _ => Outcome::NoMatch,
     }
 }

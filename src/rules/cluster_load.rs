@@ -5,9 +5,8 @@
 //! ```
 
 use super::{Rule, Trigger, twin};
-use crate::inst::{Field, Op, Operand, Sgpr};
-use crate::patch::{Outcome, Patch, Reason, Site, emit};
-use crate::program::ScalarSet;
+use crate::inst::{Field, Op, Operand, ScalarSet, Sgpr};
+use crate::patch::{Need, Outcome, Patch, Reason, Site, emit};
 
 pub static RULE: Rule = Rule {
     id: "cluster-load",
@@ -42,11 +41,12 @@ fn to_global_load(site: &Site) -> Outcome {
 
 /// Keeps the opcode, and with it the forced miss of the WGP cache.
 fn mask(site: &Site) -> Outcome {
-    let is_cleared = site.before().next().is_some_and(|last| {
-        last.op() == Op::S_MOV_B32
-            && last.operand(Field::Sdst) == Sgpr::M0.into()
-            && last.operand(Field::Src0) == Operand::Int(0)
-    });
+    let is_cleared = 1
+        == site.count_before(1, |_, last| {
+            last.op() == Op::S_MOV_B32
+                && last.operand(Field::Sdst) == Sgpr::M0.into()
+                && last.operand(Field::Src0) == Operand::Int(0)
+        });
     if is_cleared { Outcome::NoMatch } else { clear_m0_around(site).into() }
 }
 
@@ -62,7 +62,7 @@ fn clear_m0_around(site: &Site) -> Result<Patch, Reason> {
     code.emit_variant(site.inst, &[]);
     if let Some(saved) = saved {
         // A replay of the load would read the mask again.
-        code.drain_translations();
+        code.need(Need::Translations);
         emit!(code, S_MOV_B32, Sgpr::M0, saved);
     }
     code.finish()

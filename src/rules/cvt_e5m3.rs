@@ -30,7 +30,7 @@ fn apply(site: &Site) -> Outcome {
 }
 
 fn emulate(site: &Site) -> Result<Patch, Reason> {
-    let (mut code, result) = (site.sequence(), site.vgprs(Field::Vdst)?);
+    let (mut code, result) = (site.sequence().lanewise(), site.vgprs(Field::Vdst)?);
     let temporaries = [code.borrow_vgprs(1)?, code.borrow_vgprs(1)?, code.borrow_vgprs(1)?];
     let [value, spare, _] = temporaries;
     let (source, written_lanes) = first_source(site, &mut code)?;

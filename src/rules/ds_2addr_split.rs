@@ -4,20 +4,21 @@
 //! ```text
 //! ds_load_2addr_b32 v[10:11], v10 offset0:3 offset1:9  ->  ds_load_b32 v11, v10 offset:36
 //!                                                          ds_load_b32 v10, v10 offset:12
-//!                                                          s_wait_dscnt 0x0
+//! ds_load_2addr_b32 v[10:11], v10 offset0:3 offset1:4  ->  ds_load_b64 v[10:11], v10 offset:12
 //! ```
 
 use super::{Rule, Trigger};
 use crate::inst::{Field, Modifier, Op};
-use crate::patch::{Arg, INVALID_OPERAND, Patch, Reason, Sequence, Site, Vgprs, emit};
+use crate::patch::{Arg, INVALID_OPERAND, Need, Patch, Reason, Sequence, Site, Vgprs, emit};
 
 pub static RULE: Rule = Rule {
     id: "ds-2addr-split",
     summary: "splits two-address LDS operations into two single ones",
     trigger: Trigger::Ops(&TWO_ADDRESS_OPS),
     modes: &[
-        ("drain", |site| split(site, true).into()),
-        ("no-drain", |site| split(site, false).into()),
+        ("recount", |site| merge(site).unwrap_or_else(|| split(site, Some(Need::Recount))).into()),
+        ("drain", |site| split(site, Some(Need::Lds)).into()),
+        ("no-drain", |site| split(site, None).into()),
     ],
 };
 
@@ -58,29 +59,57 @@ struct Half {
     offset: u32,
 }
 
-fn split(site: &Site, drains: bool) -> Result<Patch, Reason> {
+/// Adjacent halves are one wider operation, which needs no alignment.
+fn merge(site: &Site) -> Option<Result<Patch, Reason>> {
+    let [first, second] = halves(site).ok()?;
+    let both = |first: Vgprs| Vgprs { count: 2 * first.count, ..first };
+    let (op, size) = match first.op {
+        Op::DS_LOAD_B32 => (Op::DS_LOAD_B64, 4),
+        Op::DS_LOAD_B64 => (Op::DS_LOAD_B128, 8),
+        Op::DS_STORE_B32 => (Op::DS_STORE_B64, 4),
+        Op::DS_STORE_B64 => (Op::DS_STORE_B128, 8),
+        _ => return None,
+    };
+    let is_tuple = |data: Vgprs| {
+        data.unknown_bank.is_none()
+            && data.first.is_multiple_of(2)
+            && Some(both(data).halves()[1]) == second.data
+    };
+    (second.offset == first.offset + size && first.data.is_none_or(is_tuple)).then(|| {
+        let mut code = site.sequence();
+        Half { op, result: first.result.map(both), data: first.data.map(both), ..first }
+            .emit(&mut code)?;
+        code.finish()
+    })
+}
+
+/// LDS operations finish in order, so later counted waits stay right with nothing for `then`.
+fn split(site: &Site, then: Option<Need>) -> Result<Patch, Reason> {
     let [first, second] = halves(site)?;
     let mut code = site.sequence();
+    let recounts = then == Some(Need::Recount);
+    let in_order = |code: &mut Sequence, first: Half, second: Half| {
+        first.emit(code)?;
+        // With no interlock, AMD's compiler lets a load read its address before the next one writes it.
+        if recounts && second.destroys_input_of(&first) && site.may_lack_interlock() {
+            code.need(Need::MemorySources);
+        }
+        second.emit(code)
+    };
     if first.data.is_some() && first.offset == second.offset {
         // The second datum is written last, and both halves of an exchange get the old value.
         second.emit(&mut code)?;
         copy_result(&mut code, first.result, second.result);
     } else if !first.destroys_input_of(&second) {
-        [first, second].iter().try_for_each(|half| half.emit(&mut code))?;
+        in_order(&mut code, first, second)?;
     } else if !second.destroys_input_of(&first) {
-        [second, first].iter().try_for_each(|half| half.emit(&mut code))?;
+        in_order(&mut code, second, first)?;
     } else {
         let held = first.result.map(|result| code.borrow_vgprs(result.count)).transpose()?;
-        [Half { result: held, ..first }, second]
-            .iter()
-            .try_for_each(|half| half.emit(&mut code))?;
+        in_order(&mut code, Half { result: held, ..first }, second)?;
         copy_result(&mut code, first.result, held);
     }
-    // LDS operations finish in order, so later counted waits stay right even without this one.
-    // That has not been tried on silicon.
-    if drains {
-        code.wait(Op::S_WAIT_DSCNT, 0);
-    }
+    then.into_iter().for_each(|need| code.need(need));
     code.finish()
 }
 
@@ -114,10 +143,14 @@ impl Half {
             address = match (self.result, self.data) {
                 (Some(result), None) => {
                     // An older LDS load into this register needed no wait before another one.
-                    code.wait(Op::S_WAIT_DSCNT, 0);
+                    code.need(Need::Lds);
                     result.at(0)
                 }
-                _ => code.borrow_vgprs(1)?,
+                _ => match code.spare_vgpr() {
+                    Some(spare) => spare,
+                    None if self.may_change_address() => self.address,
+                    None => code.borrow_vgprs(1)?,
+                },
             };
             emit!(
                 code,
@@ -137,12 +170,20 @@ impl Half {
                 code.emit(self.op, &[address, data.ok_or(INVALID_OPERAND)?].map(Arg::from), &offset)
             }
         }
+        if self.offset > MAX_OFFSET && address == self.address && self.data.is_some() {
+            emit!(code, V_SUBREV_NC_U32_E32, address, (self.offset & !MAX_OFFSET) as i32, address);
+        }
         Ok(())
+    }
+
+    /// Whether the address can take the excess of the offset for a while.
+    fn may_change_address(&self) -> bool {
+        self.result.into_iter().chain(self.data).all(|vgprs| !vgprs.may_overlap(self.address))
     }
 }
 
 fn copy_result(code: &mut Sequence, to: Option<Vgprs>, from: Option<Vgprs>) {
     let Some((to, from)) = to.zip(from) else { return };
-    code.wait(Op::S_WAIT_DSCNT, 0);
+    code.need(Need::Lds);
     (0..to.count).for_each(|index| emit!(code, V_MOV_B32_E32, to.at(index), from.at(index)));
 }

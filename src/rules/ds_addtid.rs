@@ -10,7 +10,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::{Field, Modifier, Op, Sgpr};
-use crate::patch::{Patch, Reason, Sequence, Site, Vgprs, emit};
+use crate::patch::{Need, Patch, Reason, Sequence, Site, Vgprs, emit};
 
 pub static RULE: Rule = Rule {
     id: "ds-addtid",
@@ -20,11 +20,11 @@ pub static RULE: Rule = Rule {
 };
 
 fn expand(site: &Site) -> Result<Patch, Reason> {
-    let (mut code, offset) = (site.sequence(), site.inst.modifier(Modifier::Offset));
+    let (mut code, offset) = (site.sequence().lanewise(), site.inst.modifier(Modifier::Offset));
     if site.inst.op() == Op::DS_LOAD_ADDTID_B32 {
         let result = site.vgprs(Field::Vdst)?;
         // An older LDS load into this register needed no wait before another one.
-        code.wait(Op::S_WAIT_DSCNT, 0);
+        code.need(Need::Lds);
         compute_address(&mut code, result);
         emit!(code, DS_LOAD_B32, result, result; Offset = offset);
     } else {

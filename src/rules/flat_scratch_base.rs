@@ -7,9 +7,8 @@
 //! ```
 
 use super::{Rule, Trigger};
-use crate::inst::{Field, Op, Operand, Sgpr};
-use crate::patch::{Arg, Outcome, Patch, Reason, Site, emit, wait_alu};
-use crate::program::ScalarSet;
+use crate::inst::{Field, Operand, ScalarSet, Sgpr};
+use crate::patch::{Arg, Need, Outcome, Patch, Reason, Site, emit};
 
 pub static RULE: Rule = Rule {
     id: "flat-scratch-base",
@@ -41,7 +40,7 @@ fn through_sgprs(site: &Site, fields: &[Field]) -> Result<Patch, Reason> {
     let base = code.borrow_sgprs(2)?;
     // The hardware confuses the base with these two while a write to them is under way.
     if site.may_be_used(ScalarSet::of(Sgpr(102), 2)) {
-        code.wait(Op::S_WAIT_ALU, wait_alu::SCALAR_RESULTS & wait_alu::VECTOR_USE_OF_SCALARS);
+        code.need(Need::Scalars);
     }
     emit!(code, S_MOV_B64, base, Operand::SCRATCH_BASE_LO);
     let changes: Vec<_> = fields.iter().map(|&field| (field, Arg::from(base))).collect();

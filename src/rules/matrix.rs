@@ -60,8 +60,3 @@ fn has_clamp(inst: &Inst) -> bool {
 pub fn is_f8f6f4(op: Op) -> bool {
     op.info().modifier(Modifier::MatrixAFmt).is_some()
 }
-
-/// Whether the inputs are floats of eight bits or fewer.
-pub fn has_narrow_floats(op: Op) -> bool {
-    ["_fp8", "_bf8", "f4"].iter().any(|suffix| op.info().mnemonic.ends_with(suffix))
-}

@@ -22,6 +22,6 @@ const LONGEST: u16 = 0x7f;
 fn apply(site: &Site) -> Outcome {
     match site.inst.simm16() & FOREVER {
         0 => Outcome::NoMatch,
-        _ => Patch::replace([Inst::sopp(Op::S_MONITOR_SLEEP, LONGEST)]).into(),
+        _ => Patch::replace(Inst::sopp(Op::S_MONITOR_SLEEP, LONGEST)).into(),
     }
 }

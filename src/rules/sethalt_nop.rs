@@ -26,5 +26,5 @@ fn warn(_: &Site) -> Outcome {
 }
 
 fn remove(_: &Site) -> Outcome {
-    Patch::replace([Inst::sopp(Op::S_NOP, 0)]).into()
+    Patch::replace(Inst::sopp(Op::S_NOP, 0)).into()
 }

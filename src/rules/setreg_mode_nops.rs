@@ -7,27 +7,35 @@
 //! ```
 
 use super::{Rule, Trigger};
-use crate::inst::{HwReg, Inst, Op};
-use crate::patch::{Change, Outcome, Patch, Site};
+use crate::inst::{Inst, Op};
+use crate::patch::{Outcome, Patch, Site};
 
 pub static RULE: Rule = Rule {
     id: "setreg-mode-nops",
     summary: "puts two v_nop before each write to MODE",
     trigger: Trigger::Ops(&[Op::S_SETREG_B32, Op::S_SETREG_IMM32_B32]),
-    modes: &[("on", apply)],
+    modes: &[("on", always), ("after-vector-ops", after_vector_ops)],
 };
 
-fn apply(site: &Site) -> Outcome {
-    if site.inst.hwreg().is_none_or(|register| register.id != HwReg::MODE) {
-        return Outcome::NoMatch;
+const NOPS: usize = 2;
+/// Bounds the look back to a kernel's entry.
+const LONGEST_PREFIX: usize = 8;
+
+fn always(site: &Site) -> Outcome {
+    match site.inst.writes_mode().then(|| NOPS - site.count_before(NOPS, |_, inst| inst.is_v_nop()))
+    {
+        None | Some(0) => Outcome::NoMatch,
+        Some(missing) => Patch::before(std::iter::repeat_n(Inst::v_nop(), missing)).into(),
     }
-    let is_nop = |inst: &Inst| matches!(inst.op(), Op::V_NOP | Op::V_NOP_VOP3);
-    // A lone `v_nop` joins the patch, or a branch to a trampoline would come between the two.
-    let absorbed = match site.before().take(2).take_while(is_nop).count() {
-        2 => return Outcome::NoMatch,
-        1 if !site.may_be_jumped_to() => 1,
-        _ => 0,
-    };
-    Patch::from(Change::Replace { absorbed, code: vec![Inst::v_nop(), Inst::v_nop(), site.inst] })
-        .into()
+}
+
+/// Behind an entry prefix no vector operation can be under way. Without one the pad stays, since it
+/// is also the wave's harmless first vector operation.
+fn after_vector_ops(site: &Site) -> Outcome {
+    let mut has_prefix = false;
+    let quiet = site.count_before(LONGEST_PREFIX, |_, inst| {
+        has_prefix |= inst.is_v_nop();
+        inst.is_v_nop() || !inst.info().class.is_vector_alu()
+    });
+    if has_prefix && site.is_near_launch(quiet) { Outcome::NoMatch } else { always(site) }
 }

@@ -11,21 +11,26 @@
 //! ```
 
 use super::{Rule, Trigger};
-use crate::inst::{Field, HwReg, Inst, Op, Operand, Sgpr};
-use crate::patch::{Outcome, Patch, Reason, Sequence, Site, emit, wait_alu};
-use crate::program::ScalarSet;
+use crate::inst::{Field, HwReg, Inst, Op, Operand, ScalarSet, Sgpr};
+use crate::patch::{Need, Outcome, Patch, Reason, Sequence, Site, emit};
 
 pub static RULE: Rule = Rule {
     id: "tensor-load-mask",
     summary: "clears the multicast mask around each tensor load",
     trigger: Trigger::Ops(&[Op::TENSOR_LOAD_TO_LDS]),
-    modes: &[("on", always)],
+    modes: &[
+        ("needed", |site| where_needed(site, Some(Need::ScalarResults))),
+        ("on", always),
+        ("no-waits", |site| where_needed(site, None)),
+    ],
 };
 
 /// B0 can multicast, but only inside a cluster.
 pub static B0_RULE: Rule = Rule { modes: &[("on", outside_clusters)], ..RULE };
 
 const CLUSTER_ID: HwReg = HwReg { id: HwReg::IB_STS2, offset: 6, size: 4 };
+/// The wait for the scalar ALU's results, as it stands in a guard.
+const WAIT: u16 = 0xff9e;
 const LAST_GROUP_START: Sgpr = Sgpr(98);
 
 const NO_DESCRIPTOR: Reason = Reason {
@@ -39,37 +44,47 @@ const SHARED_MASK: Reason = Reason {
 };
 
 fn always(site: &Site) -> Outcome {
-    match mask_register(site) {
-        None => Outcome::Failed(NO_DESCRIPTOR),
-        Some(mask) if is_guarded(site, &[clear(mask)]) => Outcome::NoMatch,
-        Some(mask) => around_load(site, mask, |code| {
-            emit!(code, S_PACK_HH_B32_B16, mask, 0, mask);
-            Ok(())
-        })
-        .into(),
+    let Some(mask) = mask_register(site) else { return Outcome::Failed(NO_DESCRIPTOR) };
+    if is_guarded(site, &[clear(mask), wait_in_guard()]) {
+        return Outcome::NoMatch;
     }
+    let restores = site.is_live_after(ScalarSet::of(mask, 1));
+    around_load(site, mask, restores, Some(Need::ScalarResults), |_| Ok([clear(mask)])).into()
+}
+
+/// Leaves a mask alone that is zero, and restores none that only tensor loads read.
+fn where_needed(site: &Site, wait: Option<Need>) -> Outcome {
+    let Some(mask) = mask_register(site) else { return Outcome::Failed(NO_DESCRIPTOR) };
+    if is_guarded(site, &[clear(mask), wait_in_guard()])
+        || is_guarded(site, &[clear(mask)])
+        || site.has_zero_mask(mask)
+    {
+        return Outcome::NoMatch;
+    }
+    around_load(site, mask, site.is_read_beside_masks(mask), wait, |_| Ok([clear(mask)])).into()
 }
 
 fn outside_clusters(site: &Site) -> Outcome {
     let Some(mask) = mask_register(site) else { return Outcome::Failed(NO_DESCRIPTOR) };
-    let used_before = site.before().nth(1).and_then(|pack| pack.operand(Field::Src0).sgpr());
-    if used_before.is_some_and(|factor| is_guarded(site, &clear_outside_clusters(mask, factor))) {
+    let mut used_before = None;
+    site.count_before(2, |index, inst| {
+        used_before = inst.operand(Field::Src0).sgpr();
+        index == 0 && inst.op() == Op::S_WAIT_ALU
+    });
+    let guard = |factor| [&clear_outside_clusters(mask, factor)[..], &[wait_in_guard()]].concat();
+    if used_before.is_some_and(|factor| is_guarded(site, &guard(factor))) {
         return Outcome::NoMatch;
     }
-    if is_guarded(site, &[clear(mask)])
-        || site.budget().is_some_and(|budget| !budget.may_run_in_cluster)
-    {
+    if is_guarded(site, &[clear(mask), wait_in_guard()]) || !site.budget().may_run_in_cluster {
         return always(site);
     }
-    around_load(site, mask, |code| {
-        let factor = code.borrow_sgprs(1)?;
-        clear_outside_clusters(mask, factor)
-            .into_iter()
-            .flatten()
-            .for_each(|inst| code.emit_variant(inst, &[]));
-        Ok(())
-    })
-    .into()
+    let restores = site.is_live_after(ScalarSet::of(mask, 1));
+    let guard = |code: &mut Sequence| Ok(clear_outside_clusters(mask, code.borrow_sgprs(1)?));
+    around_load(site, mask, restores, Some(Need::ScalarResults), guard).into()
+}
+
+fn wait_in_guard() -> Option<Inst> {
+    Some(Inst::sopp(Op::S_WAIT_ALU, WAIT))
 }
 
 fn mask_register(site: &Site) -> Option<Sgpr> {
@@ -94,16 +109,16 @@ fn clear_outside_clusters(mask: Sgpr, factor: Sgpr) -> [Option<Inst>; 5] {
 }
 
 fn is_guarded(site: &Site, guard: &[Option<Inst>]) -> bool {
-    let wait = Inst::sopp(Op::S_WAIT_ALU, wait_alu::SCALAR_RESULTS);
-    let mut before = site.before();
-    before.next() == Some(wait)
-        && guard.iter().rev().all(|inst| inst.is_some() && *inst == before.next())
+    site.count_before(guard.len(), |index, inst| guard[guard.len() - 1 - index] == Some(*inst))
+        == guard.len()
 }
 
-fn around_load(
+fn around_load<const N: usize>(
     site: &Site,
     mask: Sgpr,
-    guard: impl Fn(&mut Sequence) -> Result<(), Reason>,
+    restores: bool,
+    wait: Option<Need>,
+    guard: impl Fn(&mut Sequence) -> Result<[Option<Inst>; N], Reason>,
 ) -> Result<Patch, Reason> {
     let holds_mask = |field| match site.inst.operand(field) {
         Operand::Scalar { first, count } => (first.0..first.0 + count).contains(&mask.0),
@@ -113,18 +128,17 @@ fn around_load(
         return Err(SHARED_MASK);
     }
     let mut code = site.sequence();
-    let saved =
-        site.is_live_after(ScalarSet::of(mask, 1)).then(|| code.borrow_sgprs(1)).transpose()?;
+    let saved = restores.then(|| code.borrow_sgprs(1)).transpose()?;
     code.prepare_to_overwrite(mask);
     if let Some(saved) = saved {
         emit!(code, S_MOV_B32, saved, mask);
     }
-    guard(&mut code)?;
-    code.wait(Op::S_WAIT_ALU, wait_alu::SCALAR_RESULTS);
+    guard(&mut code)?.into_iter().flatten().for_each(|inst| code.emit_variant(inst, &[]));
+    wait.into_iter().for_each(|need| code.need(need));
     code.emit_variant(site.inst, &[]);
     if let Some(saved) = saved {
         emit!(code, S_MOV_B32, mask, saved);
-        code.wait(Op::S_WAIT_ALU, wait_alu::SCALAR_RESULTS);
+        wait.into_iter().for_each(|need| code.need(need));
     }
     code.finish()
 }

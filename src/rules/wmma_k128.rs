@@ -13,7 +13,7 @@
 use super::matrix::{NEUTRAL_SCALE, Product, format};
 use super::{Rule, Trigger, twin};
 use crate::inst::{HwReg, Modifier, Op, Operand};
-use crate::patch::{Arg, Patch, Reason, Sequence, Site, Vgprs, Warning, emit, wait_alu};
+use crate::patch::{Arg, Need, Patch, Reason, Sequence, Site, Vgprs, Warning, emit};
 
 pub static RULE: Rule = Rule {
     id: "wmma-k128",
@@ -95,7 +95,7 @@ fn through_f32(site: &Site, code: &mut Sequence, product: Product) -> Result<(),
     // MODE is read first, while it still holds the site's banks.
     let (sums, mode, overflow) =
         (code.borrow_vgprs(F32_RESULT_VGPRS)?, code.borrow_sgprs(1)?, code.borrow_sgprs(1)?);
-    code.return_to_site_banks();
+    code.need(Need::SiteBanks);
     emit!(code, S_GETREG_B32, mode, FLOAT_MODES_AND_BANKS);
     emit!(code, S_GETREG_B32, overflow, HwReg::FP16_OVERFLOW);
     // A WMMA keeps denormals whatever MODE says; the conversions do not.
@@ -103,7 +103,7 @@ fn through_f32(site: &Site, code: &mut Sequence, product: Product) -> Result<(),
 
     let c = widen(code, product.c, sums);
     emit_scaled(site, code, Product { d: sums, c, ..product });
-    code.wait(Op::S_WAIT_ALU, wait_alu::VECTOR_RESULTS);
+    code.need(Need::VectorResults);
 
     // With FP16_OVFL a WMMA saturates, infinities too, whereas the pack would keep those.
     const INFINITY: i32 = f32::INFINITY.to_bits() as i32;
@@ -142,6 +142,6 @@ fn widen(code: &mut Sequence, c: Arg, sums: Vgprs) -> Arg {
             constant => emit!(code, V_CVT_F32_F16_E32, sums.at(index), constant),
         }
     }
-    code.await_vector_results();
+    code.need(Need::OwnVectorResults);
     sums.into()
 }

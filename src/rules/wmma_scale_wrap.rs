@@ -20,7 +20,7 @@ fn wrap(site: &Site) -> Result<Patch, Reason> {
     Product::at(site)?;
     let scaled = site.inst.with_prefix_of(Op::V_WMMA_SCALE_F32_16X16X128_F8F6F4)?;
     let neutral = NEUTRAL_SCALE.into();
-    Ok(Patch::replace([scaled
-        .with_operand(Field::ScaleA, neutral)?
-        .with_operand(Field::ScaleB, neutral)?]))
+    Ok(Patch::replace(
+        scaled.with_operand(Field::ScaleA, neutral)?.with_operand(Field::ScaleB, neutral)?,
+    ))
 }

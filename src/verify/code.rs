@@ -36,7 +36,9 @@ impl<'a> Code<'a> {
                 .then_some((Address(start), Address(start.saturating_add(size))))
         });
         let records = metadata::records(object).unwrap_or_default();
-        let count = |count: Option<metadata::Count>| count.map_or(u16::MAX, |it| it.value);
+        let count = |count: Option<metadata::Count>| {
+            count.and_then(|it| u16::try_from(it.value).ok()).unwrap_or(u16::MAX)
+        };
         let relocations = object.relocations.iter();
         Code {
             object,

@@ -1,6 +1,6 @@
 //! The options as C gives them.
 
-use hotswap::{Detail, Error, OnFailure, Options, Placement};
+use hotswap::{Detail, Error, OnFailure, Options, Placement, Preset};
 use hotswap_boundary::with_rules;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
@@ -23,9 +23,23 @@ pub const HOTSWAP_FLAG_ENTRY_TRAMPOLINES: u32 = 1;
 pub const HOTSWAP_FLAG_STRICT_MODE: u32 = 2;
 /// List every kernel in the JSON report. This takes time.
 pub const HOTSWAP_FLAG_DETAILS: u32 = 4;
+/// Keep the JSON report to counts, failures and warnings. This saves time and memory.
+pub const HOTSWAP_FLAG_COUNTS_ONLY: u32 = 8;
+/// Keep each kernel's occupancy and scratch memory, for a runtime that launches by the original's metadata.
+pub const HOTSWAP_FLAG_KEEP_LAUNCH_LIMITS: u32 = 16;
 
-const KNOWN_FLAGS: u32 =
-    HOTSWAP_FLAG_ENTRY_TRAMPOLINES | HOTSWAP_FLAG_STRICT_MODE | HOTSWAP_FLAG_DETAILS;
+/// Without the waits and pads that AMD's manual or compiler shows to be needless.
+pub const HOTSWAP_PRESET_STANDARD: u32 = 0;
+/// Every wait and pad. Try this first when a result is in doubt.
+pub const HOTSWAP_PRESET_CAUTIOUS: u32 = 1;
+/// Also without those that are likely needless.
+pub const HOTSWAP_PRESET_FAST: u32 = 2;
+
+const KNOWN_FLAGS: u32 = HOTSWAP_FLAG_ENTRY_TRAMPOLINES
+    | HOTSWAP_FLAG_STRICT_MODE
+    | HOTSWAP_FLAG_DETAILS
+    | HOTSWAP_FLAG_COUNTS_ONLY
+    | HOTSWAP_FLAG_KEEP_LAUNCH_LIMITS;
 /// The first release's struct ended with `jobs`. Its callers pass this size for ever.
 const MIN_SIZE: usize = std::mem::offset_of!(hotswap_options_t, jobs) + size_of::<u32>();
 /// No version's struct will be larger, so a size above this was never set.
@@ -54,6 +68,10 @@ pub struct hotswap_options_t {
     pub flags: u32,
     /// The most threads to use. 0 allows one for each core; 1 starts none.
     pub jobs: u32,
+    /// A HOTSWAP_PRESET_ value. `rules` overrides it.
+    pub preset: u32,
+    /// Must be 0.
+    pub reserved: u32,
 }
 
 /// # Safety
@@ -67,6 +85,9 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
     if given.flags & !KNOWN_FLAGS != 0 {
         return invalid("a flag is set that this version does not know");
     }
+    if given.reserved != 0 {
+        return invalid("a field is set that this version does not know");
+    }
     let placement = match given.placement {
         HOTSWAP_PLACEMENT_AUTO => Placement::Auto,
         HOTSWAP_PLACEMENT_TRAMPOLINE => Placement::Trampoline,
@@ -77,6 +98,20 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
         HOTSWAP_ON_FAILURE_ERROR => OnFailure::Error,
         HOTSWAP_ON_FAILURE_TRAP => OnFailure::Trap,
         _ => return invalid("`on_failure` is no HOTSWAP_ON_FAILURE_ value"),
+    };
+    let preset = match given.preset {
+        HOTSWAP_PRESET_STANDARD => Preset::Standard,
+        HOTSWAP_PRESET_CAUTIOUS => Preset::Cautious,
+        HOTSWAP_PRESET_FAST => Preset::Fast,
+        _ => return invalid("`preset` is no HOTSWAP_PRESET_ value"),
+    };
+    let detail = match given.flags & (HOTSWAP_FLAG_DETAILS | HOTSWAP_FLAG_COUNTS_ONLY) {
+        0 => Detail::Sites,
+        HOTSWAP_FLAG_DETAILS => Detail::Code,
+        HOTSWAP_FLAG_COUNTS_ONLY => Detail::Counts,
+        _ => {
+            return invalid("HOTSWAP_FLAG_DETAILS and HOTSWAP_FLAG_COUNTS_ONLY exclude each other");
+        }
     };
     let text = |text: *const c_char, default: &'static str| match text.is_null() {
         true => Cow::from(default),
@@ -89,7 +124,9 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
         .on_failure(on_failure)
         .entry_trampolines(given.flags & HOTSWAP_FLAG_ENTRY_TRAMPOLINES != 0)
         .strict_mode(given.flags & HOTSWAP_FLAG_STRICT_MODE != 0)
-        .detail(if given.flags & HOTSWAP_FLAG_DETAILS != 0 { Detail::Code } else { Detail::Sites })
+        .keep_launch_limits(given.flags & HOTSWAP_FLAG_KEEP_LAUNCH_LIMITS != 0)
+        .preset(preset)
+        .detail(detail)
         .jobs(given.jobs as usize);
     with_rules(options, &text(given.rules, ""))
 }

@@ -16,6 +16,7 @@ pub fn executable(input: Handle, source: &str, target: &str, flags: u64) -> Resu
     }
     let options = Options::new()
         .detail(Detail::Counts)
+        .keep_launch_limits(true)
         .isa(source, target)?
         .entry_trampolines(flags & ENTRY_TRAMPOLINES != 0)
         .strict_mode(flags & STRICT_MODE != 0);

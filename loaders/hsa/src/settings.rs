@@ -1,7 +1,7 @@
 //! The environment, read once.
 
 use crate::device::Stepping;
-use hotswap::{Detail, OnFailure, Options, Placement};
+use hotswap::{Detail, OnFailure, Options, Placement, Preset};
 use hotswap_boundary::{is_on, log, with_rules};
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -48,6 +48,7 @@ impl Settings {
             (is_on("HOTSWAP_ENTRY_TRAMPOLINES"), is_on("HOTSWAP_STRICT_MODE"));
         let options = Options::new()
             .detail(Detail::Counts)
+            .keep_launch_limits(true)
             .entry_trampolines(entry_trampolines)
             .strict_mode(strict_mode);
         // The program may change its folder later. An empty path has no absolute form.
@@ -78,7 +79,10 @@ fn with_variables(options: Options) -> Result<Options, String> {
         ("inline", Placement::Inline),
     ];
     let actions = [("error", OnFailure::Error), ("trap", OnFailure::Trap)];
+    let presets =
+        [("cautious", Preset::Cautious), ("standard", Preset::Standard), ("fast", Preset::Fast)];
     let options = options
+        .preset(choice("HOTSWAP_PRESET", &presets)?)
         .placement(choice("HOTSWAP_PLACEMENT", &placements)?)
         .on_failure(choice("HOTSWAP_ON_FAILURE", &actions)?)
         .jobs(number("HOTSWAP_JOBS", 0)?);

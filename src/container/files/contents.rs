@@ -38,7 +38,7 @@ impl Contents {
     }
 
     /// In lower-case hexadecimal.
-    pub fn sha256(&self) -> Result<String, crate::Error> {
+    pub fn sha256(&self) -> Result<String, crate::error::Error> {
         Ok(crate::container::fields::hex(&self.0.sha256()?))
     }
 

@@ -54,7 +54,7 @@ pub fn updated<'a>(
     let mut new = Vec::with_capacity(text.len());
     for old in lines(text) {
         match parse(old)
-            .map(|line| Ok::<_, crate::Error>(file(&line.path)?.map(|it| (line, it))))
+            .map(|line| Ok::<_, crate::error::Error>(file(&line.path)?.map(|it| (line, it))))
             .transpose()?
             .flatten()
         {

@@ -4,41 +4,50 @@ use super::llvm::{code_object, disassemble};
 use super::loader::load;
 use crate::address::{Address, FileOffset};
 use crate::elf::{CodeObject, metadata};
+use crate::emit::Plan;
+use crate::expand::Dispatcher;
 use crate::inst::{HwReg, Inst, Op, Sgpr};
-use crate::options::{OnFailure, Options};
-use crate::patch::{Change, Patch};
-use crate::pipeline::dispatch::Dispatcher;
-use crate::pipeline::finding::Finding;
-use crate::pipeline::place::{Moved, Placed};
-use crate::pipeline::{Job, check, plan, write};
+use crate::layout::{Body, Layout, Place, SpliceKind};
+use crate::options::Options;
+use crate::patch::Patch;
+use crate::pipeline::{carry_out, dispatcher, with_plan};
 use crate::processor::Processor;
 use crate::rules::Apply;
+use crate::workers::Workers;
+use crate::{check, emit, layout};
 
 const SOURCE: &str = "
 KERNEL moves
 1:
-  ds_load_2addr_b32 v[0:1], v2 offset1:1
+  ds_load_2addr_b32 v[0:1], v2 offset1:5
   v_mov_b32 v3, 1000
   s_cbranch_scc1 1b
   s_get_pc_i64 s[4:5]
   s_add_nc_u64 s[4:5], s[4:5], pointer@rel64+4
   s_load_b64 s[4:5], s[4:5]
+  s_get_pc_i64 s[6:7]
+  s_add_nc_u64 s[6:7], s[6:7], helper@rel64+4
+  s_cmp_eq_u64 s[4:5], s[6:7]
+  s_swap_pc_i64 s[30:31], s[4:5]
   s_prefetch_inst_pc_rel 0, null, 0
   s_endpgm
 END_KERNEL moves
 KERNEL stays
-  ds_store_2addr_b32 v0, v1, v2 offset1:1
+  ds_store_2addr_b32 v0, v1, v2 offset1:5
   s_clause 0
   s_load_b32 s0, s[0:1]
   s_endpgm
 END_KERNEL stays
 FUNCTION helper
 1:
-  ds_load_2addr_b32 v[0:1], v2 offset1:1
+  ds_load_2addr_b32 v[0:1], v2 offset1:5
   v_not_b32 v3, v3
   s_cbranch_scc0 1b
   s_set_pc_i64 s[30:31]
 END_FUNCTION helper
+.type table,@object
+table: .long 77
+.size table, 4
 .data
 pointer: .quad moves
 .amdgpu_metadata
@@ -49,33 +58,50 @@ amdhsa.kernels: []
 .end_amdgpu_metadata
 ";
 
+/// What `judge` makes of the plan for `input`.
+fn planned<T>(
+    input: &[u8],
+    dispatcher: &Dispatcher,
+    judge: impl FnOnce(Plan, &[crate::expand::Outcomes], &Workers) -> T,
+) -> T {
+    let workers = Workers::new(1, 0);
+    with_plan(input, &Options::new(), dispatcher, &workers, |plan, outcomes| {
+        Ok(judge(plan, outcomes, &workers))
+    })
+    .unwrap()
+}
+
+fn emitted(plan: Plan, workers: &Workers) -> Vec<u8> {
+    emit::object(plan, workers).unwrap().0.unwrap().into_vec()
+}
+
 /// The check's complaint after `damage`, which gives a file offset and what to add to the dword there.
 fn complaint(damage: impl Fn(&[u8], &dyn Fn(&str) -> usize) -> (usize, u32)) -> String {
-    let (input, options) = (code_object(SOURCE), Options::new());
-    let (job, object) = (Job::new(&input, &options).unwrap(), CodeObject::parse(&input).unwrap());
-    let (survey, layout) = plan(&job, &object).unwrap();
-    let mut output = write::object(&job, &object, &survey, &layout, &mut Vec::new())
-        .unwrap()
-        .unwrap()
-        .into_vec();
-    assert_eq!(check::output(&job, &object, &survey, &layout, &output), Ok(()));
+    let input = code_object(SOURCE);
+    planned(&input, &dispatcher(&input, &Options::new()).unwrap(), |plan, _, workers| {
+        let mut output = emitted(plan, workers);
+        assert_eq!(check::output(plan, &output, workers), Ok(()));
+        apply(damage, &mut output);
+        check::output(plan, &output, workers).unwrap_err()
+    })
+}
 
+fn apply(damage: impl Fn(&[u8], &dyn Fn(&str) -> usize) -> (usize, u32), output: &mut [u8]) {
     // The first instruction that starts with this text, or else the symbol of this name.
     let locate = |text: &str| {
         let instruction =
-            disassemble(&output).into_iter().find(|(_, found)| found.starts_with(text));
+            disassemble(output).into_iter().find(|(_, found)| found.starts_with(text));
         let address =
-            instruction.map_or_else(|| load(&output).address(text), |(address, _)| address);
+            instruction.map_or_else(|| load(output).address(text), |(address, _)| address);
         FileOffset::of(
-            CodeObject::parse(&output).unwrap().loaded(Address(address), 4).unwrap(),
-            &output,
+            CodeObject::parse(output).unwrap().loaded(Address(address), 4).unwrap(),
+            output,
         )
         .0
     };
-    let (offset, addend) = damage(&output, &locate);
+    let (offset, addend) = damage(output, &locate);
     let dword = output[offset..].first_chunk_mut().unwrap();
     *dword = u32::from_le_bytes(*dword).wrapping_add(addend).to_le_bytes();
-    check::output(&job, &object, &survey, &layout, &output).unwrap_err()
 }
 
 fn assert_says(complaint: &str, text: &str) {
@@ -93,17 +119,14 @@ fn complaint_of_rule(id: &str, apply: Apply, body: &str) -> String {
         (code_object(&format!("KERNEL k\n{body}\ns_endpgm\nEND_KERNEL k")), Options::new());
     let mut rules = options.rules_for(Processor::Gfx1250);
     rules.iter_mut().find(|chosen| chosen.rule.id == id).unwrap().apply = apply;
-    let dispatcher = Dispatcher::new(rules, OnFailure::Error);
-    let job = Job { dispatcher, ..Job::new(&input, &options).unwrap() };
-    let object = CodeObject::parse(&input).unwrap();
-    let (survey, layout) = plan(&job, &object).unwrap();
-    let output = write::object(&job, &object, &survey, &layout, &mut Vec::new()).unwrap().unwrap();
-    check::output(&job, &object, &survey, &layout, &output).unwrap_err()
+    let fail =
+        |plan: Plan, outcomes: &[_], workers: &Workers| carry_out(plan, outcomes, workers).err();
+    planned(&input, &Dispatcher::new(rules, &options), fail).unwrap().to_string()
 }
 
 #[test]
 fn a_rule_that_leaves_work_for_another() {
-    let apply: Apply = |_| Patch::replace([Inst::sopp(Op::S_CLAUSE, 0)]).into();
+    let apply: Apply = |_| Patch::replace(Inst::sopp(Op::S_CLAUSE, 0)).into();
     let complaint = complaint_of_rule("monitor-sleep", apply, "s_monitor_sleep 1");
     assert_says(&complaint, "clause-nop still matches");
 }
@@ -111,60 +134,40 @@ fn a_rule_that_leaves_work_for_another() {
 #[test]
 fn a_rule_whose_code_lacks_a_guard() {
     let apply: Apply = |_| {
-        Patch::replace([Inst::new(
-            Op::S_SETREG_B32,
-            &[HwReg::FP16_OVERFLOW.into(), Sgpr(0).into()],
+        Patch::replace(
+            Inst::new(Op::S_SETREG_B32, &[HwReg::FP16_OVERFLOW.into(), Sgpr(0).into()]).unwrap(),
         )
-        .unwrap()])
         .into()
     };
     let complaint = complaint_of_rule("monitor-sleep", apply, "v_nop\ns_monitor_sleep 1");
     assert_says(&complaint, "setreg-mode-nops still matches");
 }
 
-#[test]
-fn a_hazard_rule_that_is_never_content() {
-    let apply: Apply = |_| Patch::from(Change::Append(vec![Inst::v_nop()])).into();
-    let body = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]";
-    assert_says(&complaint_of_rule("wmma-spacing", apply, body), "wmma-spacing still matches");
-}
-
-/// The check's complaint if the plan for the first function, which moves, has this fault.
-fn complaint_of_plan(damage: impl Fn(&mut Finding, &mut Moved)) -> String {
-    let (input, options) = (code_object(SOURCE), Options::new());
-    let (job, object) = (Job::new(&input, &options).unwrap(), CodeObject::parse(&input).unwrap());
-    let (mut survey, mut layout) = plan(&job, &object).unwrap();
-    let Placed::Moves(moved) = &mut layout.units[0] else { panic!("it stays") };
-    damage(&mut survey.findings[0], moved);
-    let output = write::object(&job, &object, &survey, &layout, &mut Vec::new()).unwrap().unwrap();
-    check::output(&job, &object, &survey, &layout, &output).unwrap_err()
+/// The check's complaint if the body of the first function has this fault.
+fn complaint_of_plan(damage: impl Fn(&mut Body)) -> String {
+    let input = code_object(SOURCE);
+    planned(&input, &dispatcher(&input, &Options::new()).unwrap(), |plan, _, workers| {
+        let output = emitted(plan, workers);
+        let mut layout: Layout = layout::lay_out(plan.layout.input, workers);
+        let Place::Moves(body) = &mut layout.places[0] else { panic!("it stays") };
+        damage(body);
+        check::output(Plan { layout: &layout, ..plan }, &output, workers).unwrap_err()
+    })
 }
 
 #[test]
 fn a_plan_that_drops_the_last_instruction() {
-    let complaint = complaint_of_plan(|_, moved| {
-        let last = moved.chunks.last_mut().unwrap();
-        (last.old_size, last.size) = (last.old_size - 4, last.size - 4);
+    let complaint = complaint_of_plan(|body| {
+        let mut stop = body.splices[0];
+        (stop.at.0, stop.old_size, stop.kind) = (body.span.end.0 - 4, 4, SpliceKind::Stop);
+        body.splices.push(stop);
     });
-    assert_says(&complaint, "the moved code ends early");
+    assert_says(&complaint, "is missing");
 }
 
 #[test]
-fn a_plan_with_a_gap() {
-    let complaint = complaint_of_plan(|_, moved| {
-        let last = moved.chunks.last_mut().unwrap();
-        (last.old, last.offset) = (last.old + 8, last.offset + 8);
-        (last.old_size, last.size) = (last.old_size - 8, last.size - 8);
-    });
-    assert_says(&complaint, "is out of order");
-}
-
-#[test]
-fn a_plan_that_parts_a_guard() {
-    let complaint = complaint_of_plan(|finding, _| {
-        finding.inseparable.push(finding.extents[0].start..finding.extents[0].end);
-    });
-    assert_says(&complaint, "is parted from what it guards");
+fn a_plan_in_which_two_functions_overlap() {
+    assert_says(&complaint_of_plan(|body| body.size += 512), "two pieces of code share");
 }
 
 #[test]
@@ -199,18 +202,33 @@ fn a_branch_of_another_kind() {
 
 #[test]
 fn an_address_in_another_register() {
-    assert_says(&complaint(|_, at| (at("s_add_nc_u64 s[4:5]"), 0x2_0000)), "the address made at");
+    assert_says(
+        &complaint(|_, at| (at("s_add_nc_u64 s[4:5]"), 0x2_0000)),
+        "is not the planned one",
+    );
 }
 
 #[test]
-fn code_left_in_a_vacated_function() {
-    assert_says(&complaint(|_, at| (at("s_code_end"), 1)), "old code is left");
+fn code_left_between_functions() {
+    assert_says(&complaint(|_, at| (at("stays") - 4, 1)), "old code is left");
 }
 
 #[test]
-fn a_forwarder_that_misses() {
-    let complaint = complaint(|_, at| (at("s_add_nc_u64 vcc") + 4, 4));
-    assert_says(&complaint, "does not lead to the moved function");
+fn a_veneer_that_misses() {
+    let complaint = complaint(|file, at| {
+        let object = CodeObject::parse(file).unwrap();
+        let mut names = object
+            .code_symbols()
+            .map(|(symbol, names)| names.get(symbol.st_name.get(crate::elf::LE)));
+        let name = names.find(|name| name.starts_with(b"__hotswap_veneer_")).unwrap();
+        (at(std::str::from_utf8(name).unwrap()), 1)
+    });
+    assert_says(&complaint, "does not lead to the moved code");
+}
+
+#[test]
+fn data_that_changed() {
+    assert_says(&complaint(|_, at| (at("table"), 1)), "the data at");
 }
 
 #[test]
@@ -230,7 +248,7 @@ fn a_site_that_misses_its_trampoline() {
 
 #[test]
 fn a_trampoline_that_returns_late() {
-    assert_says(&complaint(|_, at| (at("ds_store_b32") + 20, 1)), "does not lead back");
+    assert_says(&complaint(|_, at| (at("ds_store_b32") + 16, 1)), "does not lead back");
 }
 
 #[test]
@@ -276,9 +294,9 @@ fn a_symbol_left_behind() {
 }
 
 #[test]
-fn an_old_segment_that_changed() {
-    let size = |file: &[u8]| {
-        FileOffset::of(&CodeObject::parse(file).unwrap().loads().next().unwrap().p_memsz, file).0
+fn a_segment_that_loads_elsewhere() {
+    let address = |file: &[u8]| {
+        FileOffset::of(&CodeObject::parse(file).unwrap().loads().last().unwrap().p_vaddr, file).0
     };
-    assert_says(&complaint(|file, _| (size(file), 8)), "an old segment has moved");
+    assert_says(&complaint(|file, _| (address(file), 8)), "is not loaded where it should be");
 }

@@ -1,0 +1,473 @@
+//! One forward pass over the patched code that knows which matrix instructions are in flight, and
+//! adds the pads and waits that the rules demand for them.
+
+use super::dispatch::{Dispatcher, Matched};
+use super::outcomes::{Match, Ruling};
+use super::waits::wait_alu;
+use crate::analysis::{Analysis, Block, Direction, solve};
+use crate::inst::{Banks, Class, Family, Field, Flow, Inst, LDS_DMA, Op, VgprSet, Vgprs};
+use crate::options::ChosenRule;
+use crate::patch::{Change, Demand, Edits, Outcome, Patch, Site};
+use crate::program::{Entry, InstId, Marks};
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+
+/// The highest count for which `va_vdst` waits at all.
+const MAX_AGE: u8 = 14;
+/// Past this many, the oldest is settled for the worst case. That keeps the time linear.
+const MAX_FLIGHTS: usize = 96;
+
+/// An instruction of the patched code: its site, and its position in that site's code.
+type Place = (InstId, u16);
+
+#[derive(Clone, Copy, PartialEq)]
+struct Flight {
+    place: Place,
+    result: Vgprs,
+    inputs: [Vgprs; 5],
+    /// The vector ALU slots that a dependent instruction needs, and how many have passed beside its pad.
+    needed: u8,
+    slots: u8,
+    completion: Option<Demand>,
+    /// By how much the matrix pipe's count has risen since.
+    age: u8,
+    /// Whether it was issued in this block, so that all older ones have passed through it.
+    is_local: bool,
+}
+
+/// The results and inputs of flights that have no other demand left, and the least of their ages.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Old {
+    results: VgprSet,
+    inputs: VgprSet,
+    age: u8,
+}
+
+#[derive(Clone, PartialEq)]
+struct Board {
+    banks: Banks,
+    /// Oldest first.
+    flights: Vec<Flight>,
+    old: Option<Old>,
+}
+
+/// What is added at one place, in the order of the code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Addition {
+    WaitBefore,
+    /// The instruction is an `s_wait_alu`, which takes the count.
+    WaitItself,
+    PadAfter,
+    WaitAfter,
+}
+
+struct Pass<'a, 'e> {
+    dispatcher: &'a Dispatcher,
+    analysis: &'a Analysis<'a>,
+    edits: &'e Edits,
+    /// The size of each pad, and the count of each wait.
+    additions: BTreeMap<(Place, Addition), u8>,
+    /// The rules that have demanded slots, and completion.
+    rules: [Option<&'a ChosenRule>; 2],
+}
+
+pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched) {
+    let (cfg, outside) = (analysis.cfg(), analysis.banks_outside());
+    let mut pass = Pass {
+        dispatcher,
+        analysis,
+        edits: &matched.edits,
+        additions: BTreeMap::new(),
+        rules: [None; 2],
+    };
+    let mut boards = vec![None; cfg.len()];
+    for &(block, entry) in &cfg.roots {
+        let banks = if entry == Entry::Kernel { Banks::ZERO } else { outside };
+        boards[block] =
+            join(&boards[block], &Some(Board { banks, flights: Vec::new(), old: None }));
+    }
+    solve(
+        cfg,
+        Direction::Forward,
+        boards,
+        |block, board| board.iter_mut().for_each(|it| pass.block(block, it)),
+        join,
+    );
+
+    let Pass { additions, rules, .. } = pass;
+    // From the back, so that the positions still to come keep their meaning.
+    for (((id, position), addition), number) in additions.into_iter().rev() {
+        let Some(chosen) = rules[usize::from(addition != Addition::PadAfter)] else { continue };
+        let (rule, size) = (chosen.rule.id, analysis.text().inst(id).size());
+        if let Some(lock) = analysis.function.lock_on(id..id + size).filter(|_| chosen.is_on) {
+            dispatcher.fail(analysis, matched, id, rule, lock.into());
+            continue;
+        }
+        let ruling = if chosen.is_on { Ruling::Patched } else { Ruling::Skipped };
+        matched.matches.push(Match { id, rule, ruling, warning: None });
+        if chosen.is_on {
+            let (code, at) = (
+                &mut matched.edits.get_or_add(analysis.function, analysis.text(), id).code,
+                usize::from(position),
+            );
+            let wait =
+                |others: u16| Inst::sopp(Op::S_WAIT_ALU, others & 0x0fff | u16::from(number) << 12);
+            match addition {
+                Addition::WaitBefore => code.insert(at, wait(wait_alu::NOTHING).into()),
+                Addition::WaitItself => code[at].inst = wait(code[at].inst.simm16()),
+                Addition::PadAfter => {
+                    code.insert_many(at + 1, (0..number).map(|_| Inst::v_nop().into()))
+                }
+                Addition::WaitAfter => code.insert(at + 1, wait(wait_alu::NOTHING).into()),
+            }
+        }
+    }
+    matched.edits.sort();
+}
+
+fn join(known: &Option<Board>, arriving: &Option<Board>) -> Option<Board> {
+    let Some(arriving) = arriving else { return known.clone() };
+    let mut board = known.clone().unwrap_or(Board { flights: Vec::new(), old: None, ..*arriving });
+    board.banks = board.banks.join(arriving.banks);
+    for &flight in &arriving.flights {
+        let is_same = |it: &&mut Flight| {
+            (it.place, it.result, it.inputs) == (flight.place, flight.result, flight.inputs)
+        };
+        match board.flights.iter_mut().find(is_same) {
+            Some(known) if flight.completion.is_none() => {
+                known.slots = known.slots.min(flight.slots)
+            }
+            Some(known) => {
+                let age =
+                    if known.completion.is_some() { known.age.min(flight.age) } else { flight.age };
+                *known =
+                    Flight { slots: known.slots.min(flight.slots), age, is_local: false, ..flight };
+            }
+            None => board.flights.push(Flight { is_local: false, ..flight }),
+        }
+    }
+    board.old = board.old.into_iter().chain(arriving.old).reduce(Old::with);
+    Some(board)
+}
+
+impl Old {
+    fn with(self, other: Old) -> Old {
+        Old {
+            results: self.results.union(&other.results),
+            inputs: self.inputs.union(&other.inputs),
+            age: self.age.min(other.age),
+        }
+    }
+}
+
+impl Flight {
+    fn needs_slots(&self) -> bool {
+        self.needed != 0 && self.slots <= self.needed
+    }
+
+    fn is_touched(&self, vgprs: Vgprs, writes: bool) -> bool {
+        self.result.may_overlap(vgprs)
+            || (writes && self.inputs.iter().any(|it| it.count != 0 && it.may_overlap(vgprs)))
+    }
+}
+
+impl Board {
+    /// Takes in a wait for all but the youngest `count` of the matrix pipe.
+    fn complete(&mut self, count: u8) {
+        self.flights
+            .iter_mut()
+            .filter(|it| it.age >= count && count <= MAX_AGE)
+            .for_each(|it| it.completion = None);
+        self.old.take_if(|old| old.age >= count);
+        self.tidy();
+    }
+
+    fn tidy(&mut self) {
+        let mut old = self.old.take();
+        self.flights.retain(|flight| {
+            let is_old = flight.completion == Some(Demand::CompleteBeforeMemory)
+                && flight.age >= MAX_AGE
+                && !flight.needs_slots();
+            if is_old {
+                retire(&mut old, flight);
+            }
+            !is_old && (flight.completion.is_some() || flight.needs_slots())
+        });
+        self.old = old;
+    }
+}
+
+fn retire(old: &mut Option<Old>, flight: &Flight) {
+    let old = old.get_or_insert(Old { age: MAX_AGE, ..Old::default() });
+    old.age = old.age.min(flight.age);
+    old.results.add(flight.result);
+    flight.inputs.iter().for_each(|&input| old.inputs.add(input));
+}
+
+type Operands = SmallVec<[(Vgprs, Field, bool); 8]>;
+
+impl Pass<'_, '_> {
+    fn block(&mut self, block: Block, board: &mut Board) {
+        let (analysis, cfg) = (self.analysis, self.analysis.cfg());
+        let (range, outside) = (cfg.range(block), analysis.banks_outside());
+        let mut edits = self.edits.from(range.start).iter().peekable();
+        let marked = analysis.function.marked_in(range.clone()).iter();
+        let mut relevant = marked
+            .filter(|it| it.marks.meets(Marks::MATRIX | Marks::BANKS))
+            .map(|it| it.id)
+            .peekable();
+        let (mut at, mut last_wait) = (range.start, None);
+        while at < range.end {
+            if board.flights.is_empty() && board.old.is_none() {
+                // With nothing in flight, most instructions do not matter.
+                while relevant.next_if(|&id| id < at).is_some() {}
+                let edit = edits.peek().map_or(range.end, |edit| edit.site);
+                at = relevant.peek().map_or(range.end, |&id| id).min(edit).min(range.end);
+                if at == range.end {
+                    break;
+                }
+            }
+            let mut step = |place: Place, inst: &Inst, is_last: bool| {
+                if analysis.function.is_opaque {
+                    board.banks = board.banks.join(outside);
+                }
+                let leaves = is_last && cfg.leaves(block) && inst.info().flow != Flow::Next;
+                self.step(board, place, inst, last_wait, leaves);
+                last_wait = (inst.op() == Op::S_WAIT_ALU).then_some(place);
+            };
+            at = match edits.next_if(|edit| edit.site == at) {
+                Some(edit) => {
+                    let (last, ends_block) = (edit.code.len() - 1, edit.end() == range.end);
+                    (edit.code.iter().enumerate()).for_each(|(it, line)| {
+                        step((at, it as u16), &line.inst, ends_block && it == last)
+                    });
+                    edit.end()
+                }
+                None => {
+                    let inst = analysis.text().inst(at);
+                    step((at, 0), &inst, at + inst.size() == range.end);
+                    at + inst.size()
+                }
+            };
+        }
+        if cfg.leaves(block) {
+            self.settle(board, board.flights.len());
+            (board.banks, board.old) = (board.banks.join(outside), None);
+        }
+    }
+
+    #[inline]
+    fn step(
+        &mut self,
+        board: &mut Board,
+        place: Place,
+        inst: &Inst,
+        last_wait: Option<Place>,
+        leaves: bool,
+    ) {
+        let info = inst.info();
+        match inst.op() {
+            Op::S_NOP | Op::S_BRANCH => return,
+            Op::S_WAIT_ALU if inst.simm16() >> 12 <= MAX_AGE.into() => {
+                board.complete((inst.simm16() >> 12) as u8)
+            }
+            Op::S_WAIT_IDLE => board.complete(0),
+            Op::S_TRAP if *inst == Inst::fatal_trap() => {
+                self.end_run(board, |_| true);
+                (board.flights, board.old) = (Vec::new(), None);
+            }
+            Op::S_SET_VGPR_MSB => return board.banks = board.banks.after(inst),
+            _ => {}
+        }
+        let (is_vector, is_memory) =
+            (info.class.is_vector_alu(), matches!(info.class, Class::Lds | Class::Vmem));
+        let mut operands = Operands::new();
+        let is_pending =
+            || board.old.is_some() || board.flights.iter().any(|it| it.completion.is_some());
+        let needs_slots = (is_vector || info.flags & LDS_DMA != 0)
+            && board.flights.iter().any(Flight::needs_slots);
+        let awaits = (is_memory || leaves) && is_pending();
+        if info.class.is_matrix() || needs_slots || awaits {
+            Vgprs::visit(inst, board.banks, |info, vgprs| {
+                operands.push((vgprs, info.field, info.access.writes()))
+            });
+        }
+        if needs_slots {
+            self.space(board, inst, &operands);
+        }
+        let demands = if info.class.is_matrix() { self.demands(place, inst) } else { (0, None) };
+        match demands.1 {
+            _ if inst.is_v_nop() => {}
+            Some(Demand::CompleteAfterRun) => self.end_run(board, |it| {
+                operands.iter().any(|(vgprs, _, writes)| !writes && it.result.may_overlap(*vgprs))
+            }),
+            _ => self.end_run(board, |_| true),
+        }
+        if awaits {
+            self.wait_for_memory(board, place, last_wait, (!leaves).then_some(&operands));
+        }
+        if is_vector {
+            board.flights.iter_mut().for_each(|it| it.slots = (it.slots + 1).min(it.needed + 1));
+        }
+        if info.class.is_matrix() {
+            self.issue(board, place, inst, &operands, demands);
+        }
+        if needs_slots || info.class.is_matrix() {
+            board.tidy();
+        }
+        board.banks = board.banks.after(inst);
+    }
+
+    fn demands(&mut self, place: Place, inst: &Inst) -> (u8, Option<Demand>) {
+        let (site, mut demands) =
+            (Site::new(self.analysis, self.dispatcher.limits, place.0, *inst), (0, None));
+        for chosen in self.dispatcher.matrix_rules() {
+            match (chosen.apply)(&site) {
+                Outcome::Patched(Patch {
+                    change: Change::Demand(Demand::Slots(slots)), ..
+                }) => (demands.0, self.rules[0]) = (slots, Some(chosen)),
+                Outcome::Patched(Patch { change: Change::Demand(demand), .. }) => {
+                    (demands.1, self.rules[1]) = (Some(demand), Some(chosen))
+                }
+                _ => {}
+            }
+        }
+        demands
+    }
+
+    fn issue(
+        &mut self,
+        board: &mut Board,
+        place: Place,
+        inst: &Inst,
+        operands: &Operands,
+        demands: (u8, Option<Demand>),
+    ) {
+        // A scaled WMMA counts twice, and the one that runs on the ordinary vector ALU not at all.
+        let is_scaled = matches!(inst.info().family, Family::Scale | Family::Scale16);
+        let count = if is_scaled { 2 } else { u8::from(inst.op() != Op::V_WMMA_F32_16X16X4_F32) };
+        let pad = self.additions.get(&(place, Addition::PadAfter)).map_or(0, |&pad| pad);
+        let ages = board
+            .flights
+            .iter_mut()
+            .map(|it| &mut it.age)
+            .chain(board.old.as_mut().map(|it| &mut it.age));
+        ages.for_each(|age| *age = (*age + count).min(MAX_AGE));
+        board.flights.iter_mut().for_each(|it| it.slots = (it.slots + pad).min(it.needed + 1));
+        // The result is printed first.
+        let Some(((result, ..), sources)) = operands.split_first() else { return };
+        let inputs = std::array::from_fn(|it| {
+            sources.get(it).map_or(Vgprs::physical(0, 0), |source| source.0)
+        });
+        let (needed, completion) = demands;
+        board.flights.push(Flight {
+            place,
+            result: *result,
+            inputs,
+            needed,
+            slots: 0,
+            completion,
+            age: 0,
+            is_local: true,
+        });
+        if self.additions.contains_key(&(place, Addition::WaitAfter)) {
+            board.complete(0);
+        }
+        self.settle(board, board.flights.len().saturating_sub(MAX_FLIGHTS));
+    }
+
+    /// Pads each flight that `inst` depends on.
+    fn space(&mut self, board: &mut Board, inst: &Inst, operands: &Operands) {
+        let class = inst.info().class;
+        for index in (0..board.flights.len()).rev() {
+            let flight = &board.flights[index];
+            let depends = |&(vgprs, field, writes): &(Vgprs, Field, bool)| match class {
+                // The hardware orders one WMMA's accumulator and result after another's.
+                _ if class.is_matrix()
+                    && (field == Field::Vdst || (class == Class::Wmma && field == Field::Src2)) =>
+                {
+                    false
+                }
+                _ => flight.is_touched(vgprs, writes),
+            };
+            if flight.needs_slots() && operands.iter().any(depends) {
+                self.pad(board, index, flight.needed + u8::from(class.is_matrix()));
+            }
+        }
+    }
+
+    fn pad(&mut self, board: &mut Board, index: usize, slots: u8) {
+        let flight = board.flights[index];
+        let Some(size @ 1..) = slots.checked_sub(flight.slots) else { return };
+        let known = self.additions.entry((flight.place, Addition::PadAfter)).or_default();
+        let more = size.saturating_sub(std::mem::replace(known, size.max(*known)));
+        if flight.is_local {
+            board.flights[..index]
+                .iter_mut()
+                .for_each(|it| it.slots = (it.slots + more).min(it.needed + 1));
+        }
+    }
+
+    /// Puts a full wait after each flight of a run for which `must_end` holds.
+    fn end_run(&mut self, board: &mut Board, must_end: impl Fn(&Flight) -> bool) {
+        if board.flights.iter().all(|it| it.completion != Some(Demand::CompleteAfterRun)) {
+            return;
+        }
+        for index in (0..board.flights.len()).rev() {
+            let flight = board.flights[index];
+            if flight.completion == Some(Demand::CompleteAfterRun) && must_end(&flight) {
+                self.additions.insert((flight.place, Addition::WaitAfter), 0);
+                let served = if flight.is_local { 0 } else { index };
+                board.flights[served..=index].iter_mut().for_each(|it| it.completion = None);
+            }
+        }
+        board.tidy();
+    }
+
+    /// With no `operands`, the instruction leads to code that may touch any register.
+    fn wait_for_memory(
+        &mut self,
+        board: &mut Board,
+        place: Place,
+        last_wait: Option<Place>,
+        operands: Option<&Operands>,
+    ) {
+        let any = |test: &dyn Fn(Vgprs, bool) -> bool| {
+            operands.is_none_or(|all| all.iter().any(|it| test(it.0, it.2)))
+        };
+        let pending = board.flights.iter().filter(|it| it.completion.is_some());
+        let young = pending
+            .filter(|it| any(&|vgprs, writes| it.is_touched(vgprs, writes)))
+            .map(|it| it.age);
+        let old = board.old.iter().filter(|it| {
+            any(&|vgprs, writes| it.results.meets(vgprs) || (writes && it.inputs.meets(vgprs)))
+        });
+        let Some(count) = young.chain(old.map(|it| it.age)).min() else { return };
+        let count = if operands.is_some() { count } else { 0 };
+        let key =
+            last_wait.map_or((place, Addition::WaitBefore), |wait| (wait, Addition::WaitItself));
+        self.additions.entry(key).and_modify(|known| *known = count.min(*known)).or_insert(count);
+        board.complete(count);
+    }
+
+    /// Assumes the worst of what follows the oldest `count` flights.
+    fn settle(&mut self, board: &mut Board, count: usize) {
+        if count == 0 {
+            return;
+        }
+        for index in (0..count).rev() {
+            if board.flights[index].needs_slots() {
+                self.pad(board, index, board.flights[index].needed + 1);
+            }
+        }
+        for flight in board.flights.drain(..count) {
+            match flight.completion {
+                Some(Demand::CompleteAfterRun) => {
+                    _ = self.additions.insert((flight.place, Addition::WaitAfter), 0)
+                }
+                Some(_) => retire(&mut board.old, &flight),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Joins what was traced from each entry into functions.
+
+use super::function::Marked;
+use super::search::{Procedure, Search};
+use super::{Defect, Entry, Function, InstId, Marks, Text};
+use crate::inst::Flow;
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// By address. Takes the traces out of the search.
+pub fn functions(search: &mut Search, workers: &crate::workers::Workers) -> Vec<Function> {
+    let mut parts: Vec<_> =
+        (0..search.procedures.len()).map(|index| (hull(search, index), index)).collect();
+    parts.sort_by_key(|part| part.0.start);
+    let (mut groups, mut end) =
+        (Vec::<SmallVec<[Procedure; 1]>>::with_capacity(parts.len()), InstId(0));
+    for (hull, index) in parts {
+        let kept = &mut search.procedures[index];
+        let trace = std::mem::take(&mut kept.trace);
+        let mut procedure = Procedure { trace, uses: None, ..*kept };
+        procedure.trace.strays.extend(kept.uses.iter().flat_map(|uses| &uses.strays));
+        match groups.last_mut().filter(|_| hull.start < end) {
+            Some(group) => group.push(procedure),
+            None => groups.push([procedure].into()),
+        }
+        end = end.max(hull.end);
+    }
+    let mut functions = workers.map(groups, |group| join(search, group));
+    // What a symbol claims beyond the last instruction is no free space.
+    for (&start, &(_, end)) in search.seeds.starts.iter().zip(&search.seeds.details) {
+        if let Some(index) = super::index_at(&functions, start) {
+            let limit = functions.get(index + 1).map_or(end, |next| next.span.start.min(end));
+            functions[index].span.end = functions[index].span.end.max(limit);
+        }
+    }
+    functions
+}
+
+/// Its code, and the first dword of whatever must stay within a branch's reach of it.
+fn hull(search: &Search, index: usize) -> Range<InstId> {
+    let Procedure { entry, trace, is_doubtful, .. } = &search.procedures[index];
+    let may_call = *is_doubtful || trace.all_marks.meets(Marks::CALL_OR_JUMP);
+    let is_far = |edge: &&(InstId, InstId)| {
+        *is_doubtful || search.text.inst(edge.0).info().flow == Flow::Call
+    };
+    let called = trace.edges.iter().take_while(|_| may_call).filter(is_far).map(|edge| &edge.1);
+    let others = trace.links.iter().chain(called).map(|&id| id..id + 4);
+    let all = trace.runs.iter().cloned().chain(others);
+    all.fold(*entry..*entry, |a, b| a.start.min(b.start)..a.end.max(b.end))
+}
+
+fn join(search: &Search, group: SmallVec<[Procedure; 1]>) -> Function {
+    let (mut function, mut strays, mut links) = (Function::default(), Vec::new(), BTreeSet::new());
+    for Procedure { entry, trace, .. } in group {
+        let seed = search
+            .seeds
+            .starts
+            .binary_search(&entry)
+            .ok()
+            .map(|index| search.seeds.details[index].0);
+        let called = search.called.contains(&entry).then_some(Entry::Called);
+        function.entries.push((entry, seed.max(called).unwrap_or(Entry::Called)));
+        function
+            .entries
+            .extend(called.filter(|_| seed == Some(Entry::Kernel)).map(|it| (entry, it)));
+        function.runs.extend(trace.runs);
+        append(&mut function.marked, trace.marked);
+        append(&mut function.edges, trace.edges);
+        function.all_marks = function.all_marks | trace.all_marks;
+        strays.extend(trace.strays);
+        links.extend(trace.links);
+    }
+    // A local symbol starts a function only if no other code leads to it.
+    function.entries.retain(|(id, entry)| *entry != Entry::Symbol || !links.contains(id));
+    function.entries.sort_unstable();
+    if !function.marked.is_sorted_by(|a, b| a.id < b.id) {
+        function.marked.sort_by_key(|marked| marked.id);
+        function.marked.dedup_by_key(|marked| marked.id);
+    }
+    if !function.edges.is_sorted_by(|a, b| a.0 < b.0) {
+        function.edges.sort();
+        function.edges.dedup();
+        drop_jumps_with_several_targets(&mut function.edges);
+    }
+    let mut defects: Vec<_> =
+        strays.into_iter().map(|id| (id, Defect::JumpsToNoInstruction)).collect();
+    if !merge_runs(search.text, &mut function.runs) {
+        keep_one_decoding(search.text, &mut function, &mut defects);
+    }
+    defects.extend(function.marked(Marks::UNDECODED).map(|it| (it.id, Defect::Undecodable)));
+    if !defects.is_empty() {
+        defects.sort_unstable();
+        defects.dedup_by_key(|defect| defect.0);
+        function.rare_mut().defects = defects;
+    }
+    let ends = function.runs.first().zip(function.runs.last());
+    function.span = ends.map(|(first, last)| first.start..last.end).unwrap_or_default();
+    function
+}
+
+fn append<T>(all: &mut Vec<T>, mut more: Vec<T>) {
+    if all.is_empty() { *all = more } else { all.append(&mut more) }
+}
+
+/// Entries that share a jump may each know another target for it. It then leaves like any jump
+/// through a pointer.
+fn drop_jumps_with_several_targets(edges: &mut Vec<(InstId, InstId)>) {
+    let shared: BTreeSet<_> =
+        edges.windows(2).filter(|it| it[0].0 == it[1].0).map(|it| it[0].0).collect();
+    edges.retain(|edge| !shared.contains(&edge.0));
+}
+
+/// Returns whether the runs that overlap agree on where instructions start.
+fn merge_runs(text: &Text, runs: &mut SmallVec<[Range<InstId>; 1]>) -> bool {
+    runs.sort_by_key(|run| run.start);
+    let (mut is_in_step, mut known) = (true, InstId(0));
+    runs.dedup_by(|next, kept| {
+        if next.start < kept.end {
+            let from = known.max(kept.start);
+            known = text.insts(from..next.start).last().map_or(from, |(id, inst)| id + inst.size());
+            is_in_step &= known == next.start;
+        }
+        let joins = next.start <= kept.end;
+        kept.end = if joins { kept.end.max(next.end) } else { kept.end };
+        joins
+    });
+    is_in_step
+}
+
+/// A jump into the middle of an instruction runs code that we do not examine.
+fn keep_one_decoding(text: &Text, function: &mut Function, defects: &mut Vec<(InstId, Defect)>) {
+    let all = function.runs.iter().flat_map(|run| text.insts(run.clone()));
+    let starts: Vec<_> = all.map(|(id, _)| id).collect();
+    let is_start = |id: InstId| starts.binary_search(&id).is_ok();
+    let is_inside = |id: InstId| !is_start(id) && function.runs.iter().any(|run| run.contains(&id));
+    let misses = function.edges.iter().filter(|edge| is_start(edge.0) && is_inside(edge.1));
+    defects.extend(misses.map(|edge| (edge.0, Defect::JumpsToNoInstruction)));
+    let holders = function.entries.iter().filter(|entry| !is_start(entry.0));
+    let holders =
+        holders.filter_map(|entry| starts[..starts.partition_point(|&id| id < entry.0)].last());
+    defects.extend(holders.map(|&id| (id, Defect::Undecodable)));
+    defects.retain(|defect| is_start(defect.0));
+    let edges = function.edges.iter().filter(|edge| is_start(edge.0) && !is_inside(edge.1));
+    function.edges = edges.copied().collect();
+    function.entries.retain(|entry| is_start(entry.0));
+    function.marked.retain(|Marked { id, .. }| is_start(*id));
+    function.is_pinned = true;
+}

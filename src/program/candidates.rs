@@ -1,0 +1,208 @@
+//! Decides whether bytes that an address points at are code. That they decode is no proof.
+
+use super::memory::has_prologue;
+use super::ranges::Ranges;
+use super::search::Search;
+use super::trace::Borders;
+use super::values::Other;
+use super::{InstId, is_padding};
+use crate::error::Result;
+use crate::inst::{Flow, Op};
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// Why execution might begin somewhere, the best reason first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Candidate {
+    /// A function whose address is stored.
+    Function,
+    /// It is one of the values that a jump goes to.
+    Target,
+    /// An exported symbol with no type names it.
+    Exported,
+    /// Its address is stored, and may be meant for a load or for a jump.
+    Pointer,
+    /// A jump by an unknown distance may land there.
+    Anywhere,
+}
+
+/// The code that has been found. It is brought up to date only when somebody asks.
+#[derive(Default)]
+pub struct Coverage {
+    code: Ranges,
+    /// The part of it that may be data.
+    pub doubtful: Ranges,
+    procedures: usize,
+    /// The code that has been decoded again, and a bit for each dword that starts an instruction.
+    decoded: Ranges,
+    starts: Vec<u64>,
+    /// Places that a jump may go to, though they lie inside an instruction.
+    pub misfits: BTreeSet<InstId>,
+    has_searched_gaps: bool,
+}
+
+impl Search<'_> {
+    pub(super) fn covered(&mut self) -> &Ranges {
+        let new = &self.procedures
+            [std::mem::replace(&mut self.coverage.procedures, self.procedures.len())..];
+        new.iter()
+            .flat_map(|it| &it.trace.runs)
+            .for_each(|run| self.coverage.code.add(run.clone()));
+        &self.coverage.code
+    }
+
+    /// `None` outside the code that has been found.
+    pub(super) fn starts_instruction(&mut self, id: InstId) -> Option<bool> {
+        let run = self.covered().around(id)?;
+        let Coverage { decoded, starts, .. } = &mut self.coverage;
+        starts.resize(self.text.end().0 as usize / 256 + 1, 0);
+        for gap in decoded.gaps(run.clone()) {
+            self.text
+                .insts(gap)
+                .for_each(|(id, _)| starts[id.0 as usize / 256] |= 1 << (id.0 / 4 % 64));
+        }
+        decoded.add(run);
+        Some(id.0 % 4 == 0 && starts[id.0 as usize / 256] >> (id.0 / 4 % 64) & 1 == 1)
+    }
+
+    /// Returns whether there was anything to judge.
+    pub(super) fn judge_candidates(&mut self) -> Result<bool> {
+        let is_lost = self.pointers.is_lost();
+        if is_lost && self.pointers.candidates.is_empty() && !self.coverage.has_searched_gaps {
+            self.coverage.has_searched_gaps = true;
+            self.propose_gaps();
+            return Ok(true);
+        }
+        // With no jump through a pointer, nothing can run what only a pointer leads to.
+        let may_run =
+            |kind: Candidate| kind < Candidate::Pointer || self.pointers.jumps_to != Other::Nothing;
+        let Some(&(kind, _)) = self.pointers.candidates.first().filter(|first| may_run(first.0))
+        else {
+            // Running out of steps cuts a judgement short.
+            return self.spend(1).map(|()| false);
+        };
+        while let Some(&(_, id)) = self.pointers.candidates.first().filter(|first| first.0 == kind)
+        {
+            self.pointers.candidates.pop_first();
+            self.judge(kind, id)?;
+        }
+        Ok(true)
+    }
+
+    fn judge(&mut self, kind: Candidate, id: InstId) -> Result<()> {
+        let is_entry = self.borders().is_entry(id);
+        let is_proven = match if is_entry { Some(true) } else { self.starts_instruction(id) } {
+            Some(true) if kind == Candidate::Exported || kind == Candidate::Anywhere => {
+                return Ok(());
+            }
+            Some(true) => true,
+            Some(false) => {
+                self.coverage.misfits.extend((kind == Candidate::Target).then_some(id));
+                return Ok(());
+            }
+            None if self.pointers.data.contains(id) => return Ok(()),
+            None if has_prologue(self.text, id) => true,
+            None if !self.is_plausible(id) => return Ok(()),
+            None => match kind {
+                Candidate::Function | Candidate::Target => true,
+                Candidate::Exported | Candidate::Anywhere => !self.may_be_read(id),
+                Candidate::Pointer => false,
+            },
+        };
+        if kind == Candidate::Exported && !is_proven {
+            self.pointers.propose(id, Candidate::Pointer);
+            return Ok(());
+        }
+        self.calls.insert((None, Some(id)));
+        self.arguments.add_pointer_to(id);
+        if is_proven && (is_entry || !self.coverage.doubtful.contains(id)) {
+            self.enter(id);
+            return Ok(());
+        }
+        self.called.insert(id);
+        if self.found.insert(id) {
+            let mut tracer = std::mem::take(&mut self.tracer);
+            self.covered();
+            let borders = Borders { proven: Some(&self.coverage.code), ..self.borders() };
+            let procedure = self.explore(&mut tracer, borders, id);
+            self.tracer = tracer;
+            procedure.trace.runs.iter().for_each(|run| self.coverage.doubtful.add(run.clone()));
+            self.add(procedure)?;
+        }
+        Ok(())
+    }
+
+    /// Whether an address from which an unknown stretch may be read can mean the bytes at `id`,
+    /// which are no known code. One that points into code may mean any, since compilers fold
+    /// constants into an array's address, unless it is a jump's target or lies in an object.
+    fn may_be_read(&mut self, id: InstId) -> bool {
+        let (before, after) = self.covered().neighbours(id);
+        let gap = before.unwrap_or_default()..after.unwrap_or(self.text.end());
+        self.steps_left = self.steps_left.saturating_sub(self.pointers.readable.len());
+        self.steps_left == 0
+            || self.pointers.readable.iter().any(|place| {
+                match self.coverage.code.contains(*place) {
+                    true => {
+                        !self.borders().is_entry(*place) && !self.pointers.jumped_to.contains(place)
+                    }
+                    false => {
+                        gap.contains(place)
+                            && !self.seeds.objects.iter().any(|it| it.contains(place))
+                    }
+                }
+            })
+    }
+
+    /// Whether execution could get from `id` to a jump, to the wave's end or into known code.
+    /// Data seldom allows that: it runs into a word that does not decode, or into padding.
+    fn is_plausible(&mut self, id: InstId) -> bool {
+        let (_, next) = self.covered().neighbours(id);
+        let end = id + self.text.bytes(id).len() as u32;
+        self.line(id..next.map_or(end, |next| next.min(end))).0
+    }
+
+    /// Whether the start of `gap` is plausible, and where the line of code from there ends.
+    fn line(&mut self, gap: Range<InstId>) -> (bool, InstId) {
+        let (mut is_plausible, mut is_padded, mut end) = (false, false, gap.start);
+        for (id, inst) in self.text.insts(gap.clone()) {
+            self.steps_left = self.steps_left.saturating_sub(1);
+            end = id + inst.size();
+            if matches!(inst.op(), Op::UNKNOWN | Op::V_ILLEGAL | Op::S_CODE_END)
+                || self.steps_left == 0
+            {
+                return (is_plausible, end);
+            }
+            if end > gap.end || self.pointers.data.within(id..end).next().is_some() {
+                return (is_plausible, id + 4);
+            }
+            is_plausible |= inst.info().flow != Flow::Next;
+            is_padded = inst.op() == Op::S_NOP;
+            if !inst.info().flow.continues() {
+                return (true, end);
+            }
+        }
+        let runs_into_code =
+            self.coverage.code.contains(end) && self.seeds.starts.binary_search(&end).is_err();
+        (is_plausible || (runs_into_code && !is_padded), end)
+    }
+
+    fn propose_gaps(&mut self) {
+        self.covered();
+        let sections = self.text.sections();
+        let gaps: Vec<_> = sections.flat_map(|section| self.coverage.code.gaps(section)).collect();
+        for gap in gaps {
+            let mut at = gap.start;
+            while at < gap.end {
+                if self.text.bytes(at).first_chunk().is_none_or(is_padding) {
+                    at = at + 4;
+                    continue;
+                }
+                let (is_plausible, end) = self.line(at..gap.end);
+                if is_plausible {
+                    self.pointers.propose(at, Candidate::Anywhere);
+                }
+                at = end;
+            }
+        }
+    }
+}

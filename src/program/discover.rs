@@ -1,0 +1,203 @@
+//! Searches for code until nothing new is learnt, and draws the conclusions.
+
+use super::memory::Memory;
+use super::ranges::gaps;
+use super::search::Search;
+use super::seeds::Seeds;
+use super::values::{Addend, Base, Other};
+use super::{
+    Function, InstId, Lock, MarkTable, Marks, Pointer, Prefetch, Program, Text, assemble, index_at,
+    is_padding, stops,
+};
+use crate::address::Address;
+use crate::elf::CodeObject;
+use crate::error::Result;
+use crate::inst::{Field, Op, Operand, sign_extend_24};
+use crate::workers::Workers;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// Data that was taken for code can hide more data. What is still both after this many searches
+/// is locked, which is safe.
+const MAX_SEARCHES: usize = 8;
+
+pub fn discover<'a>(
+    object: &CodeObject<'a>,
+    table: &MarkTable,
+    workers: &Workers,
+) -> Result<Program<'a>> {
+    let (text, memory) = (Text::new(object), Memory::new(object));
+    let (seeds, mut stops) = (Seeds::of(object, &text), BTreeSet::new());
+    let mut searches = 1..MAX_SEARCHES;
+    loop {
+        let mut search = Search::run(&text, &memory, &seeds, &stops, table, workers)?;
+        let mut functions = assemble::functions(&mut search, workers);
+        let new_stops = stops::find(&search, &functions);
+        if new_stops.is_empty() || searches.next().is_none() {
+            let data = data(&search, &functions);
+            lock(&search, &mut functions);
+            aim(&search, &mut functions, &data);
+            let calls = call_graph(&search, &functions);
+            return Ok(Program { text: Text::new(object), functions, data, calls });
+        }
+        stops.extend(new_stops);
+    }
+}
+
+/// What lies between the code and must be kept.
+fn data(search: &Search, functions: &[Function]) -> Vec<Range<InstId>> {
+    let (text, pointers) = (search.text, &search.pointers);
+    let mut runs = functions.iter().flat_map(|function| function.runs.iter().cloned()).peekable();
+    let mut all = Vec::new();
+    let is_read =
+        !pointers.readable.is_empty() || pointers.data.neighbours(InstId(0)) != (None, None);
+    for section in text.sections() {
+        let own = std::iter::from_fn(|| {
+            let run = runs.peek().filter(|run| run.start < section.end)?.clone();
+            runs.next_if(|run| run.end <= section.end);
+            Some(run)
+        });
+        let mut is_done = false;
+        let own = own.take_while(|run| !std::mem::replace(&mut is_done, run.end > section.end));
+        for gap in gaps(section.clone(), own) {
+            let words = text.bytes(gap.start)[..(gap.end.0 - gap.start.0) as usize].as_chunks().0;
+            let is_content = |word: &[u8; 4]| !is_padding(word) || (is_read && *word == [0; 4]);
+            let at = |index: usize| gap.start + 4 * index as u32;
+            if pointers.readable.range(gap.clone()).next().is_some()
+                || pointers.data.within(gap.clone()).next().is_some()
+                || search.seeds.relocated.within(gap.clone()).next().is_some()
+            {
+                all.push(gap);
+            } else if words.iter().fold(false, |any, word| any | is_content(word)) {
+                let content =
+                    words.iter().position(is_content).zip(words.iter().rposition(is_content));
+                let content = content.map_or(gap.clone(), |(first, last)| at(first)..at(last + 1));
+                // Code that nothing runs stays with its function, if no address can lead to it.
+                let is_inside = index_at(functions, content.start)
+                    .is_some_and(|it| content.end <= functions[it].span.end);
+                if is_read || pointers.are_read_through || !is_inside {
+                    all.push(if is_read { gap } else { content });
+                }
+            }
+        }
+    }
+    all
+}
+
+fn lock(search: &Search, functions: &mut [Function]) {
+    let (pointers, is_lost) = (&search.pointers, search.pointers.is_lost());
+    let kinds = [
+        (&search.seeds.relocated, Lock::Relocated),
+        (&pointers.data, Lock::AlsoData),
+        (&search.coverage.doubtful, Lock::MayBeData),
+    ];
+    for function in functions {
+        let mut locks = Vec::new();
+        for (ranges, lock) in kinds {
+            let locked = function.runs.iter().flat_map(|run| ranges.within(run.clone()));
+            locks.extend(locked.map(|range| (range, lock)));
+        }
+        function.is_opaque = is_lost;
+        function.is_pinned |= is_lost
+            || !locks.is_empty()
+            || search.coverage.misfits.range(function.span.clone()).next().is_some();
+        if !locks.is_empty() {
+            locks.sort_by_key(|lock| lock.0.start);
+            locks.dedup_by(|next, kept| {
+                let overlaps = next.0.start < kept.0.end;
+                kept.0.end = if overlaps { kept.0.end.max(next.0.end) } else { kept.0.end };
+                overlaps
+            });
+            let rare = function.rare_mut();
+            rare.locks = locks;
+            rare.defects.retain(|defect| !search.coverage.doubtful.contains(defect.0));
+        }
+    }
+}
+
+/// Decides for each value made from the PC whether it follows its target, or stays what it was.
+fn aim(search: &Search, functions: &mut [Function], data: &[Range<InstId>]) {
+    let (text, is_lost) = (search.text, search.pointers.is_lost());
+    let code_at = |functions: &[Function], address: Address| {
+        text.id(address).filter(|&id| {
+            index_at(functions, id).is_some_and(|it| functions[it].run_at(id).is_some())
+        })
+    };
+    let (mut anchors, mut follows) = (Vec::new(), std::collections::BTreeMap::new());
+    let prefetched = search.pointers.prefetches.values().flatten();
+    let offset: BTreeSet<_> = prefetched
+        .filter_map(|term| match term.base {
+            Base::Pc(at) => Some(at).filter(|_| term.address() != Some(text.address(at) + 4)),
+            _ => None,
+        })
+        .collect();
+    for (&at, origin) in &search.pointers.origins {
+        let Some(index) = index_at(functions, at) else { continue };
+        let (pc, mut targets) = (text.address(at) + text.inst(at).size(), origin.targets.iter());
+        let is_fixed = is_lost || origin.is_observed || !functions[index].rare().locks.is_empty();
+        let target = match (targets.next(), targets.next()) {
+            (None, _) if !is_fixed && !offset.contains(&at) => {
+                follows.insert(at, Some(at));
+                continue;
+            }
+            (Some(&only), None) if !is_fixed && !origin.calls => code_at(functions, only),
+            _ => None,
+        };
+        if target.is_none() {
+            let targets = origin.targets.iter().copied().chain(origin.calls.then_some(pc));
+            anchors.extend(targets.filter_map(|address| text.id(address)));
+        }
+        follows.insert(at, target);
+        functions[index].rare_mut().pc_reads.push((at, Pointer { old: pc, follows: target }));
+    }
+
+    // A function's address may be the base of data that lies beside it.
+    let stored = search.memory.object.relocations.iter().filter_map(|it| text.id(it.target?));
+    anchors.extend(stored.filter(|_| !data.is_empty()));
+    let may_be_jumped_to =
+        |id: &&InstId| search.pointers.jumps_to != Other::Nothing || search.called.contains(id);
+    anchors.extend(search.pointers.fixed.iter().filter(may_be_jumped_to));
+    anchors.sort_unstable();
+    anchors.dedup();
+    for id in anchors {
+        let Some(function) = index_at(functions, id).map(|index| &mut functions[index]) else {
+            continue;
+        };
+        let mut insts =
+            function.start_before(id + 1).into_iter().flat_map(|start| text.insts(start..id + 1));
+        if function.entry_at(id).is_some() || insts.any(|inst| inst.0 == id) {
+            function.rare_mut().anchors.push(id);
+        }
+    }
+
+    for function in functions.iter_mut().filter(|function| function.has(Marks::READS_PC)) {
+        let relative = function.marked(Marks::READS_PC).filter(|it| it.op != Op::S_GET_PC_I64);
+        let relative = relative
+            .map(|it| (it.id, Pointer { old: text.address(it.id) + 8, follows: Some(it.id) }));
+        let based =
+            search.pointers.prefetches.range(function.span.clone()).filter_map(|(&at, term)| {
+                let term = term.filter(|term| term.addend == Addend::Nothing)?;
+                let Base::Pc(origin) = term.base else { return None };
+                Some((at, Pointer { old: term.address()?, follows: *follows.get(&origin)? }))
+            });
+        let prefetch = |(at, base): (InstId, Pointer)| {
+            let Operand::Imm(offset) = text.inst(at).operand(Field::Offset) else { return None };
+            Some((at, Prefetch { base, target: base.old.offset(sign_extend_24(offset).into()) }))
+        };
+        let mut prefetches: Vec<_> = relative.chain(based).filter_map(prefetch).collect();
+        prefetches.sort_by_key(|prefetch| prefetch.0);
+        function.rare_mut().prefetches = prefetches;
+    }
+}
+
+fn call_graph(search: &Search, functions: &[Function]) -> Vec<(usize, usize)> {
+    let pointer = functions.len();
+    let node =
+        |entry: Option<InstId>| entry.map_or(Some(pointer), |entry| index_at(functions, entry));
+    let calls = search.calls.iter().filter_map(|&(caller, callee)| node(caller).zip(node(callee)));
+    let mut calls: Vec<_> = calls.collect();
+    if search.pointers.is_lost() {
+        calls.extend((0..pointer).flat_map(|index| [(index, pointer), (pointer, index)]));
+    }
+    calls
+}

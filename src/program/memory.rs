@@ -1,0 +1,118 @@
+//! What a load from a known address finds.
+
+use super::{InstId, Text};
+use crate::address::Address;
+use crate::elf::{CodeObject, LE};
+use crate::inst::Op;
+use object::elf;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+pub enum Word {
+    Constant(u32),
+    /// The host or a kernel may have changed what the file holds.
+    Variable,
+    /// The low half of an address that the loader stores.
+    Pointer(Address),
+    Unknown,
+}
+
+pub struct Memory<'a> {
+    pub object: &'a CodeObject<'a>,
+    tables: OnceLock<Tables>,
+}
+
+/// Each list is sorted. Most objects never need them.
+struct Tables {
+    /// With whether the section is writable.
+    sections: Vec<(Range<Address>, bool)>,
+    /// With whether the host can look the symbol up, and so write to it.
+    objects: Vec<(Range<Address>, bool)>,
+    relocations: Vec<(Range<Address>, Option<Address>)>,
+}
+
+fn last_from<T>(list: &[(Range<Address>, T)], address: Address) -> Option<&(Range<Address>, T)> {
+    list[..list.partition_point(|it| it.0.start <= address)].last()
+}
+
+fn holding<T>(list: &[(Range<Address>, T)], address: Address) -> Option<&(Range<Address>, T)> {
+    last_from(list, address).filter(|it| address < it.0.end)
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(object: &'a CodeObject<'a>) -> Self {
+        Memory { object, tables: OnceLock::new() }
+    }
+
+    fn tables(&self) -> &Tables {
+        self.tables.get_or_init(|| {
+            let range = |start: u64, size| Address(start)..Address(start.saturating_add(size));
+            let has = |flags: u64, flag: u32| flags & u64::from(flag) != 0;
+            let sections = self.object.sections.iter().filter_map(|it| {
+                let flags = it.sh_flags.get(LE);
+                let range = range(it.sh_addr.get(LE), it.sh_size.get(LE));
+                (has(flags, elf::SHF_ALLOC) && !range.is_empty())
+                    .then_some((range, has(flags, elf::SHF_WRITE)))
+            });
+            let symbols = self.object.symbol_tables.iter().flat_map(|table| table.symbols);
+            let objects = symbols.filter(|it| it.st_type() == elf::STT_OBJECT).map(|it| {
+                (range(it.st_value.get(LE), it.st_size.get(LE)), it.st_bind() != elf::STB_LOCAL)
+            });
+            let relocations = self.object.relocations.iter();
+            let mut tables = Tables {
+                sections: sections.collect(),
+                objects: objects.filter(|it| !it.0.is_empty()).collect(),
+                relocations: relocations
+                    .map(|it| (it.place..it.place + it.size, it.target))
+                    .collect(),
+            };
+            tables.sections.sort_by_key(|it| it.0.start);
+            tables.objects.sort_by_key(|it| it.0.start);
+            tables.relocations.sort_by_cached_key(|it| it.0.start);
+            tables
+        })
+    }
+
+    pub fn word(&self, address: Address) -> Word {
+        let tables = self.tables();
+        match last_from(&tables.relocations, address + 3).filter(|it| address < it.0.end) {
+            Some((place, Some(target))) if place.start == address => return Word::Pointer(*target),
+            Some(_) => return Word::Unknown,
+            None => {}
+        }
+        let bytes = self.object.loaded(address, 4).and_then(<[u8]>::first_chunk);
+        let Some((&bytes, section)) = bytes.zip(holding(&tables.sections, address)) else {
+            return Word::Unknown;
+        };
+        // Only the low halves of addresses are followed, and past 4 GiB those could be another's.
+        let is_constant = !section.1
+            && holding(&tables.objects, address).is_none_or(|object| !object.1)
+            && self.object.image_end().0 < 1 << 32;
+        if is_constant { Word::Constant(u32::from_le_bytes(bytes)) } else { Word::Variable }
+    }
+
+    /// The object that holds `address`, or else the bytes around it that no object claims.
+    pub fn table_around(&self, address: Address) -> Option<Range<Address>> {
+        let Tables { sections, objects, .. } = self.tables();
+        let (section, _) = holding(sections, address)?;
+        let (before, after) = objects.split_at(objects.partition_point(|it| it.0.start <= address));
+        let range = match before.last() {
+            Some((object, _)) if address < object.end => object.clone(),
+            last => {
+                let end = after.first().map_or(section.end, |next| next.0.start);
+                last.map_or(section.start, |last| last.0.end)..end
+            }
+        };
+        Some(range.start.max(section.start)..range.end.min(section.end))
+    }
+}
+
+/// Whether the code at `id` begins as LLVM begins every function: by waiting for whatever the
+/// caller has left under way. That is our proof of a function where it has no symbol.
+pub fn has_prologue(text: &Text, id: InstId) -> bool {
+    // Some options put a write to SCHED_MODE first, and the rewrite of that is padded.
+    let is_setup = |op| matches!(op, Op::S_SETREG_IMM32_B32 | Op::V_NOP);
+    let mut insts = text.insts(id..id + 32).map(|it| it.1).skip_while(|inst| is_setup(inst.op()));
+    let mut waits = |op| insts.next().is_some_and(|inst| inst.op() == op && inst.simm16() == 0);
+    waits(Op::S_WAIT_LOADCNT_DSCNT) && waits(Op::S_WAIT_KMCNT)
+}

@@ -1,0 +1,102 @@
+//! What the file itself says of its executable sections, before any code is read.
+
+use super::ranges::Ranges;
+use super::{Entry, InstId, Text};
+use crate::address::Address;
+use crate::elf::{CodeObject, Descriptor, LE};
+use crate::inst::{Inst, Op};
+use object::elf;
+use std::ops::Range;
+
+/// Our own symbols only name code that the program's branches lead to.
+const OWN_SYMBOLS: &[u8] = b"__hotswap_";
+
+#[derive(Default)]
+pub struct Seeds {
+    /// Kernels and function symbols, sorted.
+    pub starts: Vec<InstId>,
+    /// For each, how it is entered and where its symbol ends.
+    pub details: Vec<(Entry, InstId)>,
+    /// Exported symbols with no type, as hand-written functions often are.
+    pub exported: Vec<InstId>,
+    /// What object symbols and descriptors cover.
+    pub objects: Vec<Range<InstId>>,
+    /// What the loader overwrites.
+    pub relocated: Ranges,
+}
+
+/// The part of `size` bytes at `address` that lies in an executable section, in whole dwords.
+pub fn dwords_at(text: &Text, address: Address, size: u64) -> Option<Range<InstId>> {
+    let start = text.position(address)?;
+    let size = size.min(text.bytes(start).len() as u64) as u32;
+    (size != 0).then(|| InstId(start.0 & !3)..InstId((start.0 + size).next_multiple_of(4)))
+}
+
+impl Seeds {
+    pub fn of(object: &CodeObject, text: &Text) -> Seeds {
+        let (mut seeds, mut all) = (Seeds::default(), Vec::new());
+        for kernel in &object.kernels {
+            // Hand-written code may have its descriptor among it, under a symbol with no type.
+            seeds.objects.extend(dwords_at(text, kernel.address, size_of::<Descriptor>() as u64));
+            let has_second = kernel.descriptor().preloads_arguments()
+                && has_preload_header(object.code_at(kernel.entry));
+            let second = has_second.then(|| kernel.entry + Descriptor::ENTRY_ALIGNMENT);
+            let entries = [kernel.entry].into_iter().chain(second).filter_map(|it| text.id(it));
+            all.extend(entries.map(|id| (id, Entry::Kernel, id)));
+        }
+        all.sort_by_key(|seed| seed.0);
+        let kernels = all.len();
+        for (symbol, names) in object.code_symbols() {
+            let (address, size) = (Address(symbol.st_value.get(LE)), symbol.st_size.get(LE));
+            let is_local = symbol.st_bind() == elf::STB_LOCAL;
+            let is_own = || {
+                names
+                    .0
+                    .get(symbol.st_name.get(LE) as usize..)
+                    .is_some_and(|it| it.starts_with(OWN_SYMBOLS))
+            };
+            match (symbol.st_type(), text.id(address)) {
+                (elf::STT_OBJECT, _) => seeds.objects.extend(dwords_at(text, address, size.max(1))),
+                (elf::STT_FUNC, Some(id)) if !(is_local && is_own()) => {
+                    let end = dwords_at(text, address, size).map_or(id, |range| range.end);
+                    // Most functions are kernels, and finding those is faster than sorting them again.
+                    match all[..kernels].binary_search_by_key(&id, |seed| seed.0) {
+                        Ok(index) => all[index].2 = all[index].2.max(end),
+                        Err(_) => all.push((
+                            id,
+                            if is_local { Entry::Symbol } else { Entry::Called },
+                            end,
+                        )),
+                    }
+                }
+                (elf::STT_NOTYPE, Some(id)) if !is_local => seeds.exported.push(id),
+                _ => {}
+            }
+        }
+        all.sort_by_key(|seed| seed.0);
+        all.dedup_by(|other, kept| {
+            if other.0 == kept.0 {
+                (kept.1, kept.2) = (kept.1.max(other.1), kept.2.max(other.2));
+            }
+            other.0 == kept.0
+        });
+        (seeds.starts, seeds.details) =
+            all.into_iter().map(|(id, entry, end)| (id, (entry, end))).unzip();
+        let places =
+            object.relocations.iter().filter_map(|it| dwords_at(text, it.place, it.size.into()));
+        places.for_each(|place| seeds.relocated.add(place));
+        seeds
+    }
+}
+
+/// Firmware that preloads arguments skips a kernel's first 256 bytes, if the compiler put a header
+/// there that loads them: a few instructions, a branch and padding.
+fn has_preload_header(code: &[u8]) -> bool {
+    let Some((header, [_, ..])) = code.split_at_checked(Descriptor::ENTRY_ALIGNMENT as usize)
+    else {
+        return false;
+    };
+    let words = header.as_chunks::<4>().0.iter().rev().map(|word| Inst::decode(word));
+    let last = words.zip(0..).find(|(inst, _)| inst.is_none_or(|inst| inst.op() != Op::S_NOP));
+    matches!(last, Some((Some(branch), nops @ 1..)) if branch == Inst::sopp(Op::S_BRANCH, nops))
+}

@@ -1,0 +1,83 @@
+//! Execution only seems to run on after a call that does not return, after a trap, and past the
+//! end of a function. What follows is examined as code, unless it then shows itself to be data.
+
+use super::memory::has_prologue;
+use super::search::Search;
+use super::{Function, InstId, Marks, index_at};
+use crate::inst::{Flow, Inst};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+/// How sure it is that execution does not get to a place from the instruction before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    Likely,
+    Certain,
+}
+
+/// The places at which the next search has to stop.
+pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
+    let pointers = &search.pointers;
+    let is_code = |id: &InstId| {
+        index_at(functions, *id).is_some_and(|it| functions[it].run_at(*id).is_some())
+    };
+    let data = pointers.data.within(InstId(0)..search.text.end()).map(|data| (data.start, true));
+    let readable = pointers.readable.iter().map(|&id| InstId(id.0 & !3));
+    let defects = functions.iter().flat_map(|function| &function.rare().defects).map(|it| it.0);
+    let hints = readable.chain(defects).map(|id| (id, false));
+    let signs: Vec<_> = data.chain(hints).filter(|sign| is_code(&sign.0)).collect();
+    if signs.is_empty() {
+        return Vec::new();
+    }
+
+    let ends = ends(search, functions);
+    let targets = functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1);
+    let entries = functions.iter().flat_map(|function| &function.entries).map(|entry| entry.0);
+    let labels: BTreeSet<_> = targets.collect();
+    let entries: BTreeSet<_> = entries.filter(|id| !pointers.readable.contains(id)).collect();
+    let stop = |(sign, is_data): (InstId, bool)| {
+        let &(from, end) = ends[..ends.partition_point(|end| end.0 <= sign)].last()?;
+        let is_one_line = functions[index_at(functions, sign)?].run_at(sign)?.start <= from
+            && labels
+                .range(from + 1..sign + 1)
+                .chain(entries.range(from..sign + 1))
+                .next()
+                .is_none();
+        match end {
+            _ if !is_one_line || has_prologue(search.text, from) => None,
+            End::Certain if !labels.contains(&from) => Some(from),
+            _ => is_data.then_some(sign),
+        }
+    };
+    signs.into_iter().filter_map(stop).filter(|id| !search.stops.contains(id)).collect()
+}
+
+/// Sorted.
+fn ends(search: &Search, functions: &[Function]) -> Vec<(InstId, End)> {
+    let walks = || search.procedures.iter().filter_map(|it| Some((it.entry, it.uses.as_deref()?)));
+    let may_return: BTreeSet<_> =
+        walks().filter(|it| it.1.may_return_elsewhere).map(|it| it.0).collect();
+    let mut is_known = FxHashMap::default();
+    for &(call, callee) in walks().flat_map(|it| &it.1.callees) {
+        *is_known.entry(call).or_insert(true) &= callee.is_some_and(|it| !may_return.contains(&it));
+    }
+    let mut ends = Vec::new();
+    for marked in functions.iter().flat_map(|it| it.marked(Marks::CALL_OR_JUMP | Marks::TRAP)) {
+        let end = match marked.op.info().flow {
+            Flow::Call | Flow::CallIndirect => match search.pointers.origins.get(&marked.id) {
+                Some(origin) if origin.returns || !origin.calls => continue,
+                _ if is_known.get(&marked.id) == Some(&true) => End::Certain,
+                _ => End::Likely,
+            },
+            _ if search.text.inst(marked.id) == Inst::fatal_trap() => End::Certain,
+            _ => continue,
+        };
+        ends.push((marked.id + 4, end));
+    }
+    let symbols = search.seeds.starts.iter().zip(&search.seeds.details);
+    ends.extend(
+        symbols.filter(|(start, details)| details.1 > **start).map(|(_, it)| (it.1, End::Likely)),
+    );
+    ends.sort_by_key(|end| (end.0, end.1 == End::Certain));
+    ends
+}

@@ -1,0 +1,98 @@
+//! The values of a wave's registers at one instruction.
+
+use super::value::{Interner, Value};
+use crate::inst::{Banks, Sgpr, VgprSet, Vgprs};
+
+/// A part of a VGPR that holds a value which we follow.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lanes {
+    One(u8),
+    /// The same after a write to the VGPR, which EXEC may have kept from that lane.
+    Overwritten(u8),
+    All,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct State {
+    /// By operand code, with SCC in the place of `null`.
+    pub scalars: [Value; 128],
+    /// Sorted by physical register.
+    pub vectors: Vec<((u16, Lanes), Value)>,
+    /// The VGPRs that hold a sum on every path.
+    pub sums: VgprSet,
+    pub banks: Banks,
+    /// False behind a branch that known values keep from being taken.
+    pub is_feasible: bool,
+}
+
+impl State {
+    pub const SCC: usize = Sgpr::NULL.0 as usize;
+
+    pub fn at_entry(is_kernel: bool) -> State {
+        let value =
+            |code: usize| if is_kernel { Value::FOREIGN } else { Value::at_entry(code as u8) };
+        State { scalars: std::array::from_fn(value), is_feasible: true, ..State::infeasible() }
+    }
+
+    pub fn infeasible() -> State {
+        State {
+            scalars: [Value::NEVER; 128],
+            vectors: Vec::new(),
+            sums: VgprSet::default(),
+            banks: Banks::ZERO,
+            is_feasible: false,
+        }
+    }
+
+    pub fn lane(&self, key: (u16, Lanes)) -> Option<Value> {
+        Some(self.vectors[self.vectors.binary_search_by_key(&key, |it| it.0).ok()?].1)
+    }
+
+    pub fn set_lane(&mut self, key: (u16, Lanes), value: Option<Value>) {
+        match (self.vectors.binary_search_by_key(&key, |it| it.0), value) {
+            (Ok(index), Some(value)) => self.vectors[index].1 = value,
+            (Ok(index), None) => _ = self.vectors.remove(index),
+            (Err(index), Some(value)) => self.vectors.insert(index, (key, value)),
+            (Err(_), None) => {}
+        }
+    }
+
+    /// What is followed in any register that `vgprs` may be.
+    pub fn held_in(&self, vgprs: Vgprs) -> impl Iterator<Item = ((u16, Lanes), Value)> {
+        let candidates = match vgprs.unknown_bank {
+            None => &self.vectors[self.vectors.partition_point(|it| it.0.0 < vgprs.first)..],
+            Some(_) => &self.vectors[..],
+        };
+        let is_near =
+            move |it: &&((u16, Lanes), Value)| vgprs.unknown_bank.is_some() || it.0.0 < vgprs.end();
+        let near = candidates.iter().take_while(is_near).copied();
+        near.filter(move |it| vgprs.may_overlap(Vgprs::physical(it.0.0, 1)))
+    }
+
+    /// Takes in another path, and returns whether that changed anything.
+    pub fn join(&mut self, other: &State, values: &mut Interner, in_loop: bool) -> bool {
+        if !other.is_feasible || self == other {
+            return false;
+        }
+        if !self.is_feasible {
+            self.clone_from(other);
+            return true;
+        }
+        let before = self.clone();
+        for (own, &theirs) in self.scalars.iter_mut().zip(&other.scalars).filter(|it| it.0 != it.1)
+        {
+            *own = values.join(*own, theirs, in_loop);
+        }
+        if self.vectors != other.vectors {
+            for &(key, _) in before.vectors.iter().chain(&other.vectors) {
+                let [own, theirs] =
+                    [&before, other].map(|it| it.lane(key).unwrap_or(Value::FOREIGN));
+                let joined = values.join(own, theirs, in_loop);
+                self.set_lane(key, Some(joined).filter(|&it| it != Value::FOREIGN));
+            }
+        }
+        self.sums = self.sums.intersection(&other.sums);
+        self.banks = self.banks.join(other.banks);
+        *self != before
+    }
+}

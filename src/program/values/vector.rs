@@ -1,0 +1,171 @@
+//! What vector instructions do to the values that we follow. A lane that `v_writelane` wrote is
+//! exact. A whole VGPR is written only where EXEC allows, so an address that gets there has escaped,
+//! and is followed only to learn whether it means code or data.
+
+use super::state::{Lanes, State};
+use super::value::{Base, Other, Set, Term, Value};
+use super::{Use, Walk};
+use crate::inst::{
+    Class, Family, Field, INDEXES_VGPRS, Inst, Op, Operand, SUMS, ScalarEffect, Vgprs,
+};
+use smallvec::SmallVec;
+
+impl Walk<'_> {
+    pub(super) fn vector(&mut self, state: &mut State, inst: &Inst) {
+        let mut names_scalars = false;
+        inst.visit_scalars(|_, _| names_scalars = true);
+        let sums = inst.info().flags & SUMS != 0 && inst.partner().is_none();
+        let is_idle = state.vectors.is_empty() && state.sums == Default::default();
+        if !names_scalars && is_idle && !sums && inst.info().writes == 0 {
+            return;
+        }
+        match inst.op() {
+            Op::V_WRITELANE_B32 | Op::V_READLANE_B32 if self.move_lane(state, inst).is_some() => {}
+            Op::V_READFIRSTLANE_B32 | Op::V_READLANE_B32 => {
+                let value = self.source(state, inst, Field::Src0);
+                self.read_vectors(state, inst);
+                self.write(state, inst.operand(Field::Vdst), 0, value);
+            }
+            _ => self.whole_registers(state, inst, sums),
+        }
+    }
+
+    fn vgpr(state: &State, inst: &Inst, field: Field) -> Option<Vgprs> {
+        let vgprs = Vgprs::of(inst.info().operand(field)?, inst.operand(field), state.banks)?;
+        vgprs.unknown_bank.is_none().then_some(vgprs)
+    }
+
+    /// `None` unless the register and the lane are known.
+    fn move_lane(&mut self, state: &mut State, inst: &Inst) -> Option<()> {
+        let Value::Constant(lane) = self.operand(state, inst, Field::Src1) else { return None };
+        let [exact, overwritten] = [Lanes::One, Lanes::Overwritten].map(|it| it(lane as u8 % 32));
+        if inst.op() == Op::V_WRITELANE_B32 {
+            let number = Self::vgpr(state, inst, Field::Vdst)?.first;
+            let value = self.operand(state, inst, Field::Src0);
+            state.set_lane((number, overwritten), None);
+            state.set_lane((number, exact), Some(value).filter(|&it| it != Value::FOREIGN));
+            return Some(());
+        }
+        let number = Self::vgpr(state, inst, Field::Src0)?.first;
+        let value = match state.lane((number, exact)) {
+            Some(value) => value,
+            None => self.source(state, inst, Field::Src0),
+        };
+        let value =
+            self.values.join(value, state.lane((number, overwritten)).unwrap_or(value), false);
+        self.write(state, inst.operand(Field::Vdst), 0, value);
+        Some(())
+    }
+
+    /// The low dword of any operand, as a whole.
+    fn source(&mut self, state: &State, inst: &Inst, field: Field) -> Value {
+        match (inst.operand(field), Self::vgpr(state, inst, field)) {
+            _ if !state.is_feasible => Value::NEVER,
+            (Operand::Vector { .. }, Some(vgprs)) => {
+                let other = if state.sums.meets(vgprs.at(0)) { Value::SUM } else { Value::FOREIGN };
+                state.lane((vgprs.first, Lanes::All)).unwrap_or(other)
+            }
+            (operand, _) => self.dword(state, operand, 0),
+        }
+    }
+
+    /// Lets the addresses escape that it reads from lanes, and returns those in whole VGPRs.
+    fn read_vectors(&mut self, state: &State, inst: &Inst) -> Set {
+        let (mut read, mut whole) = (SmallVec::<[_; 4]>::new(), Set::default());
+        if inst.info().flags & INDEXES_VGPRS != 0 {
+            read.extend_from_slice(&state.vectors);
+        } else if !state.vectors.is_empty() {
+            Vgprs::visit(inst, state.banks, |info, vgprs| {
+                read.extend(state.held_in(vgprs).filter(|_| info.access.reads()))
+            });
+        }
+        // Compilers spill the VGPR in which they have parked the return address and saved SGPRs.
+        let is_spill =
+            inst.info().family == Family::Vscratch || inst.info().family == Family::Vbuffer;
+        for ((_, lanes), value) in read.into_iter().filter(|it| it.1.has_terms()) {
+            for term in self.values.set(value).based() {
+                let is_saved = match term.base {
+                    Base::Pc(at) => self.found.origins.get(&at) == Some(&true),
+                    _ => term.address().is_none(),
+                };
+                match lanes {
+                    Lanes::All => whole.terms.push(term),
+                    Lanes::One(_) if is_saved && (is_spill || term.address().is_none()) => continue,
+                    Lanes::One(_) => {}
+                    Lanes::Overwritten(_) => continue,
+                }
+                self.found.uses.insert((term, Use::Escape));
+            }
+        }
+        whole
+    }
+
+    fn whole_registers(&mut self, state: &mut State, inst: &Inst, sums: bool) {
+        let whole = self.read_vectors(state, inst);
+        let is_addressed = matches!(inst.info().family, Family::Vglobal | Family::Vflat);
+        let result = match inst.op() {
+            _ if is_addressed => self.vector_access(state, inst),
+            Op::V_MOV_B32_E32 | Op::V_MOV_B32_E64 | Op::V_MOV_B64_E32 | Op::V_MOV_B64_E64 => {
+                self.source(state, inst, Field::Src0)
+            }
+            Op::V_CNDMASK_B32_E32 | Op::V_CNDMASK_B32_E64 => {
+                let [a, b] =
+                    [Field::Src0, Field::Src1].map(|field| self.source(state, inst, field));
+                self.values.join(a, b, false)
+            }
+            _ if sums => self.derive(state, inst, ScalarEffect::of(inst).reads, whole),
+            _ => Value::FOREIGN,
+        };
+        if !is_addressed {
+            self.unknown_operation(state, inst, Set::default());
+        }
+        let banks = state.banks;
+        Vgprs::visit(inst, banks, |info, vgprs| {
+            if !info.access.writes() {
+                return;
+            }
+            state.sums.remove(vgprs);
+            for ((number, lanes), value) in state.held_in(vgprs).collect::<SmallVec<[_; 2]>>() {
+                state.set_lane((number, lanes), None);
+                if let (Lanes::One(lane) | Lanes::Overwritten(lane), true) =
+                    (lanes, value.has_terms())
+                {
+                    let earlier = state.lane((number, Lanes::Overwritten(lane))).unwrap_or(value);
+                    let value = self.values.join(earlier, value, false);
+                    state.set_lane((number, Lanes::Overwritten(lane)), Some(value));
+                }
+            }
+        });
+        let Some(to) = Self::vgpr(state, inst, Field::Vdst) else { return };
+        match result {
+            Value::SUM if inst.info().class == Class::Valu => state.sums.add(to.at(0)),
+            Value::Interned(_) => {
+                let mut set = self.values.set(result);
+                set.terms.retain(|term| !matches!(term.base, Base::Argument(_)));
+                self.found.uses.extend(set.based().map(|term| (term, Use::Escape)));
+                set.other = Other::Foreign;
+                let value = self.values.value(set);
+                state.set_lane((to.first, Lanes::All), Some(value).filter(|it| it.has_terms()));
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns the first dword that it loads.
+    fn vector_access(&mut self, state: &State, inst: &Inst) -> Value {
+        let dwords = |field| match inst.operand(field) {
+            Operand::Vector { count, .. } => count,
+            _ => 1,
+        };
+        let (base, index) = match inst
+            .operand(Field::Saddr)
+            .sgpr()
+            .filter(|_| dwords(Field::Vaddr) == 1)
+        {
+            Some(_) => (self.operand(state, inst, Field::Saddr), self.values.set(Value::FOREIGN)),
+            None => (self.source(state, inst, Field::Vaddr), Set::of(Term::exact(Base::Zero, 0))),
+        };
+        let address = self.accessed(base, &index, inst, 4 * dwords(Field::Vdst));
+        self.loaded(address, 0)
+    }
+}
