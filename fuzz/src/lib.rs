@@ -42,10 +42,21 @@ pub fn rewrite(data: &[u8]) {
     }
 }
 
+/// The verifier shares no rule with the rewriter. No fault that it can reach may be left, whatever
+/// the rewrite has warned of.
+fn assert_has_no_fault(input: &[u8], options: Options) {
+    let Ok(output) = hotswap::rewrite(input, &options.on_failure(OnFailure::Error)) else { return };
+    let Ok(verification) = hotswap::verify(input, output.bytes(), &VerifyOptions::new().jobs(1))
+    else {
+        return;
+    };
+    let fault = verification.findings().iter().find(|it| it.kind() == FindingKind::Fault);
+    assert!(fault.is_none(), "{fault:?}");
+}
+
 pub fn verify(data: &[u8]) {
-    let output = hotswap::rewrite(data, &options_for(data));
-    let other = output.as_ref().map_or(data, |output| output.bytes());
-    let _ = hotswap::verify(data, other, &VerifyOptions::new());
+    let _ = hotswap::verify(data, data, &VerifyOptions::new().jobs(1).run_kernels(true));
+    assert_has_no_fault(data, options_for(data));
 }
 
 pub fn instructions(data: &[u8]) {
@@ -55,15 +66,7 @@ pub fn instructions(data: &[u8]) {
     let code = &data[..data.len().min(4096)];
     let (input, options) = (with_section(PLAIN, ".text", code), options_for(data));
     rewritten(&input, &options);
-    // The verifier shares no rule with the rewriter. No fault that it can reach may be left.
-    if let Ok(output) = hotswap::rewrite(&input, &options.on_failure(OnFailure::Error))
-        && output.report().objects()[0].warnings().is_empty()
-    {
-        let verification = hotswap::verify(&input, output.bytes(), &VerifyOptions::new());
-        let verification = verification.expect("two readable objects");
-        let fault = verification.findings().iter().find(|it| it.kind() == FindingKind::Fault);
-        assert!(fault.is_none(), "{fault:?}");
-    }
+    assert_has_no_fault(&input, options);
 }
 
 pub fn elf(data: &[u8]) {

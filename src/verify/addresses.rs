@@ -10,7 +10,7 @@ use super::registers::{Register, tuple};
 use super::site::describe_reader;
 use super::walk::Walk;
 use crate::address::Address;
-use crate::inst::{Field, Inst, Op};
+use crate::inst::{Field, Flow, Inst, Op};
 
 impl Walk<'_> {
     /// The address from `origin` is the same on both sides, so all that it leads to must be in place.
@@ -19,27 +19,28 @@ impl Walk<'_> {
         fate.into_iter().flat_map(|fate| &fate.targets).for_each(|&to| self.push((to, to)));
     }
 
+    /// Whatever is computed from an address that differs is off by the same distance.
     fn compare_values(
         &mut self,
         origin: Address,
         expected: Address,
         actual: Address,
     ) -> Result<(), Problem> {
-        let Some(fate) = self.old.facts.fates.get(&origin) else { return Ok(()) };
-        match fate.reader {
-            _ if expected == actual => self.keep_targets(origin),
-            None if fate.targets.iter().all(|&target| target == expected) => {
-                self.push((expected, actual))
-            }
-            reader => {
-                let reader =
-                    reader.map_or("it is jumped to".into(), |at| describe_reader(self.old, at));
-                let text = format!(
-                    "the address is {actual:?} where the original gives {expected:?}, and {reader}"
-                );
-                return Err((FindingKind::Difference, text));
-            }
+        let (facts, distance) = (&self.old.facts, actual - expected);
+        let fate = facts.fates.get(&origin);
+        let reader = match fate.and_then(|fate| fate.reader) {
+            Some(at) => Some(describe_reader(self.old, at)),
+            None => (!facts.landings.is_empty())
+                .then(|| "a jump by an unknown amount may use it".into()),
+        };
+        if let Some(reader) = reader.filter(|_| distance != 0) {
+            let text = format!(
+                "the address is {actual:?} where the original gives {expected:?}, and {reader}"
+            );
+            return Err((FindingKind::Difference, text));
         }
+        let targets = fate.into_iter().flat_map(|fate| &fate.targets);
+        targets.for_each(|&to| self.push((to, to.offset(distance))));
         Ok(())
     }
 
@@ -100,28 +101,15 @@ impl Walk<'_> {
         else {
             return Err((FindingKind::NotVerified, "this read of the PC was not followed".into()));
         };
-        let summands = |graph: &Graph, sum: &PcSum, first: Address| -> Vec<_> {
-            let own = sum.arithmetic.iter().filter(|(at, _)| !(sum.path[0]..first).contains(at));
-            own.map(|&(at, _)| {
-                graph.inst(at).filter(|it| it.info().flow == crate::inst::Flow::Next)
-            })
-            .collect()
-        };
-        // With the original's PC in the pair, the arithmetic is code like any other.
-        if let Some(next) = self.after_imitation(other, at + 4)
-            && summands(self.old, old, at)
-                .iter()
-                .zip(summands(self.new, new, next))
-                .all(|(a, b)| *a == b)
-        {
-            self.push((at + 4, next));
-            self.keep_targets(at);
-            return Ok(());
-        }
-        if let Some(pair) = self.with_only_first_addition_changed(at, other) {
-            self.push(pair);
-            self.keep_targets(at);
-            return Ok(());
+        // If at most the first addition differs, the rest is code like any other.
+        for (skips_old, skips_new) in [(false, false), (false, true), (true, true)] {
+            if let Some((expected, from, old_rest)) = after_addition(self.old, old, skips_old)
+                && let Some((actual, to, new_rest)) = after_addition(self.new, new, skips_new)
+                && old_rest == new_rest
+            {
+                self.push((from, to));
+                return self.compare_values(at, expected, actual);
+            }
         }
         for (side, sum) in [old, new].into_iter().enumerate() {
             self.skipped[side].extend(sum.arithmetic.iter().copied());
@@ -142,18 +130,28 @@ impl Walk<'_> {
         }
         self.compare_values(at, old.value, new.value)
     }
+}
 
-    /// The addresses after two additions that directly follow the reads and give the same number.
-    fn with_only_first_addition_changed(
-        &self,
-        at: Address,
-        other: Address,
-    ) -> Option<(Address, Address)> {
-        let (pair, addition) =
-            (self.old.inst(at)?.operand(Field::Sdst).sgpr()?, self.old.inst(at + 4)?);
-        let wanted = (at + 4).offset(added_to(pair, &addition)?);
-        Some((at + 4 + addition.size(), self.after_imitation(other, wanted)?))
+/// After the read of the PC, and if `skips` after an addition that directly follows it: the value,
+/// the next instruction, and the rest of the sum without its branches.
+fn after_addition(
+    graph: &Graph,
+    sum: &PcSum,
+    skips: bool,
+) -> Option<(Address, Address, Vec<Inst>)> {
+    let read = *sum.path.first()?;
+    let (pair, pc) = (graph.inst(read)?.operand(Field::Sdst).sgpr()?, read + 4);
+    let rest = sum
+        .arithmetic
+        .iter()
+        .filter(|(at, _)| !skips || *at != pc)
+        .filter_map(|&(at, _)| graph.inst(at));
+    let rest = rest.filter(|inst| inst.info().flow == Flow::Next).collect();
+    if !skips {
+        return Some((pc, pc, rest));
     }
+    let addition = graph.inst(pc)?;
+    Some((pc.offset(added_to(pair, &addition)?), pc + addition.size(), rest))
 }
 
 fn is_entered_midway(graph: &Graph, sum: &PcSum) -> bool {

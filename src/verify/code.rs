@@ -136,6 +136,16 @@ impl<'a> Code<'a> {
             let mut at = section.address;
             while at < section.end() {
                 let inst = self.inst(at).filter(|_| !self.is_in_table(at) && !is_loaded(at));
+                // What runs into data is data too.
+                let mut end = at;
+                let runs_to = |at: Address, end| {
+                    self.inst(at)
+                        .is_some_and(|it| it.info().flow == Flow::Next && at + it.size() == end)
+                };
+                while let Some(last) = all.pop_if(|&mut last| inst.is_none() && runs_to(last, end))
+                {
+                    end = last;
+                }
                 all.extend(
                     inst.filter(|it| !matches!(it.op(), Op::S_CODE_END | Op::V_ILLEGAL))
                         .map(|_| at),

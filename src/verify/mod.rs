@@ -151,6 +151,15 @@ pub fn verify(
     }
     let new = new_graph;
 
+    if old.facts.is_incomplete || new.facts.is_incomplete {
+        let mut result = Verification::empty();
+        result.add(
+            FindingKind::NotVerified,
+            "",
+            "the code's addresses are too tangled to follow".into(),
+        );
+        return Ok(result);
+    }
     let progress = |done| options.progress.iter().for_each(|report| report(done));
     let mut walk = Walk::new(&old, &new, chip);
     walk.run(&entries, &progress);

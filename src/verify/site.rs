@@ -162,7 +162,8 @@ impl<'a> Sites<'a> {
         start: Address,
         next: Option<Inst>,
     ) -> Result<(Vec<Located>, Leftovers), Rejection> {
-        let (mut code, mut likeliest) = (Vec::new(), None);
+        // The second is the last point at which only borrowed registers were wrong.
+        let (mut likeliest, mut nearest, mut code) = (None, None, Vec::new());
         let mut problem = (FindingKind::Difference, "no code runs in its place".to_owned());
         for step in line(self.new, start) {
             // For the report, the replacement ends where the original's next instruction turns up.
@@ -184,7 +185,12 @@ impl<'a> Sites<'a> {
             }
             code.push(step);
             let outcome = experiment.compare().and_then(|leftovers| {
-                self.settle(at, Some(&inst), &code, &leftovers).map(|()| leftovers)
+                let settled = self.settle(at, Some(&inst), &code, &leftovers);
+                if let (Err(why), None) = (&settled, &likeliest) {
+                    nearest =
+                        Some(Rejection { problem: why.clone(), code: code.clone(), resumes: None });
+                }
+                settled.map(|()| leftovers)
             });
             match outcome {
                 Ok(leftovers) => {
@@ -202,7 +208,7 @@ impl<'a> Sites<'a> {
                 break;
             }
         }
-        Err(likeliest.unwrap_or(Rejection { problem, code, resumes: None }))
+        Err(likeliest.or(nearest).unwrap_or(Rejection { problem, code, resumes: None }))
     }
 
     /// A register may be restored though nothing reads it. Alone, that code would seem to spoil it.

@@ -182,3 +182,22 @@ fn a_tensor_mask_may_be_proved_zero_or_left_cleared() {
     let [old, new] = [loads, cleared].map(|code| kernel(&format!("{code} / v_mov_b32 v0, s24")));
     assert_finds(&old, &new, Difference, "s24 is");
 }
+
+#[test]
+fn a_table_of_distances_with_an_unknown_index() {
+    let jump = format!(
+        "{} / s_and_b32 s0, s0, 4 / s_load_b32 s6, s[4:5], s0 / s_wait_kmcnt 0 / s_add_co_u32 s4, s4, s6 / s_add_co_ci_u32 s5, s5, 0 \
+         / s_set_pc_i64 s[4:5] / .org k + 0x100 / .long 8, 0x20",
+        point_in_code("s[4:5]", "k + 0x100")
+    );
+    let (first, second) = ("v_mov_b32 v1, 1 / s_endpgm", "v_mov_b32 v1, 2 / s_endpgm");
+    check_with(
+        laid_out,
+        &format!("{jump} / {first} / .org k + 0x120 / {second}"),
+        &format!("{jump} / s_branch 2f / .org k + 0x120 / s_branch 3f | 2: {first} / 3: {second}"),
+        &[
+            ("s_branch 3f", "s_branch 2f", Difference, "v1 lane"),
+            ("8, 0x20", "8, 8", Difference, "the byte at"),
+        ],
+    );
+}

@@ -1,6 +1,7 @@
 //! The verifier judges every rule and placement, and is itself shown to reject wrong rewrites.
 
 mod addresses;
+mod campaign;
 mod command;
 mod conversions;
 mod image;

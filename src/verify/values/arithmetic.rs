@@ -36,6 +36,11 @@ fn long_constants([low, high]: &[Value; 2]) -> Option<Vec<u64>> {
 
 /// An address with `distance` added or taken away. Of a short sum, only the low dwords are added.
 pub fn sum(base: Atom, distance: &[Value; 2], is_subtracted: bool, is_long: bool) -> Value {
+    if let (Atom::Pointer { origin, address, .. }, &[Atom::Entry { table }], false) =
+        (base, &distance[0][..], is_subtracted)
+    {
+        return smallvec![Atom::Case { origin, base: address, table }];
+    }
     let is_short = constants(&distance[1]).is_some_and(|all| all.len() > 1) || !is_long;
     let distances: Option<Vec<i64>> = match is_short {
         true => {

@@ -21,6 +21,9 @@ use value::Atom;
 /// Stands for the callee of every call through an unknown pointer.
 pub const ANY_CALLEE: Address = Address(u64::MAX);
 
+/// Keeps the time linear on any input.
+const STEPS_PER_DWORD: usize = 200;
+
 /// Where a jump or call through a register can lead.
 #[derive(Default)]
 pub struct Transfer {
@@ -67,6 +70,8 @@ pub struct Facts {
     pub multicasts: FxHashSet<Address>,
     /// Where an unbounded jump can land. Empty if there is none.
     pub landings: Vec<Address>,
+    /// Whether the analysis gave up, so that nothing here can be relied on.
+    pub is_incomplete: bool,
 }
 
 struct Analysis<'a> {
@@ -93,6 +98,7 @@ struct Analysis<'a> {
     /// Addresses in code that have escaped, and are yet to be told from data.
     candidates: BTreeSet<Address>,
     given_landings: Option<&'a [Address]>,
+    steps_left: usize,
 }
 
 /// Explores from the kernels, the stored pointers and `functions`. The rewritten object is given the
@@ -117,6 +123,7 @@ pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>)
         link_readers: FxHashMap::default(),
         candidates: stored.filter(|&target| code.dword(target).is_some()).collect(),
         given_landings: landings,
+        steps_left: STEPS_PER_DWORD * (code.dword_count + 1024),
     };
     for kernel in &code.object.kernels {
         analysis.flow(
@@ -139,6 +146,10 @@ impl Analysis<'_> {
         let mut crowd_size = 0;
         loop {
             while let Some(start) = self.urgent.take().or_else(|| self.work.first().copied()) {
+                if self.steps_left == 0 {
+                    self.facts.is_incomplete = true;
+                    return;
+                }
                 self.work.remove(&start);
                 self.run(start);
             }
@@ -168,6 +179,7 @@ impl Analysis<'_> {
     /// Returns whether that is the first way to get there.
     fn flow(&mut self, to: Address, state: &State) -> bool {
         let Some(dword) = self.code.dword(to) else { return false };
+        self.steps_left = self.steps_left.saturating_sub(1);
         let is_first = !std::mem::replace(&mut self.has_state[dword], true);
         let known = self.states.entry(to).or_insert_with(|| state.clone());
         if is_first || known.merge(state, &mut self.crowd) {
@@ -191,6 +203,7 @@ impl Analysis<'_> {
             if inst.info().flow != crate::inst::Flow::Next {
                 return self.transfer(at, &inst, state);
             }
+            self.steps_left = self.steps_left.saturating_sub(1);
             self.step(at, &inst, &mut state);
             at = at + inst.size();
         }
@@ -201,7 +214,7 @@ impl Analysis<'_> {
         let (mut work, mut all) = (Vec::from_iter(atoms), Vec::new());
         while let Some(atom) = work.pop() {
             match atom {
-                Atom::Number(_) => {}
+                Atom::Number(_) | Atom::Entry { .. } => {}
                 Atom::Crowd => {
                     self.crowd_readers.insert(self.current);
                     work.extend(&self.crowd);
@@ -225,7 +238,7 @@ impl Analysis<'_> {
         for atom in atoms {
             let (origin, is_offset) = match *atom {
                 Atom::Pointer { origin, is_offset, .. } => (origin, is_offset),
-                Atom::Near { origin, .. } => (origin, true),
+                Atom::Near { origin, .. } | Atom::Case { origin, .. } => (origin, true),
                 Atom::Trace { origin } => (origin, false),
                 _ => continue,
             };

@@ -71,6 +71,10 @@ impl State {
         State { context, places: BTreeMap::new(), written: 0, has_written_mode: false }
     }
 
+    pub fn knowing_only(context: Context) -> State {
+        State { written: u128::MAX, has_written_mode: true, ..State::empty(context) }
+    }
+
     pub fn at_launch(kernel: &Kernel, declared: Option<[u16; 2]>) -> State {
         let launch = Launch::of(kernel);
         State::empty(Context {

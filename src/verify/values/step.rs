@@ -55,7 +55,8 @@ impl Analysis<'_> {
         let access = registers::scalars(inst);
         self.note_multicast(at, inst, state);
         match inst.info().class {
-            _ if is_prefetch(inst) => {}
+            // The trap handler is shown s[0:1], whatever that holds.
+            _ if is_prefetch(inst) || inst.op() == Op::S_TRAP => {}
             Class::Salu => self.scalar(at, inst, state),
             Class::Smem => self.scalar_load(at, inst, state),
             _ if !state.has_lanes()
@@ -180,7 +181,7 @@ impl Analysis<'_> {
                     low.extend(sum(base, &operands[other], is_subtraction, is_long));
                 }
             }
-            if operands.iter().all(|operand| operand[0].iter().any(Atom::is_number)) {
+            if operands.iter().all(|operand| operand[0].iter().any(Atom::is_absolute)) {
                 low.push(Atom::UNKNOWN);
             }
         } else {
@@ -218,11 +219,23 @@ impl Analysis<'_> {
                 | Op::S_LOAD_B512
         );
         let mut results = vec![Value::new(); size as usize];
-        let mut is_known = is_dwords && !base.iter().any(Atom::is_number);
+        let is_known = is_dwords && !base.iter().any(Atom::is_absolute);
         for atom in self.spelled_out(base) {
             let (Atom::Pointer { address, .. }, Some(indices)) = (atom, &indices) else {
                 self.load(at, atom, offset, None);
-                is_known = false;
+                let table = match atom {
+                    Atom::Pointer { address, .. } | Atom::Near { base: address, .. } => {
+                        Some(address.offset(offset.into())).filter(|&it| {
+                            self.code.is_constant(it) && self.code.relocation_over(it).is_none()
+                        })
+                    }
+                    _ => None,
+                };
+                results.iter_mut().for_each(|result| result.push(Atom::UNKNOWN));
+                if let (Some(table), Some(first)) = (table, results.first_mut()) {
+                    first.pop();
+                    first.push(Atom::Entry { table });
+                }
                 continue;
             };
             for index in indices {
@@ -259,7 +272,7 @@ impl Analysis<'_> {
     fn load(&mut self, at: Address, base: Atom, offset: i32, size: Option<u32>) {
         let (origin, address, size) = match base {
             Atom::Pointer { origin, address, .. } => (origin, address, size),
-            Atom::Near { origin, base } => (origin, base, None),
+            Atom::Near { origin, base } | Atom::Case { origin, base, .. } => (origin, base, None),
             _ => return,
         };
         self.facts.fates.entry(origin).or_default().calculator.get_or_insert(at);

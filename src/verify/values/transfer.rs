@@ -53,6 +53,7 @@ impl Analysis<'_> {
                 !matches!(atom, Atom::Trace { .. } | Atom::Link { is_high: true, .. })
             });
         }
+        let mut atoms: Vec<_> = atoms.into_iter().flat_map(|atom| self.cases(atom)).collect();
         if is_call {
             let numbers: Vec<_> = atoms.iter().copied().filter(Atom::is_number).collect();
             atoms = [numbers, self.spelled_out(atoms)].concat();
@@ -65,8 +66,9 @@ impl Analysis<'_> {
         for atom in atoms {
             match atom {
                 Atom::Pointer { origin, address, is_offset } => {
-                    self.read(at, Option::as_slice(&is_offset.then_some(atom)));
-                    self.facts.fates.entry(origin).or_default().targets.insert(address);
+                    let fate = self.facts.fates.entry(origin).or_default();
+                    fate.calculator = fate.calculator.or(is_offset.then_some(at));
+                    fate.targets.insert(address);
                     self.facts.transfers.entry(at).or_default().targets.insert(address);
                     match is_call {
                         true => self.call(at, inst, address, state),
@@ -74,6 +76,9 @@ impl Analysis<'_> {
                     }
                 }
                 Atom::Link { callee, is_high: false } => self.leave(at, callee, state),
+                Atom::Number(_) if self.at_unbounded_jumps.is_some() => {
+                    self.unbounded_transfer(at, inst, state)
+                }
                 Atom::Number(_) if is_return => self.leave_frame(at, state),
                 Atom::Number(_) => self.unknown_transfer(at, inst, state),
                 _ => {
@@ -83,6 +88,34 @@ impl Analysis<'_> {
                 }
             }
         }
+    }
+
+    /// An atom, with a table's entries spelled out. The table is taken to end before the first word
+    /// that leads to no instruction, or where a case begins.
+    fn cases(&self, atom: Atom) -> Vec<Atom> {
+        let Atom::Case { origin, base, table } = atom else {
+            return vec![if atom.is_absolute() { Atom::UNKNOWN } else { atom }];
+        };
+        let (code, mut cases) = (self.code, Vec::new());
+        let (mut at, mut end) =
+            (table, code.tables.get(&table).copied().unwrap_or(Address(u64::MAX)));
+        while let Some(bytes) =
+            code.object.loaded(at, 4).and_then(<[u8]>::first_chunk).filter(|_| at < end)
+        {
+            let distance = i32::from_le_bytes(*bytes);
+            let address = base.offset(distance.into());
+            at = at + 4;
+            let is_high_half = matches!(distance, -1 | 0) && (at - table) % 8 == 0;
+            if !code.could_run_from(address) || (table..at).contains(&address) {
+                if is_high_half {
+                    continue;
+                }
+                break;
+            }
+            end = if address >= at { end.min(address) } else { end };
+            cases.push(Atom::Pointer { origin, address, is_offset: true });
+        }
+        if cases.is_empty() { vec![atom.blurred()] } else { cases }
     }
 
     fn unknown_transfer(&mut self, at: Address, inst: &Inst, state: &State) {
@@ -106,11 +139,11 @@ impl Analysis<'_> {
                 None => self.code.all_instructions(&self.facts.loads),
             };
         }
-        let mut state = state.clone();
-        if inst.info().flow == Flow::CallIndirect {
-            self.call(at, inst, ANY_CALLEE, &state);
-            state = state.entering(ANY_CALLEE, link_of(inst));
+        if inst.info().flow == Flow::CallIndirect && self.facts.returning_calls.insert(at) {
+            self.facts.callers.entry(ANY_CALLEE).or_default().insert(at);
         }
+        // From now on every address must keep its number, so none needs to be followed from here.
+        let state = State::knowing_only(state.context);
         let is_first = self.at_unbounded_jumps.is_none();
         let all = self.at_unbounded_jumps.get_or_insert_with(|| state.clone());
         if all.merge(&state, &mut self.crowd) || is_first {

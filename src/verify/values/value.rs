@@ -46,6 +46,16 @@ pub enum Atom {
         origin: Address,
         base: Address,
     },
+    /// Some dword of the constant table that starts here.
+    Entry {
+        table: Address,
+    },
+    /// The low half of `base` plus such an entry.
+    Case {
+        origin: Address,
+        base: Address,
+        table: Address,
+    },
     /// A high half, or a carry.
     Trace {
         origin: Address,
@@ -66,18 +76,26 @@ impl Atom {
         matches!(self, Atom::Number(_))
     }
 
+    /// Whether it is the same wherever the code lies.
+    pub fn is_absolute(&self) -> bool {
+        matches!(self, Atom::Number(_) | Atom::Entry { .. })
+    }
+
     /// After arithmetic whose result is not known.
     pub fn blurred(self) -> Atom {
         match self {
-            Atom::Pointer { origin, address, .. } => Atom::Near { origin, base: address },
+            Atom::Pointer { origin, address: base, .. } | Atom::Case { origin, base, .. } => {
+                Atom::Near { origin, base }
+            }
+            Atom::Entry { .. } => Atom::UNKNOWN,
             other => other,
         }
     }
 
     /// As it shows in a high half or a carry.
     pub fn traced(self) -> Atom {
-        match self {
-            Atom::Pointer { origin, .. } | Atom::Near { origin, .. } => Atom::Trace { origin },
+        match self.blurred() {
+            Atom::Near { origin, .. } => Atom::Trace { origin },
             other => other,
         }
     }
