@@ -44,48 +44,30 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// The address after the code at `get_pc`, if that puts `wanted` in its pair.
-    fn after_imitation(&self, get_pc: Address, wanted: Address) -> Option<Address> {
-        let inst = self.new.inst(get_pc)?;
-        let (pair, pc) = (inst.operand(Field::Sdst).sgpr()?, get_pc + inst.size());
-        if pc == wanted {
-            return Some(pc);
-        }
-        let addition = self.new.inst(pc)?;
-        (pc.offset(added_to(pair, &addition)?) == wanted).then(|| pc + addition.size())
-    }
-
     /// A call may be made by hand, so that its link is the original's. Returns where the rewritten
-    /// code is once the link is set.
-    pub fn imitated_call(&self, (at, call): &Located, get_pc: Address) -> Option<Address> {
-        let link = call.operand(Field::Sdst);
-        let mut next = self.after_imitation(get_pc, *at + call.size())?;
-        if let Some(nothing) = self
-            .new
-            .inst(next)
-            .filter(|it| link.sgpr().and_then(|pair| added_to(pair, it)) == Some(0))
-        {
-            next = next + nothing.size();
-        }
-        if self.new.inst(get_pc)?.operand(Field::Sdst) != link {
+    /// code is once the link is set, and the link.
+    pub fn imitated_call(&self, call: &Inst, get_pc: Address) -> Option<(Address, Address)> {
+        let (pair, pc) = (call.operand(Field::Sdst).sgpr()?, get_pc + 4);
+        if self.new.inst(get_pc)?.operand(Field::Sdst).sgpr() != Some(pair) {
             return None;
         }
-        let Some(target) = call.operand(Field::Src0).sgpr() else { return Some(next) };
-        let is_jump = |jump: &Inst| {
-            jump.op() == Op::S_SET_PC_I64 && jump.operand(Field::Src0).sgpr() == Some(target)
-        };
-        let jump = line(self.new, next).find(|(_, inst)| !is_padding(inst))?;
-        (is_jump(&jump.1) && tuple(link.sgpr()?, 2) & tuple(target, 2) == 0).then_some(next)
+        let addition = self.new.inst(pc)?;
+        let (next, link) = (pc + addition.size(), pc.offset(added_to(pair, &addition)?));
+        let Some(target) = call.operand(Field::Src0).sgpr() else { return Some((next, link)) };
+        let (_, jump) = line(self.new, next).find(|(_, inst)| !is_padding(inst))?;
+        let is_jump =
+            jump.op() == Op::S_SET_PC_I64 && jump.operand(Field::Src0).sgpr() == Some(target);
+        (is_jump && tuple(pair, 2) & tuple(target, 2) == 0).then_some((next, link))
     }
 
     pub fn compare_calls(
         &mut self,
-        original @ (at, call): &Located,
+        (at, call): &Located,
         (other, new): &Located,
     ) -> Result<(), Problem> {
         let link = *at + call.size();
-        let (callee, new_link) = match new.op() {
-            Op::S_GET_PC_I64 => (self.imitated_call(original, *other), link),
+        let (callee, new_link) = match self.imitated_call(call, *other) {
+            Some((next, link)) if new.op() == Op::S_GET_PC_I64 => (Some(next), link),
             _ => (self.new.target(*other, new), *other + new.size()),
         };
         self.old.target(*at, call).zip(callee).into_iter().for_each(|pair| self.push(pair));

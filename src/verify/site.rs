@@ -4,7 +4,7 @@
 //! the two sides agree, apart from registers that nothing reads. Whatever is left of it is then
 //! judged like any other inserted code.
 
-use super::banks::Banks;
+use super::banks::{Banks, written_mode_bits};
 use super::counterpart::{following, is_padding, is_same, line};
 use super::experiment::{Experiment, Leftovers, Skew, rounding_difference};
 use super::finding::{FindingKind, Problem};
@@ -148,7 +148,7 @@ impl<'a> Sites<'a> {
         next: Option<Inst>,
         leftovers: &Leftovers,
     ) -> Vec<Inst> {
-        if leftovers.clobbered.is_empty() {
+        if leftovers.clobbered.is_empty() && leftovers.skew.is_none() {
             return Vec::new();
         }
         let all = self.restorers(start, length, next).map(|(_, inst)| inst);
@@ -227,7 +227,10 @@ impl<'a> Sites<'a> {
             }
             code.push(step);
             if let Ok(leftovers) = experiment.compare()
-                && leftovers.is_less_than(&best.1)
+                && (leftovers.is_less_than(&best.1)
+                    || (best.1.skew.is_some()
+                        && leftovers.skew.is_none()
+                        && written_mode_bits(&step.1).is_some()))
                 && self.settle(*at, Some(inst), &code, &leftovers).is_ok()
             {
                 best = (code.clone(), leftovers);

@@ -213,7 +213,13 @@ impl<'a> Walk<'a> {
             return is_same(inst, new);
         }
         if is_call(inst) {
-            return self.imitated_call(&(*at, *inst), *other).is_some();
+            // A far jump to the call may use the pair that the call overwrites.
+            let is_call = |link| {
+                link == *at + inst.size()
+                    || inst.simm16() == 0
+                    || !starts_far_jump(self.new, *other)
+            };
+            return self.imitated_call(inst, *other).is_some_and(|(_, link)| is_call(link));
         }
         // A veneer may use the pair that the code behind it reads the PC into.
         let jumps =

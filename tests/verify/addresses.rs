@@ -66,7 +66,7 @@ fn an_address_that_is_offset_on_one_path_needs_both_targets_in_place() {
         &format!("{start} / s_branch 2f / .org k + 0x110 / s_branch 3f | 2: {first} / 3: {second}"),
         &[
             ("s_branch 3f", "s_branch 2f", Difference, "v1 lane"),
-            ("k + 0x100 - 7b", "k + 0x200 - 7b", Difference, "the address is"),
+            ("k + 0x100 - 7b", "k + 0x200 - 7b", Difference, "no code runs in its place"),
         ],
     );
 }

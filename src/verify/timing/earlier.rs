@@ -96,10 +96,12 @@ impl Earlier {
     ) -> Option<Address> {
         // Each entry has how many of the latest operations before it may still be under way.
         let (mut work, mut seen) = (vec![(site, UNLIMITED)], FxHashSet::default());
+        let mut passed = Vec::new();
         while let Some((after, allowed)) = work.pop() {
             if allowed == 0 || self.cleared.contains(&(after, used, counter)) {
                 continue;
             }
+            passed.extend((allowed == UNLIMITED).then_some((after, used, counter)));
             for at in graph.predecessors(after).into_iter().filter(|&at| seen.insert((at, allowed)))
             {
                 let Some(inst) = graph.inst(at) else { continue };
@@ -116,7 +118,7 @@ impl Earlier {
                 }
             }
         }
-        self.cleared.insert((site, used, counter));
+        self.cleared.extend(passed);
         None
     }
 }

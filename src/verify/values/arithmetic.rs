@@ -81,8 +81,21 @@ pub fn on_numbers(inst: &Inst, state: &State) -> [Value; 3] {
     };
     exact().unwrap_or_else(|| {
         let known = |index: usize| known_bits(inst.op(), bits(&a[index]), bits(&b[index]), index);
-        [known(0), known(1), Bits::UNKNOWN].map(|bits| smallvec![Atom::Number(bits)])
+        [known(0), known(1), Bits::UNKNOWN].map(spread)
     })
+}
+
+/// A number with few unknown bits, such as a masked index, as the set of its values.
+fn spread(bits: Bits) -> Value {
+    let open = !(bits.zeros | bits.ones);
+    if open.count_ones() > 2 {
+        return smallvec![Atom::Number(bits)];
+    }
+    let lowest = open & open.wrapping_neg();
+    [0, lowest, open ^ lowest, open]
+        .map(|set| Atom::Number(Bits::exactly(bits.ones | set)))
+        .into_iter()
+        .collect()
 }
 
 /// Of dword `index` of the result, from the same dword of the operands.
