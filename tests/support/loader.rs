@@ -8,6 +8,10 @@ pub struct Image {
     pub memory: Vec<u8>,
     /// The address and size of each named symbol.
     pub symbols: BTreeMap<String, (u64, u64)>,
+    /// The places that hold a pointer into the image, which is loaded at 0.
+    pub relocated: Vec<u64>,
+    /// The names of the executable sections.
+    pub code_sections: Vec<String>,
 }
 
 pub fn load(file: &[u8]) -> Image {
@@ -72,7 +76,10 @@ pub fn load(file: &[u8]) -> Image {
         let value = base.wrapping_add_signed(relocation.r_addend.unwrap());
         memory[relocation.r_offset as usize..][..8].copy_from_slice(&value.to_le_bytes());
     }
-    Image { memory, symbols }
+    let relocated = elf.dynrelas.iter().map(|relocation| relocation.r_offset).collect();
+    let code = elf.section_headers.iter().filter(|section| section.is_executable());
+    let code_sections = code.map(|section| elf.shdr_strtab[section.sh_name].to_owned()).collect();
+    Image { memory, symbols, relocated, code_sections }
 }
 
 impl Image {

@@ -1,176 +1,139 @@
-//! Runs the scalar control flow of a loaded image, from `llvm-objdump`'s text, and records the way
-//! that it takes. It shares nothing with the rewriter.
+//! Runs one wave of a loaded image from `llvm-objdump`'s text, and records what it does. It shares
+//! nothing with the rewriter or the verifier.
+//!
+//! It knows control flow, integer arithmetic, lanes, banks and memory. Any other instruction makes
+//! its result unknown, so a register that a rewrite spoils shows as unknown or as wrong.
 
+#[path = "tracer/arithmetic.rs"]
+mod arithmetic;
+#[path = "tracer/memory.rs"]
+mod memory;
+#[path = "tracer/syntax.rs"]
+mod syntax;
+#[path = "tracer/wave.rs"]
+mod wave;
+
+use super::llvm::{command, stdout_of};
 use super::loader::{Image, load};
+use memory::{Memory, Space};
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use syntax::Instruction;
+use wave::Wave;
 
-/// A register that test programs write to say where they are: `s_mov_b32 s90, N`.
-const MARK: usize = 90;
-const VCC: usize = 106;
+/// Where `run` puts the image: just under a multiple of 4 GiB, so that sums must carry.
+pub const BASE: u64 = 0x7f12_ffff_e000;
+/// The kernel's first argument points here.
+pub const BUFFER: u64 = 0x7000_0000_0000;
+const ARGUMENTS: u64 = 0x6000_0000_0000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
+    /// Test programs say where they are with `s_mov_b32 s90, N`.
     Mark(u64),
+    /// By `s_load_b32`.
     Loaded(u32),
-    /// One element of an LDS access, by its byte offset.
+    /// One element of an LDS load, by its byte offset.
     Lds(u64),
+}
+
+/// What a wave did from its entry to its end.
+#[derive(Debug)]
+pub struct Run {
+    /// Each word that lane 0 stored to global memory: its address, and its value if that is known.
+    pub stored: Vec<(u64, Option<u32>)>,
+    /// Whether it used no VGPR and no scratch memory beyond what its descriptor declares.
+    pub is_within_bounds: bool,
 }
 
 pub struct Program {
     pub image: Image,
-    /// Each instruction's words and the address of the next.
-    code: HashMap<u64, (Vec<String>, u64)>,
+    file: Vec<u8>,
+    /// Filled as the wave goes: data among the code would mislead a single pass over the file.
+    code: RefCell<HashMap<u64, Rc<Instruction>>>,
 }
 
-struct Wave {
-    sgprs: [u32; 128],
-    lanes: HashMap<(String, u64), u32>,
-    scc: bool,
+pub fn number(text: &str) -> u64 {
+    syntax::integer(text).unwrap_or_else(|| panic!("not a number: {text}"))
 }
 
 impl Program {
     pub fn new(file: &[u8]) -> Program {
-        let listing = super::llvm::disassemble(file);
-        let nexts = listing.iter().skip(1).map(|next| next.0).chain([u64::MAX]);
-        let words = |text: &str| {
-            text.split([' ', ',']).filter(|word| !word.is_empty()).map(Into::into).collect()
-        };
-        let code = listing
-            .iter()
-            .zip(nexts)
-            .map(|((address, text), next)| (*address, (words(text), next)))
-            .collect();
-        Program { image: load(file), code }
+        Program { image: load(file), file: file.to_vec(), code: RefCell::default() }
     }
 
-    /// Conditional branches on VCC go as the bits of `choices` say. Stops after `limit` events.
-    pub fn trace(&self, kernel: &str, mut choices: u64, limit: usize) -> Vec<Event> {
-        let mut wave = Wave { sgprs: [0; 128], lanes: HashMap::new(), scc: false };
-        let (mut pc, mut events) = (self.image.entry(kernel), Vec::new());
+    /// Starts with zeroed SGPRs and the image at 0. Conditional branches on VCC go as the bits of
+    /// `choices` say. Stops after `limit` events.
+    pub fn trace(&self, kernel: &str, choices: u64, limit: usize) -> Vec<Event> {
+        let mut wave = Wave::new(Memory::new(&self.image, 0));
+        (wave.sgprs, wave.scc, wave.choices) = ([Some(0); 128], Some(false), Some(choices));
+        self.execute(&mut wave, kernel, limit).unwrap_or_else(|why| panic!("{kernel}: {why}"));
+        wave.events.truncate(limit);
+        wave.events
+    }
+
+    /// Launches `kernel(buffer, argument)`, with these words in the buffer.
+    pub fn run(&self, kernel: &str, buffer: &[u32], argument: u32) -> Result<Run, String> {
+        let mut memory = Memory::new(&self.image, BASE);
+        let arguments = [BUFFER as u32, (BUFFER >> 32) as u32, argument];
+        for (start, words) in [(BUFFER, buffer), (ARGUMENTS, &arguments)] {
+            for (&word, address) in words.iter().zip((start..).step_by(4)) {
+                memory.write(Space::Global, address, Some(word));
+            }
+        }
+        let descriptor = self.image.address(&format!("{kernel}.kd"));
+        let (private_size, properties) =
+            (self.image.u32_at(descriptor + 4), self.image.u32_at(descriptor + 56));
+        let mut wave = Wave::new(memory);
+        // The dispatch and queue pointers come first, if the kernel asks for them.
+        let first = 2 * (properties & 0b110).count_ones() as usize;
+        wave.sgprs[first..][..2].copy_from_slice(&[Some(0), Some((ARGUMENTS >> 32) as u32)]);
+        self.execute(&mut wave, kernel, usize::MAX)?;
+        let has_dynamic_stack = properties & 1 << 11 != 0;
+        let is_within_bounds = wave.vgprs_used <= self.image.vgprs(kernel) as usize
+            && (has_dynamic_stack || wave.memory.scratch_used <= private_size.into());
+        Ok(Run { stored: wave.stored, is_within_bounds })
+    }
+
+    fn execute(&self, wave: &mut Wave, kernel: &str, limit: usize) -> Result<(), String> {
+        let base = wave.memory.base;
+        let mut pc = base + self.image.entry(kernel);
+        wave.start();
         for _ in 0..10_000_000 {
-            let (words, next) =
-                self.code.get(&pc).unwrap_or_else(|| panic!("no instruction starts at {pc:#x}"));
-            let (name, operands) = (words[0].as_str(), &words[1..]);
-            let branch = || {
-                (pc + 4).wrapping_add_signed(
-                    4 * i64::from(operands.last().unwrap().parse::<u16>().unwrap() as i16),
-                )
-            };
-            let offset = |key: &str| {
-                operands.iter().find_map(|word| word.strip_prefix(key)).map_or(0, number)
-            };
-            let mut next = *next;
-            match name {
-                _ if events.len() >= limit => return events[..limit].to_vec(),
-                "s_endpgm" => return events,
-                "s_code_end" | "v_illegal" => panic!("ran into {name} at {pc:#x}"),
-                "s_branch" => next = branch(),
-                "s_cbranch_scc0" | "s_cbranch_scc1" if wave.scc == name.ends_with('1') => {
-                    next = branch()
-                }
-                "s_cbranch_vccz" => {
-                    choices = choices.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-                    next = if choices >> 63 == 1 { branch() } else { next };
-                }
-                "s_get_pc_i64" => wave.write(&operands[0], pc + 4),
-                "s_set_pc_i64" => next = wave.read(&operands[0]),
-                "s_add_pc_i64" => next = next.wrapping_add(wave.read(&operands[0])),
-                "s_call_i64" | "s_swap_pc_i64" => {
-                    next = if name == "s_call_i64" { branch() } else { wave.read(&operands[1]) };
-                    wave.write(&operands[0], pc + 4);
-                }
-                "s_load_b32" | "s_load_b64" => {
-                    let address = wave.read(&operands[1]) + number(&operands[2]);
-                    events.extend(
-                        (name == "s_load_b32").then(|| Event::Loaded(self.image.u32_at(address))),
-                    );
-                    let value = if name == "s_load_b32" {
-                        self.image.u32_at(address).into()
-                    } else {
-                        self.image.u64_at(address)
-                    };
-                    wave.write(&operands[0], value);
-                }
-                "ds_load_b32" => events.push(Event::Lds(offset("offset:"))),
-                "ds_load_2addr_b32" => {
-                    events.extend(["offset0:", "offset1:"].map(|key| Event::Lds(4 * offset(key))))
-                }
-                "s_mov_b32" if register(&operands[0]) == Some((MARK, false)) => {
-                    events.push(Event::Mark(wave.read(&operands[1])))
-                }
-                _ => wave.compute(name, operands),
+            let address = pc.wrapping_sub(base);
+            let instruction = self.fetch(address).ok_or(format!("no code is at {address:#x}"))?;
+            let at = |why| format!("{why}: {} at {address:#x}", instruction.name);
+            match wave.step(&instruction, pc).map_err(at)? {
+                Some(next) if wave.events.len() < limit => pc = next,
+                _ => return Ok(()),
             }
-            pc = next;
         }
-        panic!("{kernel} goes round without an event");
+        Err("the wave does not end".into())
     }
-}
 
-impl Wave {
-    fn read(&self, operand: &str) -> u64 {
-        match register(operand) {
-            Some((first, true)) => {
-                u64::from(self.sgprs[first + 1]) << 32 | u64::from(self.sgprs[first])
-            }
-            Some((first, false)) => self.sgprs[first].into(),
-            None => number(operand),
+    fn fetch(&self, address: u64) -> Option<Rc<Instruction>> {
+        let mut code = self.code.borrow_mut();
+        // One pass over the whole file serves nearly every address.
+        if code.is_empty() {
+            code.extend(self.disassemble(0..u64::MAX));
         }
-    }
-
-    fn write(&mut self, operand: &str, value: u64) {
-        let (first, is_pair) = register(operand).unwrap();
-        self.sgprs[first] = value as u32;
-        if is_pair {
-            self.sgprs[first + 1] = (value >> 32) as u32;
+        if !code.contains_key(&address) && address < self.image.memory.len() as u64 {
+            code.extend(self.disassemble(address..address + 4096));
         }
+        code.get(&address).cloned()
     }
 
-    fn compute(&mut self, name: &str, operands: &[String]) {
-        let source = |index: usize| self.read(&operands[index]);
-        let narrow = |index: usize| i64::from(source(index) as u32);
-        let carry = i64::from(self.scc && name.contains("_ci_"));
-        let (value, scc) = match name {
-            "s_mov_b32" | "s_mov_b64" => (source(1), self.scc),
-            "s_add_nc_u64" => (source(1).wrapping_add(source(2)), self.scc),
-            "s_add_co_u32" | "s_add_co_ci_u32" | "s_add_co_i32" => {
-                let sum = narrow(1) + narrow(2) + carry;
-                (sum as u64, sum >> 32 != 0)
-            }
-            "s_sub_co_u32" | "s_sub_co_ci_u32" => {
-                let difference = narrow(1) - narrow(2) - carry;
-                (difference as u64, difference < 0)
-            }
-            "s_abs_i32" => ((source(1) as i32).unsigned_abs().into(), source(1) != 0),
-            "s_cmp_ge_i32" => {
-                self.scc = source(0) as i32 >= source(1) as i32;
-                return;
-            }
-            "v_writelane_b32" => {
-                self.lanes.insert((operands[0].clone(), source(2)), source(1) as u32);
-                return;
-            }
-            "v_readlane_b32" => (self.lanes[&(operands[1].clone(), source(2))].into(), self.scc),
-            _ => return,
-        };
-        self.write(&operands[0], value);
-        self.scc = scc;
-    }
-}
-
-/// The first SGPR, and whether it is a pair.
-fn register(operand: &str) -> Option<(usize, bool)> {
-    match operand.strip_prefix("s[") {
-        _ if operand == "vcc" => Some((VCC, true)),
-        Some(range) => Some((range.split(':').next()?.parse().ok()?, true)),
-        None => Some((operand.strip_prefix('s')?.parse().ok()?, false)),
-    }
-}
-
-pub fn number(text: &str) -> u64 {
-    let text = text.trim_start_matches("lit64(").trim_start_matches("lit(").trim_end_matches(')');
-    match text.split_once("0x") {
-        Some(("-", digits)) => u64::from_str_radix(digits, 16).unwrap().wrapping_neg(),
-        Some((_, digits)) => u64::from_str_radix(digits, 16).unwrap(),
-        None => text.parse::<i64>().unwrap_or_else(|_| panic!("not a number: {text}")) as u64,
+    fn disassemble(&self, range: Range<u64>) -> Vec<(u64, Rc<Instruction>)> {
+        let mut objdump = command("llvm-objdump");
+        // Without -D, code after an object symbol is shown as data.
+        objdump.args(["-Dz", "--mattr=+real-true16", "-"]);
+        objdump.args(self.image.code_sections.iter().map(|name| format!("--section={name}")));
+        objdump.arg(format!("--start-address={}", range.start));
+        objdump.arg(format!("--stop-address={}", range.end));
+        let listing = stdout_of(&mut objdump, &self.file);
+        let listing = String::from_utf8_lossy(&listing);
+        listing.lines().filter_map(syntax::parse).map(|(at, it)| (at, it.into())).collect()
     }
 }

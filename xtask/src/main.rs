@@ -8,6 +8,7 @@ mod fixtures;
 mod fuzz;
 mod isa;
 mod llvm;
+mod programs;
 mod python;
 mod shell;
 mod suites;
@@ -28,6 +29,14 @@ enum Task {
     Lint,
     /// Rewrite and check the gfx1250 objects of the JAX wheels, or the .co files below a folder
     Corpus { folder: Option<std::path::PathBuf> },
+    /// Generate valid programs, and rewrite, run and verify each
+    Programs {
+        #[arg(long, default_value_t = 5000)]
+        count: u64,
+        /// The first program's seed; the others follow it
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+    },
     /// Measure speed, memory and the cost to the GPU, or the cases whose names contain one of these words
     Bench {
         filters: Vec<String>,
@@ -67,6 +76,7 @@ fn main() -> Result<()> {
         Task::Loaders { filters } => suites::loaders(&filters),
         Task::Lint => suites::lint(),
         Task::Corpus { folder } => corpus::check(folder.as_deref()),
+        Task::Programs { count, seed } => programs::judge(count, seed),
         Task::Bench { filters, folder } => bench::measure(filters, folder.as_deref()),
         Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
         Task::Fuzz { filters, seconds } => fuzz::run_targets(&filters, seconds),

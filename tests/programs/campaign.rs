@@ -1,0 +1,121 @@
+//! Judges many generated programs, and sums up. `cargo xtask programs` sets the variables.
+
+use crate::judge::{Failure, Fault, Launch, judge};
+use crate::random::Random;
+use crate::support::tracer::Program;
+use crate::toolchain::Source;
+use crate::{assembly, compiled};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const QUICK_COUNT: u64 = 120;
+
+#[derive(Default)]
+struct Totals {
+    /// By the extension of the sources.
+    programs: BTreeMap<String, usize>,
+    /// In how many programs each rule fired.
+    rules: BTreeMap<String, usize>,
+    /// The size and seed of each input, by the kind of its failure.
+    failures: BTreeMap<(Fault, String), BTreeSet<(usize, u64)>>,
+}
+
+#[test]
+fn generated_programs_rewrite_verify_and_fire_every_rule() {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let first = setting("HOTSWAP_PROGRAMS_SEED").unwrap_or(0);
+    let count = setting("HOTSWAP_PROGRAMS_COUNT").unwrap_or(QUICK_COUNT);
+    let (done, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                let next = || Some(done.fetch_add(1, Ordering::Relaxed)).filter(|&it| it < count);
+                std::iter::from_fn(next).for_each(|index| try_seed(first + index, &totals));
+            });
+        }
+    });
+    let totals = totals.into_inner().unwrap();
+    totals.print();
+    assert!(totals.failures.is_empty(), "the inputs that failed are in {}", kept().display());
+    // A few seeds, as when one failure is looked into, cannot hold every instruction.
+    if count >= QUICK_COUNT {
+        let ids = hotswap::rules().map(|rule| rule.id());
+        let silent: Vec<_> = ids.filter(|id| !totals.rules.contains_key(*id)).collect();
+        assert!(silent.is_empty(), "no program fires {silent:?}");
+    }
+}
+
+fn try_seed(seed: u64, totals: &Mutex<Totals>) {
+    let (random, is_assembly) = (&mut Random::new(seed), seed % 2 == 1);
+    let source = if is_assembly { assembly::generate(random) } else { compiled::generate(random) };
+    let built = source.build();
+    let input = built.clone().unwrap_or_default();
+    let launches = built.and_then(|input| {
+        // The two arguments take every branch both ways. Compiled code is beyond the tracer.
+        let (original, argument) = (Program::new(&input), random.word());
+        let arguments = [argument, !argument].into_iter().filter(|_| is_assembly);
+        arguments.map(|it| Launch::of(&original, &[], it)).collect::<Result<Vec<_>, _>>()
+    });
+    let result = launches.map_err(|why| Fault::BadInput.because(why));
+    let result = result.and_then(|launches| judge(&input, &launches));
+
+    let mut totals = totals.lock().unwrap();
+    let language = source.units[0].0.rsplit('.').next().unwrap();
+    *totals.programs.entry(language.into()).or_default() += 1;
+    match result {
+        Ok(rules) => rules.into_iter().for_each(|id| *totals.rules.entry(id).or_default() += 1),
+        Err(failure) => {
+            keep(seed, &source, &input, &failure);
+            let kind =
+                (failure.fault, without_numbers(failure.message.lines().next().unwrap_or("")));
+            totals.failures.entry(kind).or_default().insert((input.len(), seed));
+        }
+    }
+}
+
+/// Addresses and registers differ between failures of one kind.
+fn without_numbers(line: &str) -> String {
+    let has_digit = |word: &str| word.contains(|it: char| it.is_ascii_digit());
+    let general = |word| if has_digit(word) && !word.contains(['_', '-']) { "#" } else { word };
+    line.split(' ').map(general).collect::<Vec<_>>().join(" ")
+}
+
+fn kept() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs")
+}
+
+fn keep(seed: u64, source: &Source, input: &[u8], failure: &Failure) {
+    let dir = kept().join(seed.to_string());
+    std::fs::create_dir_all(&dir).unwrap();
+    let Source { units, flags, is_stripped } = source;
+    let Failure { fault, message } = failure;
+    let story = format!("{fault:?}: {message}\nflags: {flags:?}\nstripped: {is_stripped}\n");
+    let units = units.iter().map(|(name, text)| (name.as_str(), text.as_bytes()));
+    for (name, bytes) in units.chain([("input.co", input), ("failure.txt", story.as_bytes())]) {
+        std::fs::write(dir.join(name), bytes).unwrap();
+    }
+}
+
+impl Totals {
+    fn print(&self) {
+        println!("programs in which each rule fired:");
+        self.rules.iter().for_each(|(id, count)| println!("{count:>7}  {id}"));
+        let mut faults = BTreeMap::new();
+        for ((fault, kind), inputs) in &self.failures {
+            let smallest: Vec<_> = inputs.iter().take(4).map(|(_, seed)| seed).collect();
+            println!(
+                "{:>7}  {fault:?}: {kind}\n         smallest seeds: {smallest:?}",
+                inputs.len()
+            );
+            *faults.entry(fault).or_insert(0) += inputs.len();
+        }
+        let (all, failed) = (self.programs.values().sum::<usize>(), faults.values().sum::<usize>());
+        println!(
+            "{all} programs {:?}: {} passed, {failed} failed {faults:?}",
+            self.programs,
+            all - failed
+        );
+    }
+}
