@@ -2,7 +2,6 @@
 
 use crate::judge::{Failure, Fault, Launch, judge};
 use crate::random::Random;
-use crate::support::tracer::Program;
 use crate::toolchain::Source;
 use crate::{assembly, compiled};
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,16 +49,12 @@ fn generated_programs_rewrite_verify_and_fire_every_rule() {
 fn try_seed(seed: u64, totals: &Mutex<Totals>) {
     let (random, is_assembly) = (&mut Random::new(seed), seed % 2 == 1);
     let source = if is_assembly { assembly::generate(random) } else { compiled::generate(random) };
-    let built = source.build();
-    let input = built.clone().unwrap_or_default();
-    let launches = built.and_then(|input| {
-        // The two arguments take every branch both ways. Compiled code is beyond the tracer.
-        let (original, argument) = (Program::new(&input), random.word());
-        let arguments = [argument, !argument].into_iter().filter(|_| is_assembly);
-        arguments.map(|it| Launch::of(&original, &[], it)).collect::<Result<Vec<_>, _>>()
-    });
-    let result = launches.map_err(|why| Fault::BadInput.because(why));
-    let result = result.and_then(|launches| judge(&input, &launches));
+    let built = source.build_or_reuse().map_err(|why| Fault::BadInput.because(why));
+    let input = built.as_ref().cloned().unwrap_or_default();
+    // The two arguments take every branch both ways. Compiled code is beyond the tracer.
+    let argument = random.word();
+    let launches = [argument, !argument].map(|argument| Launch { argument, ..Launch::default() });
+    let result = built.and_then(|input| judge(&input, if is_assembly { &launches } else { &[] }));
 
     let mut totals = totals.lock().unwrap();
     let language = source.units[0].0.rsplit('.').next().unwrap();

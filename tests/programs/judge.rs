@@ -3,7 +3,7 @@
 use crate::support::loader::load;
 use crate::support::rewriting::PLACEMENTS;
 use crate::support::tracer::{BUFFER, Program};
-use hotswap::{Error, Options, VerifyOptions};
+use hotswap::{Error, Options, Placement, VerifyOptions};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -30,81 +30,113 @@ pub struct Failure {
     pub message: String,
 }
 
+impl Failure {
+    fn with(self, placement: Placement) -> Failure {
+        self.fault.because(format!("{}\nwith placement {placement:?}", self.message))
+    }
+}
+
 impl Fault {
     pub fn because(self, message: impl Into<String>) -> Failure {
         Failure { fault: self, message: message.into() }
     }
 }
 
-/// The arguments of the kernel `k`, and the values that it must show with them. `None` is a value
-/// that the tracer cannot compute, which only the verifier judges.
-pub struct Launch {
-    buffer: Vec<u32>,
-    argument: u32,
-    pub shown: Vec<Option<u32>>,
-    is_within_bounds: bool,
+/// One run of the kernel `k`.
+#[derive(Default)]
+pub struct Launch<'a> {
+    pub buffer: &'a [u32],
+    pub argument: u32,
+    /// What it must show. Without this, it must show what the original does.
+    pub expected: Option<&'a [u32]>,
 }
 
-impl Launch {
-    /// Learns the values by running the original.
-    pub fn of(original: &Program, buffer: &[u32], argument: u32) -> Result<Launch, String> {
-        let run = original.run("k", buffer, argument)?;
+impl Launch<'_> {
+    /// The values shown, and whether the wave kept within what its kernel declares. `None` is a
+    /// value that the tracer cannot compute.
+    fn run(&self, program: &Program) -> Result<(Vec<Option<u32>>, bool), String> {
+        let run = program.run("k", self.buffer, self.argument)?;
         let is_shown = |(address, _): &(u64, _)| (BUFFER..BUFFER + SHOWN_BYTES).contains(address);
-        let shown: Vec<_> = run.stored.into_iter().filter(is_shown).map(|it| it.1).collect();
-        if shown.iter().all(Option::is_none) {
-            return Err("it shows no known value".into());
-        }
-        Ok(Launch {
-            buffer: buffer.into(),
-            argument,
-            shown,
-            is_within_bounds: run.is_within_bounds,
-        })
+        Ok((run.stored.into_iter().filter(is_shown).map(|it| it.1).collect(), run.is_within_bounds))
     }
 
-    fn repeat(&self, output: &Program) -> Result<(), String> {
-        let (old, new) = (self, Launch::of(output, &self.buffer, self.argument)?);
-        let agree = |(old, new): (&Option<u32>, _)| old.is_none() || old == new;
-        if old.shown.len() != new.shown.len() || !old.shown.iter().zip(&new.shown).all(agree) {
-            let argument = self.argument;
-            return Err(format!(
-                "it shows other values\nwith {argument:#x}\nbefore {:x?}\nafter  {:x?}",
-                old.shown, new.shown
-            ));
+    fn compare(&self, original: &Program, outputs: &[Program]) -> Result<(), (usize, Failure)> {
+        let bad_input = |why: String| (0, Fault::BadInput.because(why));
+        let (shown, was_within_bounds) = self.run(original).map_err(bad_input)?;
+        // The tracer cannot run every instruction of B0, though it may run what replaces one.
+        let expected =
+            self.expected.map_or(shown.clone(), |it| it.iter().copied().map(Some).collect());
+        if !foretells(&shown, &expected) || expected.iter().all(Option::is_none) {
+            return Err(bad_input(format!("the original shows the wrong values\n{shown:x?}")));
         }
-        match old.is_within_bounds && !new.is_within_bounds {
-            true => Err("it uses VGPRs or scratch memory that it does not declare".into()),
-            false => Ok(()),
+        for (index, output) in outputs.iter().enumerate() {
+            let wrong = |why: String| {
+                (
+                    index,
+                    Fault::Wrong.because(format!("{why}\nwith the argument {:#x}", self.argument)),
+                )
+            };
+            let (shown, is_within_bounds) = self.run(output).map_err(wrong)?;
+            if !foretells(&expected, &shown) {
+                return Err(wrong(format!(
+                    "it shows other values\nright {expected:x?}\nshown {shown:x?}"
+                )));
+            }
+            if was_within_bounds && !is_within_bounds {
+                return Err(wrong(
+                    "it uses VGPRs or scratch memory that it does not declare".into(),
+                ));
+            }
         }
+        Ok(())
     }
+}
+
+/// Whether `later` has each value that `earlier` knows.
+fn foretells(earlier: &[Option<u32>], later: &[Option<u32>]) -> bool {
+    earlier.len() == later.len()
+        && earlier.iter().zip(later).all(|(old, new)| old.is_none() || old == new)
 }
 
 /// Returns the ids of the rules that fired.
 pub fn judge(input: &[u8], launches: &[Launch]) -> Result<BTreeSet<String>, Failure> {
-    let (mut rules, mut judged) = (BTreeSet::new(), Vec::new());
+    let (mut rules, mut outputs, mut placements) = (BTreeSet::new(), Vec::new(), Vec::new());
     for placement in PLACEMENTS {
-        let options = Options::new().placement(placement).jobs(1);
-        let placed = |failure: Failure| {
-            failure.fault.because(format!("{}\nwith placement {placement:?}", failure.message))
-        };
-        let rewrite = || hotswap::rewrite(input, &options).map_err(refusal);
-        let output = contained(Fault::Panic, rewrite).map_err(placed)?;
+        let rewrite = || hotswap::rewrite(input, &options(placement)).map_err(refusal);
+        let output = contained(Fault::Panic, rewrite).map_err(|it| it.with(placement))?;
         rules.extend(output.report().objects()[0].counts().iter().map(|it| it.rule().to_owned()));
         let output = output.into_bytes();
-        contained(Fault::Panic, || is_fixed_point(&output, &options)).map_err(placed)?;
-        if !judged.contains(&output) {
-            contained(Fault::Wrong, || runs_alike(&output, launches)).map_err(placed)?;
-            contained(Fault::Panic, || verifies(input, &output)).map_err(placed)?;
-            judged.push(output);
+        contained(Fault::Wrong, || Ok(load(&output))).map_err(|it| it.with(placement))?;
+        if !outputs.contains(&output) {
+            outputs.push(output);
+            placements.push(placement);
         }
+    }
+    runs_alike(input, &outputs, launches).map_err(|(index, it)| it.with(placements[index]))?;
+    for (output, placement) in outputs.iter().zip(placements) {
+        let check =
+            || is_fixed_point(output, &options(placement)).and_then(|()| verifies(input, output));
+        contained(Fault::Panic, check).map_err(|it| it.with(placement))?;
     }
     Ok(rules)
 }
 
-fn runs_alike(output: &[u8], launches: &[Launch]) -> Result<(), Failure> {
-    load(output);
-    let program = Program::new(output);
-    launches.iter().try_for_each(|it| it.repeat(&program)).map_err(|why| Fault::Wrong.because(why))
+fn options(placement: Placement) -> Options {
+    Options::new().placement(placement).jobs(1)
+}
+
+/// An error has the index of the output.
+fn runs_alike(
+    input: &[u8],
+    outputs: &[Vec<u8>],
+    launches: &[Launch],
+) -> Result<(), (usize, Failure)> {
+    if launches.is_empty() {
+        return Ok(());
+    }
+    let files: Vec<_> = [input].into_iter().chain(outputs.iter().map(Vec::as_slice)).collect();
+    let programs = Program::several(&files);
+    launches.iter().try_for_each(|launch| launch.compare(&programs[0], &programs[1..]))
 }
 
 fn verifies(input: &[u8], output: &[u8]) -> Result<(), Failure> {
@@ -152,13 +184,13 @@ fn contained<T>(fault: Fault, work: impl FnOnce() -> Result<T, Failure>) -> Resu
 fn an_output_that_shows_another_value_or_keeps_a_fault_fails() {
     let build = |body: &str| crate::assembly::kernel_alone(body).build().unwrap();
     let original = build("SITE_TWO_ADDRESSES\nSHOW 1");
-    let launches = [Launch::of(&Program::new(&original), &[], 0).unwrap()];
-    assert!(runs_alike(&original, &launches).is_ok());
+    let is_like = |other| runs_alike(&original, &[other], &[Launch::default()]).is_ok();
+    assert!(is_like(original.clone()));
     for ending in
         ["SHOW 2", "SHOW v99", "SHOW 1\nSHOW 1", "", "v_mov_b32 v200, 0\nSHOW 1", "s_code_end"]
     {
         let other = build(&format!("SITE_TWO_ADDRESSES\n{ending}"));
-        assert!(runs_alike(&other, &launches).is_err(), "{ending}");
+        assert!(!is_like(other), "{ending}");
     }
     assert!(verifies(&original, &original).is_err());
     assert!(is_fixed_point(&original, &Options::new()).is_err());

@@ -1,6 +1,7 @@
 //! Builds a program from its sources with LLVM.
 
 use crate::support::llvm::{command, run_with_input};
+use md5::{Digest, Md5};
 use std::path::Path;
 use std::process::Command;
 
@@ -20,9 +21,34 @@ const TARGET: &str = "-cc1 -triple amdgcn-amd-amdhsa -target-cpu gfx1250 -emit-o
     -fdebug-compilation-dir=.";
 const HIP: &str = "-x hip -fcuda-is-device -fgpu-rdc -std=c++17 -fno-threadsafe-statics";
 
+const ASSEMBLY_INCLUDES: &str =
+    concat!(include_str!("assembly/frame.inc"), include_str!("assembly/sites.inc"));
+const COMPILED_INCLUDES: &str = include_str!("compiled/device.h");
+
 impl Source {
     pub fn of(name: &str, text: &str) -> Source {
         Source { units: vec![(name.into(), text.into())], ..Source::default() }
+    }
+
+    /// Like `build`, but keeps the result for the next run, which then needs half the time.
+    pub fn build_or_reuse(&self) -> Result<Vec<u8>, String> {
+        let Source { units, flags, is_stripped } = self;
+        let included =
+            if units[0].0.ends_with(".s") { ASSEMBLY_INCLUDES } else { COMPILED_INCLUDES };
+        let llvm = std::fs::metadata(command("clang").get_program()).and_then(|it| it.modified());
+        let recipe =
+            format!("{units:?} {flags:?} {is_stripped} {included} {TARGET} {HIP} {llvm:?}");
+        let key: String = Md5::digest(recipe).iter().map(|byte| format!("{byte:02x}")).collect();
+        let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("built-programs");
+        std::fs::read(dir.join(&key)).or_else(|_| {
+            let built = self.build()?;
+            // A run that is interrupted must leave no part of a file.
+            std::fs::create_dir_all(&dir).unwrap();
+            let whole = tempfile::NamedTempFile::new_in(&dir).unwrap();
+            std::fs::write(&whole, &built).unwrap();
+            whole.persist(dir.join(key)).unwrap();
+            Ok(built)
+        })
     }
 
     /// The code object, or what LLVM said.

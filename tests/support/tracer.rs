@@ -16,8 +16,8 @@ mod wave;
 use super::llvm::{command, stdout_of};
 use super::loader::{Image, load};
 use memory::{Memory, Space};
+use rustc_hash::FxHashMap as HashMap;
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use syntax::Instruction;
@@ -51,7 +51,7 @@ pub struct Run {
 pub struct Program {
     pub image: Image,
     file: Vec<u8>,
-    /// Filled as the wave goes: data among the code would mislead a single pass over the file.
+    /// Added to as the wave goes, since data among the code can mislead a pass over the file.
     code: RefCell<HashMap<u64, Rc<Instruction>>>,
 }
 
@@ -61,14 +61,27 @@ pub fn number(text: &str) -> u64 {
 
 impl Program {
     pub fn new(file: &[u8]) -> Program {
-        Program { image: load(file), file: file.to_vec(), code: RefCell::default() }
+        Program::several(&[file]).remove(0)
     }
 
-    /// Starts with zeroed SGPRs and the image at 0. Conditional branches on VCC go as the bits of
-    /// `choices` say. Stops after `limit` events.
+    /// Quicker than one by one, since starting LLVM takes longer than its work on a small file.
+    pub fn several(files: &[&[u8]]) -> Vec<Program> {
+        let unread = |file: &&[u8]| Program {
+            image: load(file),
+            file: file.to_vec(),
+            code: RefCell::default(),
+        };
+        let programs: Vec<_> = files.iter().map(unread).collect();
+        disassemble(&programs, 0..u64::MAX);
+        programs
+    }
+
+    /// Starts with one lane, zeroed SGPRs and the image at 0. Conditional branches on VCC go as the
+    /// bits of `choices` say. Stops after `limit` events.
     pub fn trace(&self, kernel: &str, choices: u64, limit: usize) -> Vec<Event> {
         let mut wave = Wave::new(Memory::new(&self.image, 0));
         (wave.sgprs, wave.scc, wave.choices) = ([Some(0); 128], Some(false), Some(choices));
+        wave.start(1);
         self.execute(&mut wave, kernel, limit).unwrap_or_else(|why| panic!("{kernel}: {why}"));
         wave.events.truncate(limit);
         wave.events
@@ -90,6 +103,7 @@ impl Program {
         // The dispatch and queue pointers come first, if the kernel asks for them.
         let first = 2 * (properties & 0b110).count_ones() as usize;
         wave.sgprs[first..][..2].copy_from_slice(&[Some(0), Some((ARGUMENTS >> 32) as u32)]);
+        wave.start(u32::MAX);
         self.execute(&mut wave, kernel, usize::MAX)?;
         let has_dynamic_stack = properties & 1 << 11 != 0;
         let is_within_bounds = wave.vgprs_used <= self.image.vgprs(kernel) as usize
@@ -100,7 +114,6 @@ impl Program {
     fn execute(&self, wave: &mut Wave, kernel: &str, limit: usize) -> Result<(), String> {
         let base = wave.memory.base;
         let mut pc = base + self.image.entry(kernel);
-        wave.start();
         for _ in 0..10_000_000 {
             let address = pc.wrapping_sub(base);
             let instruction = self.fetch(address).ok_or(format!("no code is at {address:#x}"))?;
@@ -114,26 +127,34 @@ impl Program {
     }
 
     fn fetch(&self, address: u64) -> Option<Rc<Instruction>> {
-        let mut code = self.code.borrow_mut();
-        // One pass over the whole file serves nearly every address.
-        if code.is_empty() {
-            code.extend(self.disassemble(0..u64::MAX));
-        }
-        if !code.contains_key(&address) && address < self.image.memory.len() as u64 {
-            code.extend(self.disassemble(address..address + 4096));
-        }
-        code.get(&address).cloned()
+        let known = || self.code.borrow().get(&address).cloned();
+        known().or_else(|| {
+            disassemble(std::slice::from_ref(self), address..address.checked_add(4096)?);
+            known()
+        })
     }
+}
 
-    fn disassemble(&self, range: Range<u64>) -> Vec<(u64, Rc<Instruction>)> {
-        let mut objdump = command("llvm-objdump");
-        // Without -D, code after an object symbol is shown as data.
-        objdump.args(["-Dz", "--mattr=+real-true16", "-"]);
-        objdump.args(self.image.code_sections.iter().map(|name| format!("--section={name}")));
-        objdump.arg(format!("--start-address={}", range.start));
-        objdump.arg(format!("--stop-address={}", range.end));
-        let listing = stdout_of(&mut objdump, &self.file);
-        let listing = String::from_utf8_lossy(&listing);
-        listing.lines().filter_map(syntax::parse).map(|(at, it)| (at, it.into())).collect()
+/// Adds the instructions of a range of addresses to each program's code.
+fn disassemble(programs: &[Program], range: Range<u64>) {
+    let (dir, mut objdump) = (tempfile::tempdir().unwrap(), command("llvm-objdump"));
+    // Without -D, code after an object symbol is shown as data.
+    objdump.current_dir(&dir).args(["-Dz", "--mattr=+real-true16"]);
+    objdump.arg(format!("--start-address={}", range.start));
+    objdump.arg(format!("--stop-address={}", range.end));
+    for (index, program) in programs.iter().enumerate() {
+        std::fs::write(dir.path().join(index.to_string()), &program.file).unwrap();
+        objdump.args(program.image.code_sections.iter().map(|name| format!("--section={name}")));
+        objdump.arg(index.to_string());
+    }
+    let listings = stdout_of(&mut objdump, &[]);
+    let listings = String::from_utf8_lossy(&listings);
+    let mut parsed: HashMap<&str, Option<Rc<Instruction>>> = HashMap::default();
+    for (program, listing) in programs.iter().zip(listings.split("file format elf64").skip(1)) {
+        for (address, text, words) in listing.lines().filter_map(syntax::columns) {
+            let known =
+                parsed.entry(words).or_insert_with(|| syntax::parse(text, words).map(Rc::new));
+            program.code.borrow_mut().extend(known.clone().map(|it| (address, it)));
+        }
     }
 }

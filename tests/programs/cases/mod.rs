@@ -3,7 +3,6 @@
 
 use crate::assembly::Frame;
 use crate::judge::{Launch, judge};
-use crate::support::tracer::Program;
 use crate::support::{fixture, llvm::disassemble};
 use crate::toolchain::Source;
 
@@ -29,16 +28,7 @@ fn text(name: &str) -> String {
 /// The original must show `expected`, and so must each rewrite. Returns why one does not.
 fn complaint(source: &Source, buffer: &[u32], expected: &[u32]) -> Option<String> {
     let input = source.build().unwrap_or_else(|why| panic!("{why}"));
-    let mut launch = Launch::of(&Program::new(&input), buffer, 1).unwrap();
-    // The tracer cannot run every instruction of B0, though it can run what replaces it.
-    let agrees = |(shown, expected): (&Option<u32>, &u32)| shown.is_none_or(|it| it == *expected);
-    assert!(
-        launch.shown.len() == expected.len() && launch.shown.iter().zip(expected).all(agrees),
-        "the original shows {:x?}",
-        launch.shown
-    );
-    launch.shown = expected.iter().copied().map(Some).collect();
-    match judge(&input, &[launch]) {
+    match judge(&input, &[Launch { buffer, argument: 1, expected: Some(expected) }]) {
         Ok(rules) => rules.is_empty().then(|| "no rule fires".into()),
         Err(failure) => Some(format!("{:?}: {}", failure.fault, failure.message)),
     }

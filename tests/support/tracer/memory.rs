@@ -3,7 +3,7 @@
 use super::syntax::{Instruction, M0, Operand};
 use super::wave::{DST, Wave};
 use super::{Event, Image};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap as HashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -23,7 +23,7 @@ pub struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub fn new(image: &'a Image, base: u64) -> Self {
-        let mut memory = Memory { image, base, written: HashMap::new(), scratch_used: 0 };
+        let mut memory = Memory { image, base, written: HashMap::default(), scratch_used: 0 };
         for &place in &image.relocated {
             let pointer = base + image.u64_at(place);
             memory.write(Space::Global, base + place, Some(pointer as u32));

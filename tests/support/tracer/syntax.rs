@@ -47,10 +47,14 @@ impl Instruction {
     }
 }
 
-/// An instruction with its address; `None` for any other line.
-pub fn parse(line: &str) -> Option<(u64, Instruction)> {
-    let (text, comment) = line.strip_prefix('\t')?.split_once("// ")?;
+/// An instruction's address, its text, and its words in hexadecimal; `None` for any other line.
+pub fn columns(line: &str) -> Option<(u64, &str, &str)> {
+    let (text, comment) = line.strip_prefix('\t')?.rsplit_once('/')?;
     let (address, words) = comment.split_once(':')?;
+    Some((u64::from_str_radix(address.trim(), 16).ok()?, text.strip_suffix('/')?, words))
+}
+
+pub fn parse(text: &str, words: &str) -> Option<Instruction> {
     let words: Vec<_> =
         words.split_whitespace().map_while(|it| u32::from_str_radix(it, 16).ok()).collect();
     let (first, size) = (*words.first()?, 4 * words.len() as u64);
@@ -68,7 +72,7 @@ pub fn parse(line: &str) -> Option<(u64, Instruction)> {
     if ["s_branch", "s_cbranch_", "s_call_"].iter().any(|start| text.starts_with(start)) {
         *parsed.operands.last_mut()? = Operand::Constant((first & 0xffff).into());
     }
-    Some((u64::from_str_radix(address, 16).ok()?, parsed))
+    Some(parsed)
 }
 
 fn instruction(text: &str, size: u64) -> Option<Instruction> {

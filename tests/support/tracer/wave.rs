@@ -41,8 +41,8 @@ impl<'a> Wave<'a> {
         }
     }
 
-    pub fn start(&mut self) {
-        (self.sgprs[EXEC], self.sgprs[EXEC + 1]) = (Some(u32::MAX), Some(0));
+    pub fn start(&mut self, exec: u32) {
+        (self.sgprs[EXEC], self.sgprs[EXEC + 1]) = (Some(exec), Some(0));
         self.vgprs[0] = std::array::from_fn(|lane| Some(lane as u32));
     }
 
@@ -52,6 +52,7 @@ impl<'a> Wave<'a> {
         let last = it.operands.last().and_then(|&last| self.scalar(last));
         let branch = || last.map(|words| next.wrapping_add_signed(4 * i64::from(words as i16)));
         let target = match name {
+            "s_nop" | "v_nop" => Some(next),
             "s_endpgm" => return Ok(None),
             "s_code_end" | "v_illegal" | "s_trap" | ".long" | "<unknown>" => {
                 return Err("the wave ran astray");
@@ -86,13 +87,15 @@ impl<'a> Wave<'a> {
 
     fn operate(&mut self, it: &Instruction) -> Step {
         let (unit, name) = it.name.split_once('_').unwrap_or_default();
+        if unit == "v" {
+            return self.operate_vector(it);
+        }
         let moves_words = ["_b32", "_b64", "_b96", "_b128"].iter().any(|end| name.ends_with(end))
             && (name.starts_with("load_") || name.starts_with("store"))
             && !name.contains("async");
         match unit {
             "s" if name.starts_with("load_") => self.load_scalar(it),
             "s" => self.operate_scalar(name, it)?,
-            "v" => self.operate_vector(it)?,
             "ds" if moves_words => self.access_lds(it)?,
             "global" | "flat" | "scratch" | "cluster" if moves_words => self.access(it)?,
             _ if name.starts_with("load_") && !name.contains("to_lds") => {
@@ -207,6 +210,10 @@ impl<'a> Wave<'a> {
     fn lanes_of(&mut self, it: &Instruction) -> Step<[Option<u64>; 32]> {
         let (name, mut values) = (&it.name[2..], [None; 32]);
         let operands = &it.operands[usize::from(!name.starts_with("cmpx"))..];
+        // Large programs are mostly this.
+        if let ("mov_b32", &[Operand::Constant(value)]) = (name, operands) {
+            return Ok([Some(value); 32]);
+        }
         for lane in self.active_lanes()? {
             let mut sources = [None; 3];
             for (role, &operand) in operands.iter().enumerate().take(3) {
@@ -272,9 +279,11 @@ impl<'a> Wave<'a> {
             Operand::PartOfVgpr(_) => (1, &[None; 32]),
             _ => return Ok(()),
         };
-        for lane in self.active_lanes()? {
-            for index in 0..count {
-                *self.vgpr(operand, DST, index, lane) = word_of(values[lane], index);
+        for index in 0..count {
+            let number = self.vgpr_number(operand, DST) + index;
+            self.vgprs_used = self.vgprs_used.max(number + 1);
+            for lane in self.active_lanes()? {
+                self.vgprs[number][lane] = word_of(values[lane], index);
             }
         }
         Ok(())
@@ -288,14 +297,17 @@ impl<'a> Wave<'a> {
         index: usize,
         lane: usize,
     ) -> &mut Option<u32> {
+        let number = self.vgpr_number(tuple, role) + index;
+        self.vgprs_used = self.vgprs_used.max(number + 1);
+        &mut self.vgprs[number][lane]
+    }
+
+    fn vgpr_number(&self, tuple: Operand, role: usize) -> usize {
         let (Operand::Vgprs(first, _) | Operand::PartOfVgpr(first)) = tuple else {
             panic!("{tuple:?} is no VGPR");
         };
         // MODE holds the destination's bank first.
-        let bank = self.mode >> (12 + 2 * ((role + 1) % 4)) & 3;
-        let number = 256 * bank as usize + first + index;
-        self.vgprs_used = self.vgprs_used.max(number + 1);
-        &mut self.vgprs[number][lane]
+        256 * (self.mode >> (12 + 2 * ((role + 1) % 4)) & 3) as usize + first
     }
 }
 
