@@ -15,6 +15,8 @@ const QUICK_COUNT: u64 = 120;
 struct Totals {
     /// By the extension of the sources.
     programs: BTreeMap<String, usize>,
+    /// How many the verifier ran from the kernel's entry to its end.
+    ran_whole: usize,
     /// In how many programs each rule fired.
     rules: BTreeMap<String, usize>,
     /// The size and seed of each input, by the kind of its failure.
@@ -43,6 +45,7 @@ fn generated_programs_rewrite_verify_and_fire_every_rule() {
         let ids = hotswap::rules().map(|rule| rule.id());
         let silent: Vec<_> = ids.filter(|id| !totals.rules.contains_key(*id)).collect();
         assert!(silent.is_empty(), "no program fires {silent:?}");
+        assert!(totals.ran_whole as u64 > count * 9 / 10, "the verifier gives up on too many runs");
     }
 }
 
@@ -60,7 +63,10 @@ fn try_seed(seed: u64, totals: &Mutex<Totals>) {
     let language = source.units[0].0.rsplit('.').next().unwrap();
     *totals.programs.entry(language.into()).or_default() += 1;
     match result {
-        Ok(rules) => rules.into_iter().for_each(|id| *totals.rules.entry(id).or_default() += 1),
+        Ok(pass) => {
+            totals.ran_whole += usize::from(pass.ran_whole);
+            pass.rules.into_iter().for_each(|id| *totals.rules.entry(id).or_default() += 1);
+        }
         Err(failure) => {
             keep(seed, &source, &input, &failure);
             let kind =
@@ -112,5 +118,6 @@ impl Totals {
             self.programs,
             all - failed
         );
+        println!("the verifier ran {} of those that passed to their end", self.ran_whole);
     }
 }

@@ -98,8 +98,14 @@ fn foretells(earlier: &[Option<u32>], later: &[Option<u32>]) -> bool {
         && earlier.iter().zip(later).all(|(old, new)| old.is_none() || old == new)
 }
 
-/// Returns the ids of the rules that fired.
-pub fn judge(input: &[u8], launches: &[Launch]) -> Result<BTreeSet<String>, Failure> {
+pub struct Pass {
+    /// The ids of the rules that fired.
+    pub rules: BTreeSet<String>,
+    /// Whether the verifier ran each output from the kernel's entry to its end.
+    pub ran_whole: bool,
+}
+
+pub fn judge(input: &[u8], launches: &[Launch]) -> Result<Pass, Failure> {
     let (mut rules, mut outputs, mut placements) = (BTreeSet::new(), Vec::new(), Vec::new());
     for placement in PLACEMENTS {
         let rewrite = || hotswap::rewrite(input, &options(placement)).map_err(refusal);
@@ -113,12 +119,13 @@ pub fn judge(input: &[u8], launches: &[Launch]) -> Result<BTreeSet<String>, Fail
         }
     }
     runs_alike(input, &outputs, launches).map_err(|(index, it)| it.with(placements[index]))?;
+    let mut ran_whole = true;
     for (output, placement) in outputs.iter().zip(placements) {
         let check =
             || is_fixed_point(output, &options(placement)).and_then(|()| verifies(input, output));
-        contained(Fault::Panic, check).map_err(|it| it.with(placement))?;
+        ran_whole &= contained(Fault::Panic, check).map_err(|it| it.with(placement))?;
     }
-    Ok(rules)
+    Ok(Pass { rules, ran_whole })
 }
 
 fn options(placement: Placement) -> Options {
@@ -139,14 +146,16 @@ fn runs_alike(
     launches.iter().try_for_each(|launch| launch.compare(&programs[0], &programs[1..]))
 }
 
-fn verifies(input: &[u8], output: &[u8]) -> Result<(), Failure> {
-    let verification = hotswap::verify(input, output, &VerifyOptions::new().jobs(1))
-        .map_err(|error| Fault::NotVerified.because(error.to_string()))?;
+/// Returns whether the verifier also ran a kernel from its entry to its end.
+fn verifies(input: &[u8], output: &[u8]) -> Result<bool, Failure> {
+    let verification =
+        hotswap::verify(input, output, &VerifyOptions::new().jobs(1).run_kernels(true))
+            .map_err(|error| Fault::NotVerified.because(error.to_string()))?;
     match verification.findings().first() {
         Some(it) => {
             Err(Fault::NotVerified.because(format!("{:?}: {}\n{it}", it.kind(), it.detail())))
         }
-        None => Ok(()),
+        None => Ok(verification.finished_runs() > 0),
     }
 }
 

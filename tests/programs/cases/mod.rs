@@ -29,7 +29,7 @@ fn text(name: &str) -> String {
 fn complaint(source: &Source, buffer: &[u32], expected: &[u32]) -> Option<String> {
     let input = source.build().unwrap_or_else(|why| panic!("{why}"));
     match judge(&input, &[Launch { buffer, argument: 1, expected: Some(expected) }]) {
-        Ok(rules) => rules.is_empty().then(|| "no rule fires".into()),
+        Ok(pass) => pass.rules.is_empty().then(|| "no rule fires".into()),
         Err(failure) => Some(format!("{:?}: {}", failure.fault, failure.message)),
     }
 }
@@ -131,7 +131,7 @@ fn triton_product_of_mxfp8() {
     let input = fixture("mxfp8_dot");
     let has_block16 = |file| disassemble(file).iter().any(|(_, text)| text.contains("scale_sel:8"));
     assert!(has_block16(&input));
-    judge(&input, &[]).unwrap();
+    assert!(judge(&input, &[]).unwrap().ran_whole);
     let output = hotswap::rewrite(&input, &hotswap::Options::new()).unwrap();
     assert!(!has_block16(output.bytes()));
 }
