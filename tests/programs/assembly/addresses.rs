@@ -128,7 +128,9 @@ impl Generator<'_> {
         if home.is_empty() {
             return format!("{code}\ns_branch {after}\n{table}\n{after}:");
         }
-        self.pieces.push(format!("{home}\n.p2align 2\n{table}"));
+        // An open end that led into the table would make it code as well.
+        let fence = if self.has_open_ends && home == ".text" { "s_code_end" } else { "" };
+        self.pieces.push(format!("{home}\n.p2align 2\n{fence}\n{table}"));
         code
     }
 }

@@ -19,7 +19,7 @@ const CONVENTIONAL_LINK: usize = 30;
 impl Generator<'_> {
     pub fn kernel(&mut self) -> String {
         let place = Place { level: 0, loops: 0, room: 2 + self.random.below(2), is_banked: false };
-        let ending = match self.random.one_in(5) {
+        let ending = match self.has_open_ends && self.random.one_in(3) {
             true => {
                 let callee =
                     self.function(Place { room: 0, ..place }, CONVENTIONAL_LINK, Ending::Never);
@@ -41,7 +41,8 @@ impl Generator<'_> {
             code += &self.far_apart(place);
         }
         // Never taken, as the branch to an unreachable block.
-        if self.random.one_in(6) && place.level + usize::from(!self.is_large) > 0 {
+        let is_in_reach = place.level > 0 || !self.is_large;
+        if self.has_open_ends && is_in_reach && self.random.one_in(3) {
             code += &format!("\ns_cmp_lg_u32 s0, s0\ns_cbranch_scc1 {end}");
         }
         format!("{code}\nSHOW s{sgpr}\nSHOW v{vgpr}\n{ending}\n{end}:")
@@ -127,7 +128,9 @@ impl Generator<'_> {
             4 => {
                 let second = self.function(place, link, Ending::Return);
                 let (address, table) = self.look_up([&callee, &second], to, [other, spare]);
-                format!("{address}\n{swap}\ns_branch {after}\n{table}\n{after}:")
+                // Something must be seen to run the table's other entry, or it could be data.
+                let also = self.call_to(&second, link);
+                format!("{address}\n{swap}\ns_branch {after}\n{table}\n{after}:\n{also}")
             }
             // The pointer goes through memory, as a callback does.
             5 => format!(

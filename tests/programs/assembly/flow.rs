@@ -67,7 +67,7 @@ impl Generator<'_> {
         format!("{address}\ns_set_pc_i64 {}\n{first}:\n{one}\n{second}:\n{two}", pair(to))
     }
 
-    /// Leaves in `into` one of two addresses from a table. Also returns the table, if it is to lie
+    /// Leaves in `into` one of two addresses from a table: the first, if the index is known. Also returns the table, if it is to lie
     /// in the function; the caller puts it where nothing runs.
     pub fn look_up(
         &mut self,
@@ -75,7 +75,8 @@ impl Generator<'_> {
         into: usize,
         spares: [usize; 2],
     ) -> (String, String) {
-        let ([entry, spare], [first, second]) = (spares, labels);
+        let ([entry, spare], chosen) = (spares, self.random.below(2));
+        let (first, second) = (labels[chosen], labels[1 - chosen]);
         let is_known = !self.has_unknown_jumps || self.random.one_in(3);
         // Nothing would say where a table in the code ends, if its index were unknown.
         let home =
@@ -85,8 +86,11 @@ impl Generator<'_> {
             RELOCATED => format!(".quad {first}, {second}"),
             _ => format!(".{size}byte {first}-{name}, {second}-{name}"),
         });
-        let (base, index) =
-            (self.address(&name, into, spare), self.index(spare, 2, size, is_known));
+        let base = self.address(&name, into, spare);
+        let index = match is_known {
+            true => format!("s_mov_b32 s{spare}, {}", size * chosen),
+            false => self.index(spare, 2, size, false),
+        };
         let (whole, distance) = (pair(into), pair(entry));
         let load = match (home, size) {
             (RELOCATED, _) => format!(

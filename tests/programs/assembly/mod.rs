@@ -42,6 +42,8 @@ struct Generator<'a> {
     /// Whether a jump may go by an amount that only the argument decides.
     has_unknown_jumps: bool,
     has_banks: bool,
+    /// Whether code may seem to run past its end, by a branch never taken or a call with no return.
+    has_open_ends: bool,
 }
 
 pub fn generate(random: &mut Random) -> Source {
@@ -54,9 +56,17 @@ pub fn generate(random: &mut Random) -> Source {
         declared_sgprs: random.pick(&[Some(106), Some(106), Some(32), None]),
         is_stripped: random.one_in(3),
     };
-    let pieces = Vec::new();
-    let mut generator =
-        Generator { random, pairs, labels: 0, pieces, is_large, has_unknown_jumps, has_banks };
+    let (pieces, has_open_ends) = (Vec::new(), random.one_in(2));
+    let mut generator = Generator {
+        random,
+        pairs,
+        labels: 0,
+        pieces,
+        is_large,
+        has_unknown_jumps,
+        has_banks,
+        has_open_ends,
+    };
     let kernel = generator.kernel();
     let Generator { mut pieces, random, .. } = generator;
     pieces.push(kernel);

@@ -122,7 +122,7 @@ fn huge_bss() {
 
 #[test]
 fn many_callbacks() {
-    compiled(&["many_callbacks.hip"], &[], &[1151]);
+    compiled(&["many_callbacks.hip"], &[], &[1071]);
 }
 
 /// The tracer knows no matrices, so the verifier alone runs this one.

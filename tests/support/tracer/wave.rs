@@ -224,6 +224,9 @@ impl<'a> Wave<'a> {
                 "cvt_f32_fp8" if it.has("clamp") => {
                     a.and_then(|a| from_e5m3((a >> (8 * it.value_of("byte_sel"))) as u8))
                 }
+                "sub_nc_u32" if it.has("clamp") => {
+                    a.zip(b).map(|(a, b)| (a as u32).saturating_sub(b as u32).into())
+                }
                 _ if it.has_modifiers() || name.contains("_co_") => None,
                 "mbcnt_lo_u32_b32" => {
                     a.zip(b).map(|(a, b)| u64::from((a & ((1 << lane) - 1)).count_ones()) + b)
