@@ -1,4 +1,4 @@
-// Nothing is known to be dead at a jump to an unknown place, and nothing could be restored after it.
+// The jump may land on a read of any SGPR or of VCC, and nothing could be restored after it.
 // RUN: %build
 // RUN: %refuse()
 // RUN: FileCheck %s < %t.log
@@ -8,6 +8,7 @@
 
 KERNEL no_pair
   READ_SGPRS
+  s_cmp_eq_u64 vcc, 0
   s_add_pc_i64 s[0:1]
   s_endpgm
 END_KERNEL no_pair

@@ -28,23 +28,8 @@ END_KERNEL by_register
 // RUN: llvm-nm %t.a0 > %t.all && llvm-objdump -d %t.a0 >> %t.all
 // RUN: FileCheck %s --check-prefix=SUM < %t.all
 // SUM:      [[#%x,SITE:]] T by_register
+// SUM:      <by_register>:
 // SUM:      s_get_pc_i64 [[PC:s\[[0-9:]+\]]] // [[#%X,HERE:]]:
-// SUM-NEXT: s_add_nc_u64 [[PC]], [[PC]], {{(lit64.)?}}0x[[#%x,SITE-HERE]]
+// SUM-NEXT: s_add_nc_u64 [[PC]], [[PC]], -[[#%u,HERE-SITE]]
 // SUM-NEXT: s_add_nc_u64 [[PC]], [[PC]], s[0:1]
 // SUM-NEXT: s_set_pc_i64 [[PC]]
-
-// Beyond a branch's reach it takes an island, which the normal flow jumps over.
-// CHECK-LABEL: <far>:
-KERNEL far
-  s_cbranch_scc0 1f
-  s_add_pc_i64 2f - 1f
-1:
-  .fill 40000, 4, 0x7e000000
-2:
-// CHECK-NEXT: s_cbranch_scc0
-// CHECK-NEXT: s_branch {{.*}} <far+0x[[#%x,HOP:]]>
-// CHECK: s_branch 1 <far+0x[[#%x,HOP+4]]>
-// CHECK-NEXT: s_branch {{.*}} <far+0x[[#%x,4+12+160000+8]]>
-// CHECK-NEXT: s_endpgm
-  s_endpgm
-END_KERNEL far

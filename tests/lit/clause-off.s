@@ -14,7 +14,7 @@ KERNEL clauses
   ds_load_b32 v2, v0 offset:4
   s_clause 1
   ds_load_b32 v1, v0
-  ds_load_2addr_b32 v[2:3], v0 offset1:1
+  ds_load_2addr_b32 v[2:3], v0 offset1:2
 // CHECK-NEXT: s_clause 0x1
 // CHECK-NEXT: ds_load_b32 v1, v0
 // CHECK-NEXT: ds_load_b32 v2, v0 offset:4

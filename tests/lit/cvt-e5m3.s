@@ -32,6 +32,7 @@ KERNEL decode
   v_cvt_f32_fp8_e64 v12, v13 byte_sel:2 clamp
   v_mov_b32 v14, s0
 // CHECK-NEXT: s_mov_b32 s0, 7
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_bfe_u32 {{v[0-9]}}, v13, 16, 8
 // CHECK-NOT: s0
 // CHECK: v_mov_b32_e32 v12,

@@ -7,9 +7,8 @@
 // DATA:  050085bf 0000b0bf
 // DATA:  030085bf
 // DATA:  020085bf 040085bf
-// CHECK:      warning: reads_a_table at {{.*}}: clause-nop: {{.*}} may be data; they were left alone
 // CHECK:      clause-nop: 1 in place
-// CHECK-NEXT: ds-2addr-split: 1 by trampoline
+// CHECK-NEXT: ds-2addr-split: 1 inline
 
 .include "kernel.inc"
 
@@ -18,7 +17,7 @@ KERNEL reads_a_table
 1:
   s_add_nc_u64 s[0:1], s[0:1], 2f - 1b
   s_load_b64 s[2:3], s[0:1]
-  ds_load_2addr_b32 v[0:1], v2 offset1:1
+  ds_load_2addr_b32 v[0:1], v2 offset1:2
   s_endpgm
   .p2align 4
 2:
@@ -46,7 +45,7 @@ KERNEL passes_a_table_on
   .long 0xbf850005, 0xbfb00000
 END_KERNEL passes_a_table_on
 
-// A label with no type is taken for code, unless it is loaded from.
+// A label with no type is no proof of code.
 KERNEL reads_a_label
   s_get_pc_i64 s[0:1]
   s_add_nc_u64 s[0:1], s[0:1], untyped@rel64+4

@@ -16,6 +16,7 @@ END_KERNEL scalar
 KERNEL vector
   v_add_nc_u64_e64 v[2:3], src_flat_scratch_base_lo, src_flat_scratch_base_lo
 // CHECK-NEXT: s_mov_b64 [[BASE:s\[[0-9:]+\]]], src_flat_scratch_base_lo
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_add_nc_u64_e64 v[2:3], [[BASE]], [[BASE]]
   s_endpgm
 END_KERNEL vector

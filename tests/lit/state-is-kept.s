@@ -1,7 +1,7 @@
 // No replacement names VCC or EXEC, or uses a scalar instruction that writes SCC.
 // RUN: %build
 // RUN: %rewrite(--placement trampoline --rule cluster-load=mask --rule wmma-k128=scaled)
-// RUN: %listing | sed -n '/.text.hotswap/,$p' > %t.new
+// RUN: %listing | sed -e '1,/s_endpgm/d' > %t.new
 // RUN: grep -c s_branch %t.new | FileCheck %s
 // RUN: not grep -E 'vcc|exec|v_cmp' %t.new
 // RUN: grep -E '^\s+s_' %t.new | not grep -v -E 's_(mov|mul|pack|wait|getreg|setreg|set_vgpr|denorm|nop|branch|code_end)'

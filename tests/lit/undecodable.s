@@ -6,7 +6,8 @@
 // CHECK-NEXT: decode: this word can be executed
 // CHECK:      error: jumps_outside at {{.*}}: s_branch
 // CHECK-NEXT: decode: it jumps to where no instruction starts
-// CHECK:      error: jumps_into_literal at {{.*}}: .long
+// CHECK:      error: jumps_into_literal at {{.*}}: s_cbranch_scc0
+// CHECK-NEXT: decode: it jumps to where no instruction starts
 // CHECK:      3 sites cannot be rewritten
 
 // RUN: %rewrite(--on-failure trap --placement inline)

@@ -1,5 +1,5 @@
 // RUN: %build
-// RUN: %rewrite(--placement inline)
+// RUN: %rewrite(--placement inline --preset cautious)
 // RUN: %listing | FileCheck %s
 
 .include "kernel.inc"

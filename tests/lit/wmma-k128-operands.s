@@ -71,7 +71,7 @@ KERNEL banks_from_mode
   s_endpgm
 END_KERNEL banks_from_mode, 512
 
-// The rest cannot be split, and take the scaled form.
+// This cannot be split, and takes the scaled form.
 // CHECK-LABEL: <result_over_upper_a>:
 KERNEL result_over_upper_a
   v_wmma_f32_16x16x128_fp8_bf8 v[8:15], v[0:15], v[16:31], v[48:55] neg_lo:[0,0,1]
@@ -79,14 +79,33 @@ KERNEL result_over_upper_a
   s_endpgm
 END_KERNEL result_over_upper_a
 
+// With unknown banks, D's bank is copied at run time from bits 13:12 of MODE to C's, 19:18.
 // CHECK-LABEL: <unknown_banks>:
 KERNEL unknown_banks
   s_cbranch_scc0 1f
   s_set_vgpr_msb 0x40
 1:
   v_wmma_f32_16x16x128_bf8_fp8 v[40:47], v[0:15], v[16:31], 0
-// CHECK: s_set_vgpr_msb 64
-// CHECK-NEXT: v_wmma_scale_f32_16x16x128_f8f6f4 v[40:47]{{.*}}, v[0:15], v[16:31], 0, 0, 0 matrix_a_fmt:MATRIX_FMT_BF8 {{$}}
-// CHECK-NEXT: s_endpgm
+// CHECK: s_getreg_b32 [[OLD:s[0-9]+]], hwreg(HW_REG_WAVE_MODE, 0, 20)
+// CHECK-NEXT: v_wmma_f32_16x16x64_bf8_fp8 v[40:47]{{.*}}, v[0:7], v[16:23], 0
+// CHECK: s_bfe_u32 [[BANK:s[0-9]+]], [[OLD]], 0x2000c
+// CHECK-NEXT: s_lshl_b32 [[BANK]], [[BANK]], 18
+// CHECK: s_setreg_b32
+// CHECK: v_wmma_f32_16x16x64_bf8_fp8 v[40:47]{{.*}}, v[8:15], v[24:31], v[40:47]
+// CHECK: s_and_b32 {{s[0-9]+}}, [[OLD]], 0x3000
+// CHECK: s_setreg_b32
   s_endpgm
 END_KERNEL unknown_banks, 512
+
+// Here D is the upper half of A on one path, so the split would be wrong there.
+// CHECK-LABEL: <may_overlap>:
+KERNEL may_overlap
+  s_cbranch_scc0 1f
+  s_set_vgpr_msb 0x40
+1:
+  v_wmma_f32_16x16x128_bf8_fp8 v[8:15], v[0:15], v[16:31], 0
+// CHECK: s_set_vgpr_msb 64
+// CHECK-NEXT: v_wmma_scale_f32_16x16x128_f8f6f4 v[8:15]{{.*}}, v[0:15], v[16:31], 0, 0, 0 matrix_a_fmt:MATRIX_FMT_BF8 {{$}}
+// CHECK-NEXT: s_endpgm
+  s_endpgm
+END_KERNEL may_overlap, 512

@@ -1,5 +1,5 @@
 // RUN: %build
-// RUN: %rewrite(--placement inline --rule wmma-k128=scaled)
+// RUN: %rewrite(--placement inline --preset cautious --rule wmma-k128=scaled)
 // RUN: %listing | FileCheck %s
 
 .include "kernel.inc"
@@ -27,6 +27,7 @@ KERNEL f16
 // CHECK-NEXT: s_getreg_b32 [[MODE:s[0-9]+]], hwreg(HW_REG_WAVE_MODE, 0, 20)
 // CHECK-NEXT: s_getreg_b32 {{s[0-9]+}}, hwreg(HW_REG_WAVE_MODE, 23, 1)
 // CHECK-NEXT: s_denorm_mode 15
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_cvt_f32_f16_e64 v0, v44.l
 // CHECK-NEXT: v_cvt_f32_f16_e64 v1, v44.h
 // CHECK: v_cvt_f32_f16_e64 v7, v47.h

@@ -67,8 +67,8 @@ impl Generator<'_> {
         format!("{address}\ns_set_pc_i64 {}\n{first}:\n{one}\n{second}:\n{two}", pair(to))
     }
 
-    /// Leaves in `into` one of two addresses from a table: the first, if the index is known. Also returns the table, if it is to lie
-    /// in the function; the caller puts it where nothing runs.
+    /// Leaves in `into` one of two addresses from a table: the first, if the index is known. Also
+    /// returns the table if it is to lie in the function, for the caller to put where nothing runs.
     pub fn look_up(
         &mut self,
         labels: [&str; 2],
