@@ -29,8 +29,7 @@ KERNEL no_pair
 1:
   .fill 40000, 4, 0x7e000000
 2:
-  READ_SGPRS
-  s_cmp_eq_u64 vcc, 0
+  READ_ALL_SCALARS
 // CHECK-NEXT: s_cbranch_scc0
 // CHECK-NEXT: s_branch {{.*}} <no_pair+0x[[#%x,HOP:]]>
 // CHECK: s_branch 1 <no_pair+0x[[#%x,HOP+4]]>

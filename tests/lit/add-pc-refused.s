@@ -7,8 +7,7 @@
 .include "kernel.inc"
 
 KERNEL no_pair
-  READ_SGPRS
-  s_cmp_eq_u64 vcc, 0
+  READ_ALL_SCALARS
   s_add_pc_i64 s[0:1]
   s_endpgm
 END_KERNEL no_pair

@@ -2,7 +2,7 @@
 // MODE has the banks of the destination and the three sources in bits 13:12, 15:14, 17:16 and 19:18.
 // RUN: %build
 // RUN: %rewrite(--placement inline)
-// RUN: %listing | FileCheck %s
+// RUN: %listing | sed -e 's, /\*[^*]*\*/,,g' | FileCheck %s
 // RUN: hotswap-rewrite %t.co --verify %t.a0
 
 .include "kernel.inc"
@@ -70,3 +70,17 @@ KERNEL calls_in_other_mode
 // CHECK: s_set_pc_i64
   s_set_pc_i64 s[30:31]
 END_KERNEL calls_in_other_mode, 1024
+
+// D may be the upper half of A, so the product goes through spare VGPRs, and back to D's bank.
+// CHECK-LABEL: <f16_may_overlap>:
+KERNEL f16_may_overlap
+  s_cbranch_scc0 1f
+  s_set_vgpr_msb 0x40
+1:
+  v_wmma_f16_16x16x128_fp8_fp8 v[16:19], v[8:23], v[24:39], 0
+// CHECK: s_setreg_b32
+// CHECK: v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:39], 0, 0, 0
+// CHECK: s_and_b32 {{s[0-9]+}}, {{s[0-9]+}}, 0x3000
+// CHECK: v_cvt_pk_f16_f32 v16, v0, v1
+  s_endpgm
+END_KERNEL f16_may_overlap, 512

@@ -19,7 +19,7 @@
 .endm
 
 // Closes a kernel and writes its descriptor.
-.macro END_KERNEL name, vgprs=64, prefetch_lines=0, preload=0
+.macro END_KERNEL name, vgprs=64, prefetch_lines=0, preload=0, dynamic_stack=0
   END_FUNCTION \name
   .rodata
   .p2align 6
@@ -28,6 +28,7 @@
     .amdhsa_next_free_sgpr 106
     .amdhsa_inst_pref_size \prefetch_lines
     .amdhsa_user_sgpr_kernarg_preload_length \preload
+    .amdhsa_uses_dynamic_stack \dynamic_stack
   .end_amdhsa_kernel
   .text
 .endm
@@ -39,6 +40,13 @@
     s_cmp_eq_u32 s[.Lnumber], 0
     .set .Lnumber, .Lnumber + 1
   .endr
+.endm
+
+// The same for every scalar register that a replacement could borrow.
+.macro READ_ALL_SCALARS
+  READ_SGPRS
+  s_cmp_eq_u64 vcc, 0
+  s_cmp_eq_u32 m0, 0
 .endm
 
 // The same for VGPRs of the current bank.

@@ -65,9 +65,7 @@ END_KERNEL all_sgprs_named
 // CHECK-LABEL: <all_sgprs_live>:
 KERNEL all_sgprs_live
   tensor_load_to_lds s[8:11], s[12:19]
-  READ_SGPRS
-  s_cmp_eq_u64 vcc, 0
-  s_mov_b32 s0, m0
+  READ_ALL_SCALARS
   READ_VGPRS 0, 3
 // CHECK: v_writelane_b32 v4, [[PARKED:s[0-9]+]], 0
 // CHECK: s_mov_b32 [[PARKED]], s12

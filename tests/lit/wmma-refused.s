@@ -33,18 +33,6 @@ KERNEL past_v1023
   s_endpgm
 END_KERNEL past_v1023, 1024
 
-// D may be the upper half of A, and the scaled form of an f16 result needs known banks.
-// CHECK:      error: f16_unknown_banks at
-// CHECK-NEXT: wmma-k128: the VGPR bank mode here depends on the path taken
-// CHECK-NEXT: help: put an s_set_vgpr_msb before
-KERNEL f16_unknown_banks
-  s_cbranch_scc0 1f
-  s_set_vgpr_msb 0x40
-1:
-  v_wmma_f16_16x16x128_fp8_fp8 v[16:19], v[8:23], v[24:39], 0
-  s_endpgm
-END_KERNEL f16_unknown_banks, 512
-
 // CHECK:      error: lone_prefix at {{.*}}: .long 0xcc350000
 // CHECK-NEXT: decode:
 KERNEL lone_prefix
