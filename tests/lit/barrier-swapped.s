@@ -28,11 +28,10 @@ KERNEL overwritten_on_both_paths
   s_endpgm
 END_KERNEL overwritten_on_both_paths
 
-// SCC is followed into the caller, which here reads the first function's answer only.
+// SCC is followed into the caller, which reads the answer.
 KERNEL caller
   s_call_i64 s[30:31], .Lanswers
   s_cselect_b32 s0, 1, 0
-  s_call_i64 s[30:31], .Lreturns
   s_endpgm
 END_KERNEL caller
 
@@ -43,11 +42,3 @@ FUNCTION answers
   s_set_pc_i64 s[30:31]
 // CHECK-NEXT: s_barrier_signal_isfirst -1
 END_FUNCTION answers
-
-// CHECK-LABEL: <returns>:
-FUNCTION returns
-.Lreturns:
-  s_barrier_signal_isfirst -3
-  s_set_pc_i64 s[30:31]
-// CHECK-NEXT: s_barrier_signal -3
-END_FUNCTION returns

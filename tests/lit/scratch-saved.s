@@ -4,6 +4,7 @@
 // RUN: %rewrite(--placement inline)
 // RUN: %listing | FileCheck %s
 // RUN: hotswap-rewrite %t.co --verify %t.a0
+// RUN: llvm-objdump -D -j .rodata %t.a0 | grep 'private_segment_fixed_size 4' | count 1
 // RUN: grep 'warning: in_memory at .* 4 bytes of scratch memory' %t.log
 
 .include "kernel.inc"
