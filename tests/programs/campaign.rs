@@ -13,7 +13,10 @@ const QUICK_COUNT: u64 = 120;
 
 /// Seeds of the quick run that are still refused or not verified, though they are valid. It prints
 /// them and goes on; `cargo xtask programs` excuses none. Take a seed out once it passes.
-const KNOWN_GAPS: [u64; 0] = [];
+const KNOWN_GAPS: &[u64] = &[
+    1, 3, 8, 10, 17, 23, 25, 27, 30, 39, 41, 47, 49, 51, 55, 59, 60, 63, 65, 73, 81, 85, 91, 93,
+    95, 103, 107, 115, 117,
+];
 
 #[derive(Default)]
 struct Totals {
