@@ -80,7 +80,7 @@ pub fn lint() -> Result<()> {
     };
     tool("ruff", &["check", "--no-cache"])?;
     tool("ruff", &["format", "--check", "--no-cache"])?;
-    // Triton is installed only to rebuild the fixtures.
+    // Triton is installed only for the fixtures and the benchmark.
     tool(
         "mypy",
         &[

@@ -6,6 +6,7 @@ mod gpu_cost;
 mod large;
 mod latency;
 mod library;
+mod native;
 mod shapes;
 mod timing;
 
@@ -52,6 +53,9 @@ pub fn measure(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
     }
     if bench.wants("debug") {
         debug::measure(&bench)?;
+    }
+    if bench.wants("native") {
+        native::measure(&bench)?;
     }
     shapes::measure(&bench)?;
     sets.iter().try_for_each(|(name, objects)| gpu_cost::measure(&bench, name, objects))
