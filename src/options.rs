@@ -3,6 +3,9 @@
 use crate::error::{Error, Result};
 use crate::processor::{IsaName, Processor, Stepping};
 use crate::rules::{Apply, B0_RULES, PRESET_MODES, Preset, RULES, Rule};
+use std::ops::Range;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
 /// How to rewrite. The default is gfx1250 B0 to A0, with every rule in its default mode.
 ///
@@ -23,6 +26,7 @@ pub struct Options {
     modes: Vec<Mode>,
     pub(crate) preset: Preset,
     pub(crate) keeps_launch: bool,
+    pub(crate) selection: Option<Selection>,
     strict_mode: bool,
     pub(crate) jobs: usize,
     pub(crate) placement: Placement,
@@ -110,6 +114,18 @@ pub(crate) struct ChosenRule {
     pub is_on: bool,
 }
 
+type Select = dyn Fn(&str) -> Vec<Range<u64>> + Send + Sync + RefUnwindSafe;
+
+/// Gives the chosen addresses in the function with this symbol.
+#[derive(Clone)]
+pub(crate) struct Selection(pub Arc<Select>);
+
+impl std::fmt::Debug for Selection {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Selection")
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Options {
@@ -119,6 +135,7 @@ impl Default for Options {
             modes: vec![Mode::OfPreset; RULES.len()],
             preset: Preset::default(),
             keeps_launch: false,
+            selection: None,
             strict_mode: false,
             jobs: 0,
             placement: Placement::default(),
@@ -196,6 +213,22 @@ impl Options {
     /// runtime launches kernels by the original's metadata, as HIP does.
     pub fn keep_launch_limits(self, keeps_launch: bool) -> Self {
         Options { keeps_launch, ..self }
+    }
+
+    /// Makes the [rule settings](Self::rule) and the [preset](Self::preset) hold only at chosen
+    /// sites, to track down a wrong result. All other code gets the defaults. `select` gets each
+    /// function's symbol, and returns the input's addresses that are chosen in it.
+    pub fn only(
+        self,
+        select: impl Fn(&str) -> Vec<Range<u64>> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Options { selection: Some(Selection(Arc::new(select))), ..self }
+    }
+
+    /// What holds outside the selection.
+    pub(crate) fn unselected(&self) -> Self {
+        let Options { modes, preset, .. } = Options::default();
+        Options { modes, preset, ..self.clone() }
     }
 
     /// The most threads to use. 1 keeps all work on the calling thread; 0, the default, allows one

@@ -2,6 +2,7 @@
 
 use crate::console::Console;
 use crate::output::is_stdout;
+use crate::selection::{self, Choice};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use hotswap::files::Scope;
@@ -82,6 +83,9 @@ pub struct Args {
     /// Set a rule, or `all`, to on, off or one of its modes; later ones win
     #[arg(long = "rule", value_name = "ID=MODE", value_parser = rule_setting)]
     pub rules: Vec<(String, String)>,
+    /// Make --rule and --preset hold only in this kernel, or at these addresses; * and ? are wildcards
+    #[arg(long, value_name = "KERNEL[@START[..END]]", value_parser = Choice::parse, conflicts_with_all = ["run", "verify"])]
+    pub only: Vec<Choice>,
     /// List the rules and their modes
     #[arg(long)]
     pub list_rules: bool,
@@ -333,6 +337,10 @@ impl Args {
             });
         if let Some([source, target]) = &self.isa_names {
             options = options.isa(source, target)?;
+        }
+        if !self.only.is_empty() {
+            let choices = self.only.clone();
+            options = options.only(move |symbol| selection::addresses_in(&choices, symbol));
         }
         self.rules.iter().try_fold(options, |options, (id, mode)| options.rule(id, mode))
     }

@@ -48,7 +48,7 @@ impl Diff {
     }
 }
 
-fn demangled(symbol: &str) -> String {
+pub fn demangled(symbol: &str) -> String {
     // A short name such as `f` would also be read as a type.
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     let mut text = Bounded(String::new());

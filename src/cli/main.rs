@@ -15,6 +15,7 @@ mod manual;
 mod output;
 mod results;
 mod run;
+mod selection;
 mod several;
 mod single;
 mod summary;

@@ -200,6 +200,10 @@ impl<'a> Results<'a> {
                 complain("dry run: use --output to write the result");
             }
         }
+        for choice in args.only.iter().filter(|choice| !choice.has_matched() && has_answer) {
+            let text = hotswap::printable(&choice.text);
+            complain(&format!("warning: --only {text} matches no kernel or function"));
+        }
         if self.diff.is_some_and(|diff| diff.is_empty) && !args.kernels.is_empty() && has_answer {
             complain("warning: --kernel matches no kernel or function that has a site");
         }

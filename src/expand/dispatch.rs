@@ -2,6 +2,7 @@
 
 use super::outcomes::{Match, Ruling};
 use super::waits::Lowering;
+use crate::address::Address;
 use crate::analysis::{Analysis, Claims};
 use crate::error::Reason;
 use crate::inst::{Flow, Inst, Op};
@@ -21,6 +22,8 @@ type RuleSet = u64;
 
 pub struct Dispatcher {
     rules: Vec<ChosenRule>,
+    /// If `rules` hold only at some addresses: those, and the same rules as they hold elsewhere.
+    selected: Option<(Vec<Range<Address>>, Vec<ChosenRule>)>,
     by_op: Vec<RuleSet>,
     on_scratch_base: RuleSet,
     on_matrix_ops: RuleSet,
@@ -64,6 +67,7 @@ impl Dispatcher {
         Dispatcher {
             marks: MarkTable::new(|op| by_op[op.index()] != 0),
             rules,
+            selected: None,
             by_op,
             on_scratch_base,
             on_matrix_ops,
@@ -77,32 +81,64 @@ impl Dispatcher {
         }
     }
 
+    /// `addresses` are in order and apart.
+    pub fn only_at(self, addresses: Vec<Range<Address>>, elsewhere: Vec<ChosenRule>) -> Self {
+        Dispatcher { selected: Some((addresses, elsewhere)), ..self }
+    }
+
+    fn selects_any(&self, analysis: &Analysis, first: InstId, size: u32) -> bool {
+        let Some((addresses, _)) = &self.selected else { return true };
+        let start = analysis.text().address(first);
+        let next = addresses.get(addresses.partition_point(|range| range.end <= start));
+        next.is_some_and(|range| range.start < start + size)
+    }
+
+    /// The rules as they are set for this site.
+    pub(super) fn rules_at(&self, analysis: &Analysis, id: InstId) -> &[ChosenRule] {
+        match &self.selected {
+            Some((_, elsewhere)) if !self.selects_any(analysis, id, 1) => elsewhere,
+            _ => &self.rules,
+        }
+    }
+
     pub fn has_rules(&self) -> bool {
         !self.rules.is_empty()
     }
 
-    fn members(&self, mut set: RuleSet) -> impl Iterator<Item = &ChosenRule> {
+    fn members(rules: &[ChosenRule], mut set: RuleSet) -> impl Iterator<Item = &ChosenRule> {
         std::iter::from_fn(move || {
-            let chosen = self.rules.get(set.trailing_zeros() as usize)?;
+            let chosen = rules.get(set.trailing_zeros() as usize)?;
             set &= set - 1;
             Some(chosen)
         })
     }
 
-    fn rules_for(&self, inst: &Inst) -> impl Iterator<Item = &ChosenRule> {
-        self.members(
+    fn rules_for(
+        &self,
+        analysis: &Analysis,
+        id: InstId,
+        inst: &Inst,
+    ) -> impl Iterator<Item = &ChosenRule> + use<'_> {
+        Self::members(
+            self.rules_at(analysis, id),
             self.by_op[inst.op().index()]
                 | if inst.reads_scratch_base() { self.on_scratch_base } else { 0 },
         )
     }
 
-    pub(super) fn matrix_rules(&self) -> impl Iterator<Item = &ChosenRule> {
-        self.members(self.on_matrix_ops)
+    pub(super) fn matrix_rules(
+        &self,
+        analysis: &Analysis,
+        id: InstId,
+    ) -> impl Iterator<Item = &ChosenRule> + use<'_> {
+        Self::members(self.rules_at(analysis, id), self.on_matrix_ops)
     }
 
     pub(super) fn run(&self, analysis: &Analysis) -> Matched {
         let (function, mut matched) = (analysis.function, Matched::default());
-        let mut lowering = Lowering::new(analysis, self.is_cautious);
+        let (start, size) = (function.span.start, function.span.end.0 - function.span.start.0);
+        let is_cautious = self.is_cautious && self.selects_any(analysis, start, size);
+        let mut lowering = Lowering::new(analysis, is_cautious);
         let mut defects = function.rare().defects.iter().filter(|_| self.has_rules()).peekable();
         let marks = if function.rare().defects.is_empty() {
             Marks::WANTED
@@ -121,7 +157,7 @@ impl Dispatcher {
                 changes.replacement = changes.replacement.take().or((at == id).then(Steps::new));
             }
             let is_defective = changes.replacement.take().is_some();
-            for chosen in self.rules_for(&site.inst).filter(|_| !is_defective) {
+            for chosen in self.rules_for(analysis, id, &site.inst).filter(|_| !is_defective) {
                 self.ask(analysis, &mut matched, &mut changes, (id, &site), chosen);
             }
             if site.guarded() != (id..id + site.inst.size()) {
@@ -225,13 +261,13 @@ impl Dispatcher {
             self.marks.get(inst.shape()).meets(Marks::WANTED).then(|| {
                 let site = Site::new(analysis, self.limits, edit.site, edit.old);
                 let site = site.in_new_code(&edit.code, position);
-                self.rules_for(inst).filter(|chosen| chosen.is_on).find(|chosen| {
-                    match (chosen.apply)(&site) {
+                self.rules_for(analysis, edit.site, inst).filter(|chosen| chosen.is_on).find(
+                    |chosen| match (chosen.apply)(&site) {
                         Outcome::NoMatch => false,
                         Outcome::Patched(patch) => !matches!(patch.change, Change::Keep),
                         Outcome::Failed(_) => true,
-                    }
-                })
+                    },
+                )
             })?
         };
         let mut edits = matched.edits.all().iter().filter(|edit| edit.when == When::Always);

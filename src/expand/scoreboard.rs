@@ -98,6 +98,8 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
     // From the back, so that the positions still to come keep their meaning.
     for (((id, position), addition), number) in additions.into_iter().rev() {
         let Some(chosen) = rules[usize::from(addition != Addition::PadAfter)] else { continue };
+        let mut here = dispatcher.rules_at(analysis, id).iter();
+        let chosen = here.find(|it| it.rule.id == chosen.rule.id).unwrap_or(chosen);
         let (rule, size) = (chosen.rule.id, analysis.text().inst(id).size());
         if let Some(lock) = analysis.function.lock_on(id..id + size).filter(|_| chosen.is_on) {
             dispatcher.fail(analysis, matched, id, rule, lock.into());
@@ -321,7 +323,7 @@ impl Pass<'_, '_> {
     fn demands(&mut self, place: Place, inst: &Inst) -> (u8, Option<Demand>) {
         let (site, mut demands) =
             (Site::new(self.analysis, self.dispatcher.limits, place.0, *inst), (0, None));
-        for chosen in self.dispatcher.matrix_rules() {
+        for chosen in self.dispatcher.matrix_rules(self.analysis, place.0) {
             match (chosen.apply)(&site) {
                 Outcome::Patched(Patch {
                     change: Change::Demand(Demand::Slots(slots)), ..

@@ -46,10 +46,13 @@ fn stages(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectRepo
 
 fn dispatcher(input: &[u8], options: &Options) -> Result<Dispatcher> {
     let (_, processor) = elf::identify(input)?;
-    match options.mismatch(processor) {
-        Some(what) => Err(Error::WrongInput(format!("the input is {what}"))),
-        None => Ok(Dispatcher::new(options.rules_for(processor), options)),
+    if let Some(what) = options.mismatch(processor) {
+        return Err(Error::WrongInput(format!("the input is {what}")));
     }
+    let dispatcher = Dispatcher::new(options.rules_for(processor), options);
+    let Some(selection) = &options.selection else { return Ok(dispatcher) };
+    let selected = names::Names::new(&CodeObject::parse(input)?).selected(selection);
+    Ok(dispatcher.only_at(selected, options.unselected().rules_for(processor)))
 }
 
 /// Read, discover, expand, lay out.

@@ -3,6 +3,7 @@
 use crate::address::Address;
 use crate::elf::limits::NameReader;
 use crate::elf::{CodeObject, LE, Strings};
+use crate::options::Selection;
 use object::elf;
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,6 +32,28 @@ impl<'a> Names<'a> {
         functions.sort_by_key(|function| function.0);
         functions.dedup_by_key(|function| function.0);
         Names { object, functions, reader: NameReader::new(object.bytes), last: None }
+    }
+
+    /// The addresses that `selection` chooses, in order and apart.
+    pub fn selected(mut self, selection: &Selection) -> Vec<Range<Address>> {
+        let kernels = self.object.kernels.iter().map(|kernel| kernel.entry);
+        let mut starts: Vec<_> = self.functions.iter().map(|it| it.0).chain(kernels).collect();
+        starts.extend([Address(0), Address(u64::MAX)]);
+        starts.sort_unstable();
+        starts.dedup();
+        let mut selected = Vec::new();
+        for pair in starts.windows(2) {
+            let mut ranges = (selection.0)(&self.at(pair[0]));
+            ranges.sort_unstable_by_key(|range| range.start);
+            let mut done = pair[0];
+            for range in ranges {
+                let range = Address(range.start).max(done)..Address(range.end).min(pair[1]);
+                if !range.is_empty() {
+                    done = selected.push_mut(range).end;
+                }
+            }
+        }
+        selected
     }
 
     pub fn at(&mut self, address: Address) -> Arc<str> {

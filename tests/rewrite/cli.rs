@@ -219,3 +219,61 @@ fn a_flood_is_cut_to_a_few_of_each_kind_and_the_report_keeps_all() {
     assert_eq!(ran.stdout.matches("s_barrier_signal_isfirst").count(), 40);
     folder.run("in/many.co --on-failure trap").expect(0, "warning: 35 more of this kind");
 }
+
+#[test]
+fn settings_hold_only_at_the_chosen_kernels_and_sites() {
+    let site = "ds_load_2addr_b32 v[0:1], v2 offset1:1\nv_mov_b32 v5, 0\n";
+    let kernel = |name| {
+        format!("KERNEL {name}\n{}s_wait_dscnt 0\ns_endpgm\nEND_KERNEL {name}\n", site.repeat(3))
+    };
+    let input = code_object(&["_Z4gemmPf", "gemm2", "other"].map(kernel).concat());
+    let folder = Scratch::new();
+    folder.write("in", &input);
+    // For each kernel, how many of its instructions start so.
+    let counts = |arguments: &str, mnemonic: &str| {
+        folder.run(&format!("in -o out --placement inline {arguments}")).expect(0, "");
+        ["_Z4gemmPf", "gemm2", "other"].map(|name| {
+            let listing = folder.llvm("llvm-objdump", &format!("--disassemble-symbols={name} out"));
+            listing.matches(mnemonic).count()
+        })
+    };
+    let start = crate::support::loader::load(&input).address("other");
+    let (second, third) = (start + 12, start + 24);
+    for (only, left) in [
+        ("gemm*".into(), [3, 3, 0]),
+        ("gemm(float*) --only other".into(), [3, 0, 3]),
+        (format!("other@{second:#x}"), [0, 0, 1]),
+        (format!("@{start:#x}..{third:#x}"), [0, 0, 2]),
+        (format!("gemm2@{second:#x}"), [0, 0, 0]),
+    ] {
+        assert_eq!(counts(&format!("--rule all=off --only {only}"), "_2addr_"), left, "{only}");
+    }
+    let [standard, cautious] = ["", "--preset cautious"].map(|it| counts(it, "s_wait_dscnt")[0]);
+    assert!(standard < cautious);
+    assert_eq!(
+        counts("--preset cautious --only gemm2", "s_wait_dscnt"),
+        [standard, cautious, standard]
+    );
+    folder.run("in --only gemm").expect(0, "--only gemm matches no kernel");
+    folder.run("in --only gemm@12").expect(2, "expected an address");
+}
+
+#[test]
+fn a_choice_of_all_or_of_nothing_is_like_none() {
+    let folder = Scratch::new();
+    folder.write("in", fixture("gemm_fp8"));
+    let output = |arguments: &str| {
+        folder.run(&format!("in -o out {arguments}")).expect(0, "");
+        folder.read("out")
+    };
+    for setting in [
+        "--preset cautious",
+        "--rule wmma-spacing=off --rule wmma-completion-wait=off --preset cautious",
+    ] {
+        assert!(output(&format!("{setting} --only gemm_fp8")) == output(setting));
+        assert!(
+            output(&format!("{setting} --only none")) == output("")
+                && output("") != output(setting)
+        );
+    }
+}
