@@ -219,18 +219,19 @@ impl<'a> Sites<'a> {
         mut best: (Vec<Located>, Leftovers),
         restorers: impl Iterator<Item = Located>,
     ) -> (Vec<Located>, Leftovers) {
+        let is_mode_write = |(_, inst): &Located| written_mode_bits(inst).is_some();
         let mut code = best.0.clone();
         for step in restorers {
+            // Where we know the banks and the rewriter did not, its last write to MODE changes nothing.
+            let last = best.0.iter().rfind(|(_, inst)| !is_padding(inst));
+            let is_mode_open = best.0.iter().any(is_mode_write) && !last.is_some_and(is_mode_write);
             let is_clean = best.1.clobbered.is_empty() && best.1.skew.is_none();
             if is_clean || experiment.extend(&step).is_err() {
                 break;
             }
             code.push(step);
             if let Ok(leftovers) = experiment.compare()
-                && (leftovers.is_less_than(&best.1)
-                    || (best.1.skew.is_some()
-                        && leftovers.skew.is_none()
-                        && written_mode_bits(&step.1).is_some()))
+                && (leftovers.is_less_than(&best.1) || (is_mode_open && is_mode_write(&step)))
                 && self.settle(*at, Some(inst), &code, &leftovers).is_ok()
             {
                 best = (code.clone(), leftovers);

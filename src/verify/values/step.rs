@@ -45,6 +45,16 @@ fn in_dword(info: &OperandInfo, operand: Operand, index: u8, state: &State) -> V
     }
 }
 
+/// No address is null. And a compiler builds a lane mask by clearing the active lanes in a register
+/// that it has never set, which may hold an old address.
+fn ignores_addresses(inst: &Inst) -> bool {
+    match (inst.op(), inst.operand(Field::Src1)) {
+        (Op::S_CMP_EQ_U64 | Op::S_CMP_LG_U64, second) => second == Operand::Int(0),
+        (Op::S_AND_NOT1_B32, second) => second.sgpr() == Some(Sgpr::EXEC),
+        _ => false,
+    }
+}
+
 fn set_lanes(state: &mut State, vgpr: u16, lanes: Vec<(u8, Value)>) {
     let old: Vec<_> = state.lanes(vgpr).map(|(lane, _)| (lane, value::unknown())).collect();
     old.into_iter().chain(lanes).for_each(|(lane, it)| state.set(Place::Lane(vgpr, lane), it));
@@ -103,7 +113,9 @@ impl Analysis<'_> {
                 self.read(at, &atoms);
                 either([source(Field::Src0), source(other)])
             }
-            _ if !read.is_empty() => self.on_addresses(at, inst, state, targets, read),
+            _ if !read.is_empty() && !ignores_addresses(inst) => {
+                self.on_addresses(at, inst, state, targets, read)
+            }
             _ if access.writes == 0 => Default::default(),
             _ => on_numbers(inst, state),
         };
