@@ -155,10 +155,9 @@ impl<'a> Readers<'a> {
     fn is_reader(&self, at: Address, search: Search, work: &mut Vec<(Node, Search)>) -> bool {
         let graph = self.graph;
         let Some(inst) = graph.inst(at) else { return true };
-        let is_indexed = |number| {
-            inst.info().flags & INDEXES_VGPRS != 0
-                && graph.own_allocation(at).is_none_or(|count| number < count)
-        };
+        // Neither an index nor foreign code can reach a VGPR that the original does not have.
+        let exists = |number| graph.own_allocation(at).is_none_or(|count| number < count);
+        let is_indexed = |number| inst.info().flags & INDEXES_VGPRS != 0 && exists(number);
         let search = match fate(&inst, graph.context(at).banks, search.holder) {
             _ if search.holder.vgpr().is_some_and(is_indexed) => return true,
             Fate::Read => return true,
@@ -186,7 +185,9 @@ impl<'a> Readers<'a> {
             graph.object.kernels.is_empty()
                 && (callee == ANY_CALLEE || graph.functions.contains_key(&callee))
         };
-        (transfer.is_unknown && search.holder.may_be_argument())
+        (transfer.is_unknown
+            && search.holder.may_be_argument()
+            && search.holder.vgpr().is_none_or(exists))
             || (returns().any(may_leave) && search.holder.may_be_the_callers())
     }
 }

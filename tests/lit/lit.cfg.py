@@ -20,14 +20,16 @@ config.environment["PATH"] = os.pathsep.join(
 
 config.substitutions += [
     ("%build", "clang -target amdgcn-amd-amdhsa -mcpu=gfx1250 -nostdlib -I %S %s -o %t.co"),
-    # Rewrites, then rewrites the result, which must change nothing.
+    # Rewrites and verifies, then rewrites the result, which must change nothing.
     (
         r"%rewrite\(([^)]*)\)",
         SubstituteCaptures(
             r"hotswap-rewrite %t.co -o %t.a0 \g<1> 2> %t.log"
+            r" && %{verify} %t.co %t.a0 \g<1>"
             r" && hotswap-rewrite %t.a0 -o %t.again \g<1> && cmp %t.a0 %t.again"
         ),
     ),
+    ("%{verify}", "sh " + os.path.join(config.test_source_root, "verify.sh")),
     # Must fail with no output; the messages go to %t.log.
     (
         r"%refuse\(([^)]*)\)",
