@@ -20,6 +20,8 @@ pub enum Candidate {
     Target,
     /// An exported symbol with no type names it.
     Exported,
+    /// A section or the program starts there, and no symbol says what it is.
+    Unnamed,
     /// Its address is stored, and may be meant for a load or for a jump.
     Pointer,
     /// A jump by an unknown distance may land there.
@@ -92,7 +94,12 @@ impl Search<'_> {
     fn judge(&mut self, kind: Candidate, id: InstId) -> Result<()> {
         let is_entry = self.borders().is_entry(id);
         let is_proven = match if is_entry { Some(true) } else { self.starts_instruction(id) } {
-            Some(true) if kind == Candidate::Exported || kind == Candidate::Anywhere => {
+            Some(true)
+                if matches!(
+                    kind,
+                    Candidate::Exported | Candidate::Unnamed | Candidate::Anywhere
+                ) =>
+            {
                 return Ok(());
             }
             Some(true) => true,
@@ -102,9 +109,11 @@ impl Search<'_> {
             }
             None if self.pointers.data.contains(id) => return Ok(()),
             None if has_prologue(self.text, id) => true,
+            // Bytes that no code reads are safe to fix, whatever they are.
+            None if kind == Candidate::Unnamed && self.pointers.are_read_through => return Ok(()),
             None if !self.is_plausible(id) => return Ok(()),
             None => match kind {
-                Candidate::Function | Candidate::Target => true,
+                Candidate::Function | Candidate::Target | Candidate::Unnamed => true,
                 Candidate::Exported | Candidate::Anywhere => !self.may_be_read(id),
                 Candidate::Pointer => false,
             },

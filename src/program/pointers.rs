@@ -56,6 +56,10 @@ impl Pointers {
         let mut pointers = Pointers::default();
         seeds.objects.iter().for_each(|object| pointers.data.add(object.clone()));
         seeds.exported.iter().for_each(|&id| pointers.propose(id, Candidate::Exported));
+        let entry = text.id(Address(memory.object.header.e_entry.get(crate::elf::LE)));
+        for start in text.sections().map(|section| section.start).chain(entry) {
+            pointers.propose(start, Candidate::Unnamed);
+        }
         for target in memory.object.relocations.iter().filter_map(|it| text.position(it.target?)) {
             pointers.escape(text, seeds, target, false);
         }

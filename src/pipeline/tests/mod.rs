@@ -8,6 +8,7 @@ mod shrunk_reach;
 #[allow(dead_code)]
 mod loader;
 #[path = "../../../tests/support/tracer.rs"]
+#[allow(dead_code)]
 mod tracer;
 
 use crate::test_llvm as llvm;

@@ -21,6 +21,9 @@ KERNEL moves
 1:
   ds_load_2addr_b32 v[0:1], v2 offset1:5
   v_mov_b32 v3, 1000
+  .rept 24
+  ds_load_2addr_b32 v[4:5], v2 offset1:5
+  .endr
   s_cbranch_scc1 1b
   s_get_pc_i64 s[4:5]
   s_add_nc_u64 s[4:5], s[4:5], pointer@rel64+4
@@ -268,7 +271,7 @@ fn a_wrong_kernel_entry() {
 
 #[test]
 fn a_prefetch_past_the_image() {
-    assert_says(&complaint(|_, at| (at("moves.kd") + 44, 0xff0)), "prefetches past the image");
+    assert_says(&complaint(|_, at| (at("stays.kd") + 44, 0xff0)), "prefetches past the image");
 }
 
 #[test]

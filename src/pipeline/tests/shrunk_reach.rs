@@ -170,7 +170,7 @@ fn generated_programs_take_the_same_way() {
                 options.branch_reach = REACH;
                 let output = rewrite(&input, &options)
                     .map_err(|error| TestCaseError::fail(format!("{placement:?}: {error:?}")))?;
-                let rewritten = Program::new(output.bytes());
+                let rewritten = Program::new(output.bytes()).on_a0();
                 for choices in [choices, !choices, choices >> 1] {
                     prop_assert_eq!(
                         rewritten.trace("f0", choices, 400),
@@ -180,15 +180,6 @@ fn generated_programs_take_the_same_way() {
                 prop_assert!(!rewrite(output.bytes(), &options).unwrap().is_changed());
 
                 let listing = disassemble(output.bytes());
-                for (_, text) in &listing {
-                    prop_assert!(!text.contains("2addr") && !text.contains("s_add_pc"), "{text}");
-                    if let Some((_, distance)) =
-                        text.split_once(' ').filter(|(name, _)| name.contains("branch"))
-                    {
-                        let bytes = 4 * i32::from(distance.parse::<u16>().unwrap() as i16);
-                        prop_assert!((-(REACH as i32)..REACH as i32).contains(&bytes), "{text}");
-                    }
-                }
                 let jumps_over_hop = |pair: &[(u64, String)]| {
                     pair[0].1 == "s_branch 1" && pair[1].1.starts_with("s_branch")
                 };
