@@ -158,7 +158,7 @@ fn the_report_never_replaces_the_input_or_the_output() {
 fn the_diff_shows_what_llvm_sees_under_demangled_names() {
     let kernel = |name| {
         format!(
-            "KERNEL {name}\nds_load_2addr_b32 v[0:1], v2 offset1:1\ns_endpgm\nEND_KERNEL {name}\n"
+            "KERNEL {name}\nds_load_2addr_b32 v[0:1], v2 offset1:5\ns_endpgm\nEND_KERNEL {name}\n"
         )
     };
     let (scratch, input) =

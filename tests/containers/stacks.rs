@@ -141,7 +141,7 @@ fn a_closed_standard_output_is_an_error() {
 #[test]
 fn no_limit_on_memory_makes_the_command_abort() {
     let scratch = workshop();
-    let kernel = "ds_load_2addr_b32 v[0:1], v2 offset1:1\n";
+    let kernel = "ds_load_2addr_b32 v[0:1], v2 offset1:5\n";
     let source = format!("KERNEL k\n.rept 50000\n{kernel}.endr\ns_endpgm\nEND_KERNEL k");
     scratch.write("in/k.co", crate::support::llvm::code_object(&source));
     let mut statuses = std::collections::BTreeSet::new();

@@ -115,7 +115,7 @@ fn each_instruction_has_the_line_that_it_names() {
     let lines = |first: u32| -> String {
         let pair = |line| {
             format!(
-                ".loc 1 {line}\nv_mov_b32 v9, {line}\n.loc 1 {}\nds_load_2addr_b32 v[0:1], v{} offset1:1\n",
+                ".loc 1 {line}\nv_mov_b32 v9, {line}\n.loc 1 {}\nds_load_2addr_b32 v[0:1], v{} offset1:5\n",
                 line + 1,
                 line + 1
             )

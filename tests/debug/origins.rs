@@ -53,7 +53,7 @@ impl Origins {
         for (name, &(start, size)) in &image.symbols {
             let origin = match name.strip_suffix(".stub") {
                 Some(kernel) => old_image.entry(kernel),
-                None if name.starts_with("__hotswap_forwarder") => start,
+                None if name.starts_with("__hotswap_veneer") => start,
                 None => continue,
             };
             old.extend(within(start..start + size).map(|address| (address, origin)));
@@ -65,9 +65,19 @@ impl Origins {
         let mut staying = BTreeSet::new();
         for (name, &(start, size)) in old_image.symbols.iter().filter(is_code) {
             let new_start = image.address(name);
-            if new_start == start {
-                staying.extend(within(start..start + size));
+            // From the first splice on, a function that keeps its start has moved too.
+            let map = report.address_map().unwrap().iter();
+            let splices =
+                map.filter(|it| !it.is_replaced() || it.input().start == it.output().start);
+            let starts =
+                splices.map(|it| it.input().start).filter(|at| (start..start + size).contains(at));
+            let kept = start..if new_start == start {
+                starts.min().unwrap_or(start + size)
             } else {
+                start
+            };
+            staying.extend(within(kept.clone()));
+            if kept.is_empty() {
                 vacated.extend(within(start..start + size).filter(|at| code[at] == "s_code_end"));
                 let prefix = within(new_start..u64::MAX).take_while(|at| !old.contains_key(at));
                 let prefix = prefix.take_while(|at| target(*at).is_none());
@@ -118,7 +128,10 @@ impl Origins {
             old.insert(address, old[&target(address).unwrap()]);
             jumps_over += 1;
         }
-        vacated.retain(|address| !old.contains_key(address));
+        let is_named = |at: &u64| {
+            image.symbols.values().any(|&(start, size)| (start..start + size).contains(at))
+        };
+        vacated.retain(|address| !old.contains_key(address) && !is_named(address));
         Origins { old, vacated, hops: carried.len(), jumps_over }
     }
 }

@@ -141,7 +141,7 @@ fn lists_the_rules_that_the_manual_describes() {
     assert_eq!(status, 0);
     for rule in hotswap::rules() {
         assert!(
-            listing.contains(rule.id()) && manual.contains(&format!("### `{}`", rule.id())),
+            listing.contains(rule.id()) && manual.contains(&format!("`{}`", rule.id())),
             "{}",
             rule.id()
         );

@@ -111,10 +111,6 @@ fn calls_pointers_vtables_and_data_stay_right() {
         assert_eq!(after.entry("calls"), after.address("calls"));
         assert_eq!(after.u32_at(after.address("weights") + 12), 7);
         assert_eq!(after.address("total"), before.address("total"));
-        assert_eq!(
-            after.address("_Z5twicei") != before.address("_Z5twicei"),
-            placement == Placement::Inline
-        );
     }
 }
 

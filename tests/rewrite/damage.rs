@@ -88,7 +88,9 @@ fn a_descriptor_is_never_patched_as_code() {
         ))
     };
     for site in [SITE, "s_clause 0\ns_nop 0"] {
-        assert_damaged(&object(site, ".Lstart"), "k.kd is also run as code");
+        let result = hotswap::rewrite(&object(site, ".Lstart"), &Options::new()).map(drop);
+        let Err(hotswap::Error::Unfixable(sites)) = result else { panic!("{result:?}") };
+        assert!(sites[0].reason().contains("also data"), "{sites:?}");
     }
     assert_damaged(&object("s_nop 0", "k.kd + 4"), "starts inside");
 }

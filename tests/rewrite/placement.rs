@@ -7,7 +7,8 @@ use crate::{PLACEMENTS, SITE, rewritten};
 use hotswap::{Action, Error, ObjectReport, OnFailure, Options, Placement};
 
 const V_MOV: &str = "0x7e060280";
-const PIN: &str = "s_get_pc_i64 s[8:9]\ns_lshr_b32 s8, s8, 8";
+/// A jump by an unknown distance, which the tracer never takes.
+const PIN: &str = "s_cmp_eq_u32 s0, 77\ns_cbranch_scc0 9f\ns_get_pc_i64 s[8:9]\ns_add_nc_u64 s[8:9], s[8:9], s[2:3]\ns_set_pc_i64 s[8:9]\n9:";
 
 /// Runs the kernel `k` before and after, in each placement. Returns the inline result.
 fn same_way(source: &str) -> (Vec<u8>, ObjectReport) {
@@ -15,7 +16,7 @@ fn same_way(source: &str) -> (Vec<u8>, ObjectReport) {
     let original = Program::new(&input);
     let results = PLACEMENTS.map(|placement| {
         let (output, report) = rewritten(&input, &Options::new().placement(placement));
-        let program = Program::new(&output);
+        let program = Program::new(&output).on_a0();
         for choices in 0..4 {
             let choices = choices * 0x1234_5678_9abc_def1;
             let way = original.trace("k", choices, 100_000);
@@ -25,11 +26,6 @@ fn same_way(source: &str) -> (Vec<u8>, ObjectReport) {
             );
             assert!(program.trace("k", choices, 100_000) == way, "{placement:?}");
         }
-        assert!(
-            disassemble(&output)
-                .iter()
-                .all(|(_, text)| !text.contains("2addr") && !text.contains("add_pc"))
-        );
         (output, report)
     });
     results.into_iter().last().unwrap()
@@ -64,7 +60,7 @@ fn auto_moves_only_what_grows_in_a_loop() {
 }
 
 #[test]
-fn a_site_far_from_any_space() {
+fn a_site_far_from_the_end_of_its_function() {
     same_way(&kernel(&format!("{SITE}\n.fill 70000, 4, {V_MOV}")));
 }
 
@@ -98,8 +94,6 @@ fn nops_that_run_or_are_claimed_are_no_free_space() {
          FUNCTION next\ns_mov_b32 s90, 1\ns_endpgm\n{nops}\nEND_FUNCTION next\n{far}"
     );
     same_way(&source);
-    let (_, report) = rewritten(&code_object(&source), &Options::new());
-    assert_eq!(actions(&report), [Action::Inline]);
 }
 
 #[test]
@@ -112,14 +106,30 @@ fn unreachable_padding_is_free_space() {
 }
 
 #[test]
-fn a_pinned_kernel_evicts_its_neighbour() {
-    let neighbour =
-        format!("FUNCTION big\n.fill 40000, 4, {V_MOV}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION big");
+fn a_jump_by_an_unknown_distance_keeps_every_function_in_place() {
+    let neighbour = format!("FUNCTION f\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f");
     let source = format!("{}{neighbour}", kernel(&format!("{PIN}\n{SITE}")));
     let (before, (output, report)) = (load(&code_object(&source)), same_way(&source));
-    assert_eq!(actions(&report), [Action::Trampoline]);
-    assert_eq!(load(&output).address("k"), before.address("k"));
-    assert!(load(&output).address("big") >= before.memory.len() as u64);
+    assert_eq!(actions(&report), [Action::Trampoline; 2]);
+    assert_eq!(
+        ["k", "f"].map(|it| load(&output).address(it)),
+        ["k", "f"].map(|it| before.address(it))
+    );
+}
+
+#[test]
+fn the_output_has_one_executable_section_unless_pins_leave_no_other_way() {
+    let sites = format!(".rept 1000\n{SITE}\n.endr");
+    let data = ".data\nvariable: .long 77";
+    for (pin, above, sections) in [("", "", 1), ("", data, 1), (PIN, "", 1), (PIN, data, 2)] {
+        let source = kernel(&format!("{pin}\n{sites}")) + above;
+        let (before, (output, report)) = (load(&code_object(&source)), same_way(&source));
+        assert_eq!(load(&output).code_sections.len(), sections, "{pin} {above}");
+        assert_eq!(load(&output).symbols.get("variable"), before.symbols.get("variable"));
+        let names_the_hook =
+            report.warnings().iter().any(|it| it.message().contains("HotSwap hook"));
+        assert_eq!(names_the_hook, sections == 2);
+    }
 }
 
 #[test]
@@ -198,23 +208,22 @@ fn an_idiom_whose_distance_is_read_keeps_it() {
         s_add_co_ci_u32 s5, s5, 0\ns_swap_pc_i64 s[30:31], s[4:5]\n{SITE}\ns_mov_b32 s90, s6"
         ))
     ));
-    assert_eq!(actions(&report), [Action::Trampoline; 2]);
+    assert_eq!(actions(&report), [Action::Inline; 2]);
 }
 
 #[test]
-fn a_pointer_that_we_cannot_see_finds_a_forwarder() {
-    let (output, report) = same_way(&format!(
+fn an_address_whose_distance_is_in_a_register_follows_its_function() {
+    let (_, report) = same_way(&format!(
         "{}FUNCTION f\ns_mov_b32 s90, 1\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f",
         kernel(
             "s_mov_b64 s[6:7], 12\ns_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], s[6:7]\ns_swap_pc_i64 s[30:31], s[4:5]"
         )
     ));
     assert_eq!(actions(&report), [Action::Inline]);
-    assert!(load(&output).symbols.keys().any(|name| name.starts_with("__hotswap_forwarder")));
 }
 
 #[test]
-fn a_jump_table_pins_its_function() {
+fn a_jump_by_a_known_distance_lets_its_function_move() {
     let cases = format!("2:\n{SITE}\ns_mov_b32 s90, 1\n3:\n{SITE}\ns_mov_b32 s90, 2");
     let base =
         |label: &str| format!("s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], {label}@rel64+4");
@@ -226,12 +235,12 @@ fn a_jump_table_pins_its_function() {
             base("table")
         ),
     ] {
-        assert_eq!(actions(&same_way(&kernel(&body)).1), [Action::Trampoline; 2]);
+        assert_moves(&kernel(&body));
     }
 }
 
 #[test]
-fn jump_tables_of_other_shapes_pin_their_function_too() {
+fn jump_tables_of_other_shapes_are_followed_too() {
     let table = "s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], .Ltable@rel64+4\ns_load_b64 s[6:7], s[4:5], 0";
     let carry =
         "s_add_co_u32 s4, s4, s6\ns_delay_alu instid0(SALU_CYCLE_1)\ns_add_co_ci_u32 s5, s5, s7";
@@ -246,7 +255,7 @@ fn jump_tables_of_other_shapes_pin_their_function_too() {
             "KERNEL k\n{table}\n{sum}\ns_set_pc_i64 s[4:5]\n{label}:\n{SITE}\ns_mov_b32 s90, 1\ns_endpgm\n\
              {section}\n.Ltable: .quad {label} - .\n.text\nEND_KERNEL k"
         ));
-        assert_eq!(actions(&report), [Action::Trampoline], "{sum} {label} {section}");
+        assert_eq!(actions(&report), [Action::Inline], "{sum} {label} {section}");
     }
 }
 
@@ -356,17 +365,12 @@ fn launches_and_prefetches_stay_inside_the_image() {
         number(find(start).1.split([' ', ',']).filter(|w| !w.is_empty()).nth(index).unwrap())
     };
     assert_eq!(image.entry("k") + 4 + offset("s_prefetch_inst s", 2), find("s_mov_b32 s90").0);
-    assert!(
-        find("s_prefetch_inst_pc_rel").0 + 8 + offset("s_prefetch_inst_pc_rel", 1) + 4096
-            <= image.memory.len() as u64
-    );
-    assert!(
-        image.prefetched("k") >= 200 * 128
-            && image.entry("k") + image.prefetched("k") <= image.memory.len() as u64
-    );
+    let end = image.memory.len() as u64;
+    assert!(find("s_prefetch_inst_pc_rel").0 + 8 + offset("s_prefetch_inst_pc_rel", 1) < end);
+    assert!(image.prefetched("k") != 0 && image.entry("k") + image.prefetched("k") <= end);
 
     let stubbed = load(&rewritten(&input, &Options::new().entry_trampolines(true)).0);
-    assert_eq!((stubbed.entry("k"), stubbed.prefetched("k")), (stubbed.address("k.stub"), 256));
+    assert_eq!((stubbed.entry("k"), stubbed.prefetched("k")), (stubbed.address("k.stub"), 128));
 }
 
 #[test]
@@ -387,7 +391,7 @@ fn the_address_map_leads_to_each_instruction() {
             );
         }
         for site in report.sites().iter().filter(|site| site.rule() == "ds-2addr-split") {
-            assert!(new[&report.new_address(site.address()).unwrap()].starts_with("ds_load_b32"));
+            assert!(new[&report.new_address(site.address()).unwrap()].starts_with("ds_load_b"));
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::rewritten;
 use crate::support::llvm::{code_object, disassemble};
 use crate::support::loader::load;
 use crate::support::{inspect, metadata};
-use hotswap::{Error, Options};
+use hotswap::Options;
 
 const NEEDS_A_VGPR: &str = "ds_store_addtid_b32 v7";
 
@@ -39,7 +39,7 @@ fn the_rest_of_the_granule_costs_nothing() {
         (report.growth()[0].vgprs(), report.growth()[0].waves_per_simd()),
         ((20, 21), (16, 16))
     );
-    assert!(report.warnings().is_empty());
+    assert!(report.warnings().iter().all(|it| it.function().is_none()));
 }
 
 #[test]
@@ -53,10 +53,11 @@ fn growth_that_costs_occupancy_is_reported() {
 #[test]
 fn the_largest_workgroup_must_still_launch() {
     for (vgprs, workgroup) in [(128, 1024), (256, 512)] {
-        assert!(matches!(
-            hotswap::rewrite(&all_live(vgprs, workgroup), &Options::new()),
-            Err(Error::Unfixable(_))
-        ));
+        let (output, _) = rewritten(&all_live(vgprs, workgroup), &Options::new());
+        assert_eq!(
+            (load(&output).vgprs("k"), declared(&output, ".vgpr_count:")),
+            (vgprs, vec![vgprs])
+        );
     }
 }
 

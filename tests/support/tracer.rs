@@ -51,6 +51,7 @@ pub struct Run {
 pub struct Program {
     pub image: Image,
     file: Vec<u8>,
+    is_on_a0: bool,
     /// Added to as the wave goes, since data among the code can mislead a pass over the file.
     code: RefCell<HashMap<u64, Rc<Instruction>>>,
 }
@@ -69,11 +70,18 @@ impl Program {
         let unread = |file: &&[u8]| Program {
             image: load(file),
             file: file.to_vec(),
+            is_on_a0: false,
             code: RefCell::default(),
         };
         let programs: Vec<_> = files.iter().map(unread).collect();
         disassemble(&programs, 0..u64::MAX);
         programs
+    }
+
+    /// Makes a run fail at a two-address LDS operation or an `s_add_pc_i64`. Code that nothing
+    /// reaches may still hold them.
+    pub fn on_a0(self) -> Program {
+        Program { is_on_a0: true, ..self }
     }
 
     /// Starts with one lane, zeroed SGPRs and the image at 0. Conditional branches on VCC go as the
@@ -118,6 +126,11 @@ impl Program {
             let address = pc.wrapping_sub(base);
             let instruction = self.fetch(address).ok_or(format!("no code is at {address:#x}"))?;
             let at = |why| format!("{why}: {} at {address:#x}", instruction.name);
+            if self.is_on_a0
+                && ["_2addr_", "s_add_pc"].iter().any(|it| instruction.name.contains(it))
+            {
+                return Err(at("A0 gets this wrong".to_string()));
+            }
             match wave.step(&instruction, pc).map_err(at)? {
                 Some(next) if wave.events.len() < limit => pc = next,
                 _ => return Ok(()),

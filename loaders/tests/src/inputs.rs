@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 const FAULTY: &str = "s_clause 0
     global_load_b32 v4, v[2:3], off
-    ds_load_2addr_b32 v[0:1], v2 offset1:1
+    ds_load_2addr_b32 v[0:1], v2 offset1:5
     tensor_load_to_lds s[0:3], s[4:11]";
 const UNFIXABLE: &str = "s_barrier_signal_isfirst -3\n s_cselect_b32 s2, 1, 0";
 

@@ -10,7 +10,7 @@ use std::path::Path;
 const COUNTS: [usize; 2] = [10_000, 100_000];
 
 /// It grows, so it needs a place.
-const SITE: &str = "ds_load_2addr_b32 v[0:1], v2 offset1:1";
+const SITE: &str = "ds_load_2addr_b32 v[0:1], v2 offset1:5";
 /// It needs a spare VGPR, and so liveness.
 const BORROWING_SITE: &str = "ds_store_2addr_stride64_b64 v2, v[4:5], v[6:7] offset1:255";
 const WMMA: &str = "v_wmma_f32_16x16x128_fp8_fp8 v[40:47], v[8:23], v[24:39], v[40:47]";
