@@ -5,7 +5,7 @@ use crate::support::loader::load;
 use crate::support::tracer::number;
 use crate::support::{FIXTURES, fixture, inspect};
 use crate::{PLACEMENTS, SITE, rewritten};
-use hotswap::{Action, Options, Placement};
+use hotswap::{Action, Options};
 
 fn count(file: &[u8], part: &str) -> usize {
     disassemble(file).iter().filter(|(_, text)| text.contains(part)).count()

@@ -129,7 +129,7 @@ impl Program {
             if self.is_on_a0
                 && ["_2addr_", "s_add_pc"].iter().any(|it| instruction.name.contains(it))
             {
-                return Err(at("A0 gets this wrong".to_string()));
+                return Err(at("A0 gets this wrong"));
             }
             match wave.step(&instruction, pc).map_err(at)? {
                 Some(next) if wave.events.len() < limit => pc = next,

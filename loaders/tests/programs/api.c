@@ -74,6 +74,7 @@ static void set(hotswap_options_t *options, const char *field, const char *value
   else if (!strcmp(field, "placement")) options->placement = atoi(value);
   else if (!strcmp(field, "on_failure")) options->on_failure = atoi(value);
   else if (!strcmp(field, "flags")) options->flags = atoi(value);
+  else if (!strcmp(field, "preset")) options->preset = atoi(value);
   else CHECK(!"a known field");
 }
 

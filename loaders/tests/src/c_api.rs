@@ -81,7 +81,10 @@ fn each_option_has_its_effect() {
     rewrite(&folder, &["faulty.co", "placement", "1"], REWRITTEN);
     folder.assert_output_has(&["s_branch"], &[]);
     rewrite(&folder, &["faulty.co", "placement", "2"], REWRITTEN);
-    assert!(folder.listing("out.co").split(".text.hotswap").nth(1).unwrap().contains("s_endpgm"));
+    folder.assert_output_has(&["ds_load_b32"], &["s_branch"]);
+    folder.assert_output_has(&[], &["s_wait_dscnt"]);
+    rewrite(&folder, &["faulty.co", "preset", "1"], REWRITTEN);
+    folder.assert_output_has(&["s_wait_dscnt"], &[]);
     let (warning, _) = rewrite(&folder, &["unfixable.co", "on_failure", "1"], REWRITTEN);
     folder.assert_output_has(&["s_trap 2"], &["isfirst"]);
     assert!(warning.contains("elects"), "{warning}");

@@ -31,7 +31,10 @@ fn flags_reach_the_tool() {
     load(&["--rule", "all=off", "--rule=clause-nop=on"], ["a0", "faulty.co"]);
     folder.assert_output_has(&["_2addr_"], &["s_clause"]);
     load(&["--placement", "trampoline", "--placement", "inline"], ["a0", "faulty.co"]);
-    assert!(folder.listing("out.co").split(".text.hotswap").nth(1).unwrap().contains("s_endpgm"));
+    folder.assert_output_has(&["ds_load_b32"], &["s_branch"]);
+    folder.assert_output_has(&[], &["s_wait_dscnt"]);
+    load(&["--preset", "cautious"], ["a0", "faulty.co"]);
+    folder.assert_output_has(&["s_wait_dscnt"], &[]);
     load(&["--on-failure", "trap"], ["a0", "unfixable.co"]);
     folder.assert_output_has(&["s_trap 2"], &["isfirst"]);
     load(&["--entry-trampolines"], ["a0", "safe.co"]);
