@@ -38,6 +38,8 @@ static void misuse(const char *input, size_t size) {
       {.size = whole, .flags = 1u << 31},
       {.size = whole, .placement = 3},
       {.size = whole, .on_failure = 2},
+      {.size = whole, .preset = 3},
+      {.size = whole, .flags = HOTSWAP_FLAG_DETAILS | HOTSWAP_FLAG_COUNTS_ONLY},
       {.size = whole, .rules = "clause-nop"},
       {.size = whole, .rules = "clause-nop=\xff"},
       {.size = whole, .source_isa = ""},

@@ -99,6 +99,10 @@ fn each_option_has_its_effect() {
         let (_, report) = rewrite(&folder, &["safe.co", "flags", flags], UNCHANGED);
         assert_eq!(report["objects"][0]["kernels"].as_array().map_or(0, Vec::len), count);
     }
+    for (flags, lists_sites) in [("0", true), ("8", false)] {
+        let (_, report) = rewrite(&folder, &["faulty.co", "flags", flags], REWRITTEN);
+        assert_eq!(report["objects"][0]["sites"].is_array(), lists_sites);
+    }
 }
 
 #[test]
