@@ -152,16 +152,13 @@ impl Comparison<'_> {
         let identity = |object: &CodeObject| (object.bytes[..20].to_vec(), object.header.e_flags);
         ensure!(identity(self.old) == identity(self.new), "the ELF header names another target");
         self.sections()?;
-        let image = &self.layout.image;
-        let last = self
-            .new
-            .loads()
-            .last()
-            .map(|load| Address(load.p_vaddr.get(LE) + load.p_memsz.get(LE)));
+        let ends_with_last = |object: &CodeObject| {
+            let last = object.loads().last().map(|it| it.p_vaddr.get(LE) + it.p_memsz.get(LE));
+            last == Some(object.image_end().0)
+        };
         ensure!(
-            self.new.image_end() >= image.end
-                && (self.new.image_end() == self.old.image_end()
-                    || last == Some(self.new.image_end())),
+            !ends_with_last(self.old)
+                || (ends_with_last(self.new) && self.new.image_end() >= self.layout.image.end),
             "the last segment does not end the image"
         );
         if self.new.header.e_shoff != self.old.header.e_shoff {

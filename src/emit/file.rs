@@ -43,7 +43,9 @@ impl<'a> File<'a> {
             section.sh_addralign.set(LE, Descriptor::ENTRY_ALIGNMENT.into());
         }
         let new_symbols = NewSymbols::new(plan);
-        if !new_symbols.symbols.is_empty() {
+        // It follows the debug data, and in its old place it would keep the old data in the file.
+        let has_symtab = object.sections.iter().any(|it| it.sh_type.get(LE) == elf::SHT_SYMTAB);
+        if !new_symbols.symbols.is_empty() || (has_symtab && !debug.is_empty()) {
             tables.rebuild_symtab(new_symbols);
         }
         let mut reloaded = tables.replace_debug_sections(debug);
@@ -276,7 +278,7 @@ impl<'a> File<'a> {
                 pod::bytes_of_slice(&self.segments),
             );
         }
-        let (first_shifted, shift) = self.tables.inserted_symbols;
+        let (first_shifted, shift) = self.tables.inserted_symbols.unwrap_or_default();
         let relocations = self.tables.sections.iter().filter(|section| {
             let table = object.sections.get(section.sh_link.get(LE) as usize);
             section.sh_type.get(LE) == elf::SHT_RELA

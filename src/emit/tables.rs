@@ -15,8 +15,8 @@ pub struct Tables<'a> {
     pub sections: Vec<Section>,
     /// The contents, in parts, of each unloaded section that is written anew.
     pub contents: BTreeMap<usize, Vec<Cow<'a, [u8]>>>,
-    /// Where `.symtab` takes in new symbols, and how many.
-    pub inserted_symbols: (u32, u32),
+    /// Where `.symtab` takes in new symbols, and how many, if it is written anew.
+    pub inserted_symbols: Option<(u32, u32)>,
 }
 
 impl<'a> Tables<'a> {
@@ -25,7 +25,7 @@ impl<'a> Tables<'a> {
             plan,
             sections: plan.object.sections.to_vec(),
             contents: BTreeMap::new(),
-            inserted_symbols: (0, 0),
+            inserted_symbols: None,
         }
     }
 
@@ -96,7 +96,7 @@ impl<'a> Tables<'a> {
         symbols.resize(symbols.len().max(1), Symbol::default());
         let locals =
             1 + symbols[1..].iter().take_while(|symbol| symbol.st_bind() == elf::STB_LOCAL).count();
-        self.inserted_symbols = (locals as u32, new.symbols.len() as u32);
+        self.inserted_symbols = Some((locals as u32, new.symbols.len() as u32));
         self.sections[index].sh_info.set(LE, (locals + new.symbols.len()) as u32);
         self.sections[index].sh_link.set(LE, names as u32);
         let parts = [&symbols[..locals], &new.symbols, &symbols[locals..]];
@@ -136,7 +136,7 @@ impl<'a> Tables<'a> {
                     &[]
                 }
                 // These close up, or the file would keep the old debug data as well.
-                elf::SHT_PROGBITS
+                elf::SHT_PROGBITS | elf::SHT_STRTAB
                     if section.sh_offset.get(LE) > first_gap
                         && section.sh_addralign.get(LE) <= TABLE_ALIGNMENT =>
                 {

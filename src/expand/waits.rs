@@ -59,6 +59,9 @@ impl<'a> Lowering<'a> {
         let names_banks = steps
             .iter()
             .any(|step| matches!(step, Step::Run(_, banks) if *banks != Banks::UNKNOWN));
+        // A patch that goes back to the site's banks midway has nothing to gain.
+        let names_banks =
+            names_banks && !steps.iter().any(|it| matches!(it, Step::Need(Need::SiteBanks)));
         let carried = self
             .open
             .as_ref()

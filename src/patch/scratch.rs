@@ -180,7 +180,11 @@ impl Sequence<'_> {
 
     fn untaken_sgprs(&self, count: u8) -> impl Iterator<Item = Sgpr> + use<> {
         let effect = ScalarEffect::of(&self.site.inst);
-        let taken = effect.reads | effect.writes | self.borrowed.sgprs;
+        let mut taken = effect.reads | effect.writes | self.borrowed.sgprs;
+        // In wave32 VCC is a lane mask of 32 bits, so as a pair it serves only for a jump.
+        if count == 2 && self.site.inst.info().flow == Flow::Next {
+            taken |= ScalarSet::of(Sgpr::VCC, 2);
+        }
         let firsts = LENDABLE_SGPRS.into_iter().flatten().step_by(count.into()).map(Sgpr);
         firsts.filter(move |&first| !ScalarSet::of(first, count).meets(taken))
     }

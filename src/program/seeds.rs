@@ -56,7 +56,7 @@ impl Seeds {
                     .is_some_and(|it| it.starts_with(OWN_SYMBOLS))
             };
             match (symbol.st_type(), text.id(address)) {
-                (elf::STT_OBJECT, _) => seeds.objects.extend(dwords_at(text, address, size.max(1))),
+                (elf::STT_OBJECT, _) => seeds.objects.extend(dwords_at(text, address, size)),
                 (elf::STT_FUNC, Some(id)) if !(is_local && is_own()) => {
                     let end = dwords_at(text, address, size).map_or(id, |range| range.end);
                     // Most functions are kernels, and finding those is faster than sorting them again.

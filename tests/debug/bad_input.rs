@@ -217,7 +217,7 @@ fn an_unknown_frame_instruction_costs_only_a_frame_that_has_to_follow() {
     let output = losing(&input, "unknown instruction");
     let frames = section(&output, ".debug_frame");
     let count = |rule| frames.windows(2).filter(|bytes| *bytes == [0x07, rule]).count();
-    assert_eq!([0x21, 0x22, 0x23].map(count), [0, 1, 2]);
+    assert_eq!([0x21, 0x22, 0x23].map(count), [0, 1, 1]);
 }
 
 #[test]

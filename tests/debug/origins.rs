@@ -65,13 +65,14 @@ impl Origins {
         let mut staying = BTreeSet::new();
         for (name, &(start, size)) in old_image.symbols.iter().filter(is_code) {
             let new_start = image.address(name);
+            let gains_prefix = code[&new_start].starts_with("s_mov_b64 s[64:65]");
             // From the first splice on, a function that keeps its start has moved too.
             let map = report.address_map().unwrap().iter();
             let splices =
                 map.filter(|it| !it.is_replaced() || it.input().start == it.output().start);
             let starts =
                 splices.map(|it| it.input().start).filter(|at| (start..start + size).contains(at));
-            let kept = start..if new_start == start {
+            let kept = start..if new_start == start && !gains_prefix {
                 starts.min().unwrap_or(start + size)
             } else {
                 start

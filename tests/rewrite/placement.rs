@@ -354,8 +354,8 @@ fn a_preloading_kernel_keeps_its_second_entry() {
 fn launches_and_prefetches_stay_inside_the_image() {
     let parked = "v_writelane_b32 v9, s4, 0\nv_writelane_b32 v9, s5, 1\nv_readlane_b32 s6, v9, 0\nv_readlane_b32 s7, v9, 1";
     let input = code_object(&format!(
-        "KERNEL k\ns_get_pc_i64 s[4:5]\n{parked}\ns_prefetch_inst s[6:7], 56, null, 0\n\
-         s_prefetch_inst_pc_rel 0x7000, null, 31\n{SITE}\ns_mov_b32 s90, 1\ns_endpgm\nEND_KERNEL k, 64, 200"
+        "KERNEL k\ns_get_pc_i64 s[4:5]\n{parked}\ns_prefetch_inst s[6:7], 48, null, 0\n\
+         {SITE}\ns_mov_b32 s90, 1\ns_prefetch_inst_pc_rel 0x7000, null, 31\ns_endpgm\nEND_KERNEL k, 64, 200"
     ));
     let (output, report) = rewritten(&input, &Options::new().placement(Placement::Inline));
     assert_eq!(actions(&report), [Action::Inline]);
