@@ -1,5 +1,5 @@
 //! Generated control-flow graphs, with a branch so short that small inputs need islands and
-//! eviction. The input and the output must take the same way.
+//! veneers. The input and the output must take the same way.
 
 use super::llvm::{code_object, disassemble};
 use super::tracer::Program;
@@ -41,7 +41,7 @@ enum Idiom {
 #[derive(Clone, Debug)]
 struct Function {
     blocks: Vec<Block>,
-    is_pinned: bool,
+    takes_own_address: bool,
 }
 
 fn functions() -> impl Strategy<Value = Vec<Function>> {
@@ -60,11 +60,8 @@ fn functions() -> impl Strategy<Value = Vec<Function>> {
     let block =
         block.prop_map(|(sites, filler, exit, target)| Block { sites, filler, exit, target });
     let function = (prop::collection::vec(block, 1..30), prop::bool::weighted(0.2));
-    // A pinned function must be small, or its middle is out of reach of any free space.
-    let function = function.prop_map(|(mut blocks, is_pinned)| {
-        blocks.truncate(if is_pinned { 1 } else { usize::MAX });
-        Function { blocks, is_pinned }
-    });
+    let function =
+        function.prop_map(|(blocks, takes_own_address)| Function { blocks, takes_own_address });
     prop::collection::vec(function, 1..6)
 }
 
@@ -92,8 +89,8 @@ fn source(functions: &[Function]) -> String {
         writeln!(text, "{} f{number}", if number == 0 { "KERNEL" } else { "FUNCTION" }).unwrap();
         let link = format!("s[{}:{}]", 40 + 2 * number, 41 + 2 * number);
         writeln!(text, "s_mov_b64 {link}, s[30:31]").unwrap();
-        if function.is_pinned {
-            text += "s_get_pc_i64 s[8:9]\ns_lshr_b32 s8, s8, 8\n";
+        if function.takes_own_address {
+            text += "s_get_pc_i64 s[8:9]\ns_cmp_eq_u64 s[8:9], 0\n";
         }
         for (index, block) in function.blocks.iter().enumerate() {
             writeln!(text, ".Lb{number}_{index}:\ns_mov_b32 s90, {}", 100 * number + index)
@@ -135,14 +132,6 @@ fn source(functions: &[Function]) -> String {
                 "s_mov_b64 s[30:31], {link}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f{number}\n"
             ),
         };
-        if function.is_pinned {
-            // The new segment is out of reach, so this neighbour may have to make room.
-            writeln!(
-                text,
-                "FUNCTION n{number}\n.fill 40, 4, 0x7e060280\ns_endpgm\nEND_FUNCTION n{number}"
-            )
-            .unwrap();
-        }
         writeln!(table, ".quad f{number}").unwrap();
     }
     format!(
