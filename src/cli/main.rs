@@ -21,6 +21,7 @@ mod single;
 mod summary;
 mod table;
 mod task;
+mod tool;
 mod verify;
 
 use anyhow::{Result, ensure};

@@ -1,6 +1,7 @@
 //! `--run`: starts a program with the HSA tool loaded.
 
 use crate::args::Args;
+use crate::tool::{self, TOOL, TOOL_LIST};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap::parser::ValueSource;
@@ -10,8 +11,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const TOOL: &str = "libhotswap_hsa.so";
-const TOOL_LIST: &str = "HSA_TOOLS_LIB";
 /// Only one rewriter may be active.
 const AMD_TOOLS: [&str; 3] =
     ["libhsa-hotswap.so", "libamd_comgr_hotswap_tool.so", "libhsa_hotswap_rocjitsu.so"];
@@ -94,24 +93,10 @@ fn tool_list() -> Result<String> {
             "warning: {tool} is left out, since it is a rewriter too"
         ));
     }
-    let ours = find_tool(named.first().map(PathBuf::from))?;
+    let ours = tool::find(named.first().map(PathBuf::from))?;
     let text = ours.to_str().filter(|text| !text.contains([' ', '"', '\\']));
     let text = text.with_context(|| {
         format!("{TOOL_LIST} cannot hold the path {ours:?}; move it where names have no spaces")
     })?;
     Ok([&[text], &others[..]].concat().join(" "))
-}
-
-/// The one that the user named, or else that of this build tree or tarball.
-fn find_tool(named: Option<PathBuf>) -> Result<PathBuf> {
-    let places = match named.filter(|path| path != Path::new(TOOL)) {
-        Some(path) => vec![path],
-        None => {
-            let command = env::current_exe().context("cannot find this command's own file")?;
-            vec![command.with_file_name(TOOL), command.with_file_name("../lib").join(TOOL)]
-        }
-    };
-    // The path is made absolute, since the program may change its folder.
-    let found = places.iter().find_map(|path| path.canonicalize().ok());
-    found.with_context(|| format!("the HSA tool is not at {places:?}; name it in {TOOL_LIST}"))
 }
