@@ -2,6 +2,7 @@
 //! tables can be rebuilt while it does not compile.
 
 mod bench;
+mod conda;
 mod corpus;
 mod dist;
 mod fixtures;

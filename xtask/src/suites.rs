@@ -1,9 +1,9 @@
 //! The test and lint commands.
 
-use crate::dist;
 use crate::llvm::{BIN_VARIABLE, Llvm, install_missing};
 use crate::python::Environment;
 use crate::shell::{cargo, root, run, target_dir, work_dir};
+use crate::{conda, dist};
 use anyhow::Result;
 
 const LOADER_TESTS: &str = "hotswap-loader-tests";
@@ -45,6 +45,7 @@ pub fn loaders(filters: &[String]) -> Result<()> {
         .args(filters)
         // These tests only start programs, and optimizing cbindgen takes longer than running them.
         .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
+        .env("HOTSWAP_ROCR", conda::environment("rocr", &["rocr-runtime=6.3.3"])?)
         .env("HOTSWAP_TARBALL", dist::build()?.tarball)
         .env(BIN_VARIABLE, &llvm.bin))
 }
