@@ -33,9 +33,16 @@ pub enum Error {
     /// The output failed the rewriter's own check. This is a bug in the rewriter.
     #[error("internal error, please report it with the input: {0}")]
     Internal(String),
+    /// The caller set the flag that it gave to `stop_when`.
+    #[error("stopped on request")]
+    Stopped,
 }
 
 impl Error {
+    pub(crate) fn if_stopped(stop: &crate::workers::Stop) -> Result<()> {
+        if stop.is_asked() { Err(Error::Stopped) } else { Ok(()) }
+    }
+
     /// Says which part of the input is meant.
     pub(crate) fn within(self, part: &str) -> Error {
         let named = |why| format!("{}: {why}", printable(part));

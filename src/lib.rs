@@ -50,7 +50,7 @@ mod workers;
 pub use container::files;
 pub use container::may_hold_code;
 pub use error::{Error, FailedSite};
-pub use options::{Detail, OnFailure, Options, Placement};
+pub use options::{Detail, DeviceName, OnFailure, Options, Placement};
 pub use report::{
     Action, Change, Cost, JsonWriter, Kernel, KernelGrowth, Listing, MappedRange, ObjectReport,
     Report, Site, SiteCount, SkippedCode, SkippedKind, Verdict, Warning,

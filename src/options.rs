@@ -3,9 +3,11 @@
 use crate::error::{Error, Result};
 use crate::processor::{IsaName, Processor, Stepping};
 use crate::rules::{Apply, B0_RULES, PRESET_MODES, Preset, RULES, Rule};
+use crate::workers::Stop;
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// How to rewrite. The default is gfx1250 B0 to A0, with every rule in its default mode.
 ///
@@ -26,6 +28,8 @@ pub struct Options {
     modes: Vec<Mode>,
     pub(crate) preset: Preset,
     pub(crate) keeps_launch: bool,
+    pub(crate) device_name: Option<DeviceName>,
+    pub(crate) stop: Stop,
     pub(crate) selection: Option<Selection>,
     strict_mode: bool,
     pub(crate) jobs: usize,
@@ -71,6 +75,19 @@ pub enum OnFailure {
     Trap,
 }
 
+/// What the runtime calls an A0. It looks for code under that name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceName {
+    /// `gfx1250`. Nothing is renamed.
+    #[default]
+    Gfx1250,
+    /// `gfx1250-strict`. Entries get that name, and code objects are marked as built for it.
+    Strict,
+    /// Either. Each `gfx1250` entry stays, and gets a `gfx1250-strict` twin.
+    Both,
+}
+
 /// How much a report holds. Each level adds to the one before, and takes time and memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -103,6 +120,7 @@ macro_rules! names {
 names!(Preset: "cautious" => Cautious, "standard" => Standard, "fast" => Fast);
 names!(Placement: "auto" => Auto, "trampoline" => Trampoline, "inline" => Inline);
 names!(OnFailure: "error" => Error, "trap" => Trap);
+names!(DeviceName: "gfx1250" => Gfx1250, "gfx1250-strict" => Strict, "both" => Both);
 names!(Detail: "counts" => Counts, "sites" => Sites, "code" => Code);
 
 /// A rule as the options configure it.
@@ -135,6 +153,8 @@ impl Default for Options {
             modes: vec![Mode::OfPreset; RULES.len()],
             preset: Preset::default(),
             keeps_launch: false,
+            device_name: None,
+            stop: Stop::default(),
             selection: None,
             strict_mode: false,
             jobs: 0,
@@ -215,6 +235,17 @@ impl Options {
         Options { keeps_launch, ..self }
     }
 
+    /// Chooses the name under which the runtime is to find the output. With any name given, a
+    /// [check](crate::check) tells of code that would not be found under it.
+    pub fn device_name(self, name: DeviceName) -> Self {
+        Options { device_name: Some(name), ..self }
+    }
+
+    /// Ends the work with [`Error::Stopped`] soon after another thread sets `flag`.
+    pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
+        Options { stop: Stop(Some(flag)), ..self }
+    }
+
     /// Makes the [rule settings](Self::rule) and the [preset](Self::preset) hold only at chosen
     /// sites, to track down a wrong result. All other code gets the defaults. `select` gets each
     /// function's symbol, and returns the input's addresses that are chosen in it.
@@ -285,6 +316,19 @@ impl Options {
     /// Whether an object for `processor` is to become A0 code.
     pub(crate) fn converts_to_a0(&self, processor: Processor) -> bool {
         (processor, self.source, self.target) == (Processor::Gfx1250, Stepping::B0, Stepping::A0)
+    }
+
+    pub(crate) fn wants_strict_name(&self) -> bool {
+        matches!(self.device_name, Some(DeviceName::Strict | DeviceName::Both))
+    }
+
+    /// Refuses settings that contradict each other.
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.wants_strict_name() && !self.converts_to_a0(self.processor) {
+            let why = "the device name gfx1250-strict needs a rewrite from B0 to A0";
+            return Err(Error::InvalidOption(why.into()));
+        }
+        Ok(())
     }
 
     pub(crate) fn rules_for(&self, processor: Processor) -> Vec<ChosenRule> {

@@ -24,9 +24,40 @@ impl Processor {
         PROCESSORS.iter().find(|entry| entry.2 == machine).map(|entry| entry.0)
     }
 
+    pub fn machine(self) -> u8 {
+        PROCESSORS[self as usize].2
+    }
+
+    /// How the newer triples, such as `amdgpu12.50-amd-amdhsa`, start.
+    pub fn architecture(self) -> &'static str {
+        match self {
+            Processor::Gfx1250 => "amdgpu12.50-",
+            Processor::Gfx1250Strict => "amdgpu12.50s-",
+            Processor::Gfx1251 => "amdgpu12.51-",
+            Processor::Generic => "amdgpu12.5-",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         PROCESSORS[self as usize].1
     }
+}
+
+pub const B0_FEATURE: &str = ":gfx1250-b0-specific+";
+pub const A0_FEATURE: &str = ":gfx1250-b0-specific-";
+
+/// A target id, or a text that holds some, with `gfx1250` for `gfx1250-strict` and no stepping.
+pub fn plain_name(name: &str) -> String {
+    let (plain, strict) = (Processor::Gfx1250, Processor::Gfx1250Strict);
+    let name = name.replace(B0_FEATURE, "").replace(A0_FEATURE, "");
+    name.replace(strict.name(), plain.name()).replace(strict.architecture(), plain.architecture())
+}
+
+/// The same with `gfx1250-strict` for `gfx1250`.
+pub fn strict_name(name: &str) -> String {
+    let (plain, strict) = (Processor::Gfx1250, Processor::Gfx1250Strict);
+    let name = plain_name(name).replace(plain.name(), strict.name());
+    name.replace(plain.architecture(), strict.architecture())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,21 @@
 //! The threads of one rewrite. They belong to the call, so that a host's own pool is left alone.
 
 use rayon::prelude::*;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Below this many bytes of input, starting threads takes longer than they save.
 const BYTES_PER_THREAD: usize = 256 << 10;
+
+/// The caller's wish to end the work early.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(pub Option<Arc<AtomicBool>>);
+
+impl Stop {
+    pub fn is_asked(&self) -> bool {
+        self.0.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+}
 
 pub struct Workers(Option<rayon::ThreadPool>);
 

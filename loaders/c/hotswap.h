@@ -48,6 +48,15 @@
 // Also without those that are likely needless.
 #define HOTSWAP_PRESET_FAST 2
 
+// The runtime calls an A0 gfx1250. Nothing is renamed.
+#define HOTSWAP_DEVICE_NAME_GFX1250 0
+
+// It calls it gfx1250-strict. Entries get that name, and code objects are marked as built for it.
+#define HOTSWAP_DEVICE_NAME_STRICT 1
+
+// Either. Each gfx1250 entry stays, and gets a gfx1250-strict twin.
+#define HOTSWAP_DEVICE_NAME_BOTH 2
+
 // How a rewrite ended. There will be no further values.
 typedef enum {
   // The bytes to load are the input's.
@@ -105,8 +114,8 @@ typedef struct {
   uint32_t jobs;
   // A HOTSWAP_PRESET_ value. `rules` overrides it.
   uint32_t preset;
-  // Must be 0.
-  uint32_t reserved;
+  // A HOTSWAP_DEVICE_NAME_ value.
+  uint32_t device_name;
 } hotswap_options_t;
 
 #ifdef __cplusplus

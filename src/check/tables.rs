@@ -149,8 +149,9 @@ impl Comparison<'_> {
 
     /// What the ROCm loader needs beyond what our own reader does.
     fn loader_rules(&self) -> Check {
-        let identity = |object: &CodeObject| (object.bytes[..20].to_vec(), object.header.e_flags);
-        ensure!(identity(self.old) == identity(self.new), "the ELF header names another target");
+        let has_flags = self.new.header.e_flags.get(LE) == self.plan.flags();
+        let is_same_kind = self.old.bytes[..20] == self.new.bytes[..20];
+        ensure!(is_same_kind && has_flags, "the ELF header names another target");
         self.sections()?;
         let ends_with_last = |object: &CodeObject| {
             let last = object.loads().last().map(|it| it.p_vaddr.get(LE) + it.p_memsz.get(LE));

@@ -6,7 +6,7 @@ use crate::selection::{self, Choice};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use hotswap::files::Scope;
-use hotswap::{Detail, Error, OnFailure, Options, Placement, Preset, VerifyOptions};
+use hotswap::{Detail, DeviceName, Error, OnFailure, Options, Placement, Preset, VerifyOptions};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -95,6 +95,9 @@ pub struct Args {
     /// What a site that cannot be fixed leads to
     #[arg(long, value_enum, value_name = "ACTION", default_value = "error")]
     pub on_failure: OnFailureArg,
+    /// What the runtime calls an A0, and so the name under which it looks for code [default: gfx1250]
+    #[arg(long, value_enum, value_name = "NAME", conflicts_with = "run")]
+    pub device_name: Option<DeviceNameArg>,
     /// Start each kernel with a harmless memory instruction
     #[arg(long)]
     pub entry_trampolines: bool,
@@ -174,6 +177,16 @@ pub enum OnFailureArg {
     Error,
     /// Make the site stop its wave, warn, and go on
     Trap,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DeviceNameArg {
+    /// Rename nothing
+    Gfx1250,
+    /// Rename entries, and mark code objects as built for gfx1250-strict
+    Gfx1250Strict,
+    /// Keep each gfx1250 entry, and add a gfx1250-strict one
+    Both,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -337,6 +350,13 @@ impl Args {
             });
         if let Some([source, target]) = &self.isa_names {
             options = options.isa(source, target)?;
+        }
+        if let Some(name) = self.device_name {
+            options = options.device_name(match name {
+                DeviceNameArg::Gfx1250 => DeviceName::Gfx1250,
+                DeviceNameArg::Gfx1250Strict => DeviceName::Strict,
+                DeviceNameArg::Both => DeviceName::Both,
+            });
         }
         if !self.only.is_empty() {
             let choices = self.only.clone();

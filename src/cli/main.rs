@@ -22,6 +22,7 @@ mod summary;
 mod table;
 mod task;
 mod tool;
+mod twin;
 mod verify;
 
 use anyhow::{Result, ensure};

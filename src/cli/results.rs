@@ -118,6 +118,14 @@ impl<'a> Results<'a> {
             self.verdict =
                 self.verdict.max(if code.may_run() { Verdict::Unknown } else { Verdict::Safe });
         }
+        if let Some(twin) =
+            crate::twin::lacking(self.args, path, report).filter(|_| self.args.check)
+        {
+            let cause = "an A0 that is called gfx1250-strict looks for it as";
+            messages +=
+                &self.flood.line("warning", cause, format!("{file}: {cause} {}", shown(&twin)));
+            self.verdict = self.verdict.max(Verdict::NeedsRewrite);
+        }
         let separator = if self.has_many_files { ": " } else { "" };
         for site in &failures {
             let cause = joined([site.rule(), site.reason()]);

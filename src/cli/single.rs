@@ -6,8 +6,8 @@ use crate::exit::Exit;
 use crate::input::{self, Input};
 use crate::results::Results;
 use crate::task::{Outcome, Task, leaves_faults};
-use crate::{database, lock, output};
-use anyhow::{Result, ensure};
+use crate::{database, lock, output, twin};
+use anyhow::{Context, Result, ensure};
 use hotswap::Error;
 use hotswap::files::Contents;
 use std::path::Path;
@@ -96,6 +96,11 @@ pub fn process(
         others.into_iter().try_for_each(|to: &Path| output::write(to, contents, &input, false))?;
         if let Some((to, new)) = replacing.first().zip(new) {
             output::write(to, new, &input, true)?;
+        }
+        for (to, twin) in
+            outputs.iter().filter_map(|to| Some((to, twin::lacking(args, to, report)?)))
+        {
+            std::fs::hard_link(to, &twin).with_context(|| output::cannot_write(&twin))?;
         }
         Ok(!outputs.is_empty())
     })

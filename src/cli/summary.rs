@@ -68,9 +68,7 @@ impl Tally {
             _ if self.objects == 0 && self.unknown == 0 => "no gfx1250 code was found\n",
             (0, true) if self.unknown == 0 => "nothing needs rewriting\n",
             (0, _) => "nothing was changed\n",
-            (_, true) => {
-                "no instruction needs a fix; only kernel entries or revision tags changed\n"
-            }
+            (_, true) => "no instruction needs a fix; only kernel entries, names or tags changed\n",
             (_, false) => "",
         };
         if !is_bare_object && self.changed != 0 {
@@ -91,6 +89,7 @@ impl Tally {
             Verdict::Safe if self.objects == 0 => "no gfx1250 code was found".into(),
             Verdict::Safe => format!("no known A0 fault in {objects}"),
             Verdict::Unknown => "a gfx1250 may run code that cannot be examined here".into(),
+            _ if self.unsafe_objects == 0 => "a file lacks the device's name".into(),
             _ => format!("{} of {objects} cannot run on A0", self.unsafe_objects),
         };
         let rest = match self.unexamined {

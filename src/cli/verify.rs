@@ -105,7 +105,14 @@ fn folders(
             };
             Ok(!report.objects().is_empty() || report.skipped().iter().any(is_open))
         });
-        for name in file.names().filter(|_| holds_code.as_ref().is_ok_and(|&holds| holds)) {
+        let is_new = |twin: &std::path::PathBuf| {
+            rewritten.join(twin).exists() && !original.join(twin).exists()
+        };
+        let twins: Vec<_> =
+            file.names().filter_map(|it| crate::twin::of(it)).filter(is_new).collect();
+        for name in
+            file.names().chain(&twins).filter(|_| holds_code.as_ref().is_ok_and(|&holds| holds))
+        {
             with_code.insert(name.clone());
             match files(args, &path, &rewritten.join(name), options) {
                 Ok(verification) if verification.passed() => passed.push(verification),

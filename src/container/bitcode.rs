@@ -1,7 +1,6 @@
 //! Whether LLVM bitcode is for our GPU, or carries code that is. Its strings lie at any bit offset,
 //! so they are searched for in each of the eight.
 
-use super::target;
 use crate::processor::Processor;
 use memchr::memmem;
 
@@ -30,7 +29,7 @@ pub fn may_run(bytes: &[u8], processor: Processor) -> bool {
     };
     let is_compiled_for = |it: Processor| {
         contains(bytes, format!("target-cpu\0{}\0", it.name()).bytes().map(chunks))
-            || memmem::find(bytes, target::architecture(it).as_bytes()).is_some()
+            || memmem::find(bytes, it.architecture().as_bytes()).is_some()
     };
     if is_compiled_for(processor) || is_compiled_for(Processor::Generic) {
         return true;

@@ -1,15 +1,19 @@
 //! Verifies a rewritten container: each object by execution, and everything else by its bytes.
 
 use super::position::{Found, Part};
+use super::target;
 use crate::elf;
 use crate::error::{Error, Result};
 use crate::options::Options;
+use crate::processor::{Processor, plain_name};
 use crate::verify::{self, FindingKind, Verification, VerifyOptions};
+use std::collections::HashMap;
 
 /// The options under which the parts of both inputs are listed.
 pub fn listing(options: &VerifyOptions) -> Options {
     let mut listing = Options::new().jobs(options.jobs).pass_through(true);
     listing.processor = options.processor.unwrap_or(listing.processor);
+    listing.stop = options.stop.clone();
     listing
 }
 
@@ -47,22 +51,14 @@ pub fn containers<T>(
         Part::Object(bytes) => bytes.size() as f64,
         _ => 0.0,
     };
-    let (total, mut done) = (old.parts.iter().map(size).sum::<f64>(), 0.0);
-    for index in 0..old.parts.len().max(new.parts.len()) {
-        let (old, new) = match (old.parts.get(index), new.parts.get(index)) {
-            (Some(old), Some(new)) if old.0 == new.0 => (old, new),
-            (old, new) => {
-                let location = old.or(new).map_or("", |part| &part.0);
-                let detail = "from here on, the two files hold different entries";
-                result.add(FindingKind::Difference, location, detail.into());
-                break;
-            }
-        };
+    let (pairs, unpaired) = pair(&old.parts, &new.parts);
+    let (total, mut done) = (pairs.iter().map(|pair| size(pair.0)).sum::<f64>(), 0.0);
+    for (old, new) in pairs {
         match (&old.1, &new.1) {
             (Part::Object(before), Part::Object(after)) => {
                 let options = options.for_share(done / total..(done + size(old)) / total);
                 let verified = verify::verify(&before.load(1)?, &after.load(1)?, &options);
-                result.append(&old.0, verified.map_err(|error| error.within(&old.0))?);
+                result.append(&new.0, verified.map_err(|error| error.within(&new.0))?);
                 done += size(old);
             }
             (Part::Kept(before), Part::Kept(after)) if before == after => {}
@@ -74,5 +70,52 @@ pub fn containers<T>(
             _ => result.add(FindingKind::Difference, &old.0, "its bytes have changed".into()),
         }
     }
+    if let Some(location) = unpaired {
+        let detail = "from here on, the two files hold different entries";
+        result.add(FindingKind::Difference, location, detail.into());
+    }
     Ok(result)
+}
+
+type Located = (String, Part);
+
+/// Pairs the parts in order, as far as that goes, and gives the location at which it does not. An
+/// object may have taken an A0's other name, or may have gained a twin under it.
+fn pair<'a>(
+    old: &'a [Located],
+    new: &'a [Located],
+) -> (Vec<(&'a Located, &'a Located)>, Option<&'a str>) {
+    let (mut pairs, mut old) = (Vec::new(), old.iter().peekable());
+    // The objects that a twin can be of, by the location that it would have.
+    let mut models = HashMap::new();
+    for new in new {
+        let (place, is_object) = (unnumbered(&new.0), matches!(new.1, Part::Object(_)));
+        let is_renamed = |old: &&Located| {
+            let (old, plain) = (unnumbered(&old.0), plain_name(&place));
+            is_object && plain_name(&old) == plain && !is_strict(&old)
+        };
+        let model = models.remove(&plain_name(&place)).filter(|_| is_object && is_strict(&place));
+        let same = old.next_if(|old| unnumbered(&old.0) == place);
+        let Some(found) = same.or(model).or_else(|| old.next_if(is_renamed)) else {
+            return (pairs, Some(&old.next().unwrap_or(new).0));
+        };
+        if is_object && !is_strict(&place) {
+            models.insert(plain_name(&place), found);
+        }
+        pairs.push((found, new));
+    }
+    (pairs, old.next().map(|part| part.0.as_str()))
+}
+
+/// Whether the last part of a location, which names an entry, has the strict name.
+fn is_strict(location: &str) -> bool {
+    let entry = location.rsplit(": ").next().unwrap_or_default();
+    target::a0_name(entry) == Some(Processor::Gfx1250Strict)
+}
+
+/// A location without the numbers of offload binaries, since a twin comes in a binary of its own.
+fn unnumbered(location: &str) -> String {
+    let is_number =
+        |part: &&str| part.strip_prefix("binary ").is_some_and(|it| it.parse::<u32>().is_ok());
+    location.split(": ").filter(|part| !is_number(part)).collect::<Vec<_>>().join(": ")
 }

@@ -4,6 +4,7 @@ use super::content::Content;
 use super::workspace::{Framing, Workspace};
 use crate::error::{Error, Result};
 use crate::report::SkippedCode;
+use std::sync::Arc;
 
 /// How much of a file tells its format. Its name says nothing: a `.co` may be a bundle.
 pub const SIGNATURE_SIZE: usize = 512;
@@ -83,6 +84,8 @@ pub struct Member<'a> {
     pub attributes: Vec<u8>,
     /// The member of which it is a second name.
     pub link: Option<String>,
+    /// The ids of the entries among which a runtime chooses when it looks for this code.
+    pub rivals: Arc<[String]>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -115,6 +118,10 @@ pub struct Edit {
     pub size: u64,
     /// A part of its name, and of links to it, and what replaces that. They have one length.
     pub renamed: Option<(String, String)>,
+    /// An entry's new id.
+    pub id: Option<String>,
+    /// A member to add beside it, with its id or path. A file's twin has the same contents.
+    pub twin: Option<(String, Box<Edit>)>,
 }
 
 impl<'a> Opened<'a> {
@@ -139,7 +146,8 @@ impl<'a> Member<'a> {
     pub fn new(name: impl Into<String>, role: Role, content: impl Into<Content<'a>>) -> Self {
         let (name, content) = (name.into(), content.into());
         let size = content.size();
-        Member { name, role, content, size, frozen: None, attributes: Vec::new(), link: None }
+        let (attributes, rivals) = Default::default();
+        Member { name, role, content, size, frozen: None, attributes, link: None, rivals }
     }
 
     /// One whose bytes [`Container::expand`] gives.
@@ -155,7 +163,7 @@ impl<'a> Member<'a> {
 impl Edit {
     pub fn new(content: impl Into<Content<'static>>) -> Edit {
         let content = content.into();
-        Edit { size: content.size(), content, renamed: None }
+        Edit { size: content.size(), content, renamed: None, id: None, twin: None }
     }
 
     /// Gives the member its new name wherever `header` has the old one.
@@ -170,4 +178,12 @@ impl Edit {
 /// The new bytes of each member, for a container that is rebuilt in memory.
 pub fn loaded(edits: &[Option<Edit>]) -> Result<Vec<Option<super::content::Loaded<'_>>>> {
     edits.iter().map(|edit| edit.as_ref().map(|edit| edit.content.load(1)).transpose()).collect()
+}
+
+/// Each twin, with the index of its model and its name.
+pub fn twins(edits: &[Option<Edit>]) -> impl Iterator<Item = (usize, &str, &Edit)> {
+    edits.iter().enumerate().filter_map(|(index, edit)| {
+        let (name, twin) = edit.as_ref()?.twin.as_ref()?;
+        Some((index, name.as_str(), &**twin))
+    })
 }

@@ -21,6 +21,7 @@ mod format;
 mod formats;
 mod inventories;
 mod message_pack;
+mod naming;
 mod paths;
 mod payload;
 mod position;

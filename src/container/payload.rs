@@ -5,6 +5,7 @@ use super::content::Content;
 use super::position::{Found, Label, Part, Position, Purpose};
 use crate::elf::{Header, LE};
 use crate::error::{Error, FailedSite, Result};
+use crate::options::DeviceName;
 use crate::pipeline;
 use crate::processor::Processor;
 use crate::report::{ObjectReport, SkippedKind, Verdict};
@@ -130,7 +131,10 @@ pub fn object(
     bytes: &[u8],
     found: &mut Found,
 ) -> Result<Option<Content<'static>>> {
-    let (options, location) = (at.options.clone().jobs(at.jobs), at.location.clone());
+    let is_marked = at.marks_strict && at.frozen.is_none();
+    let name = if is_marked { DeviceName::Strict } else { DeviceName::Gfx1250 };
+    let (options, location) =
+        (at.options.clone().jobs(at.jobs).device_name(name), at.location.clone());
     let locate = |sites: &mut [FailedSite]| {
         let shared = (!at.location.is_empty()).then(|| at.location.as_str().into());
         sites.iter_mut().for_each(|site| site.location.clone_from(&shared));

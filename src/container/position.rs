@@ -65,6 +65,10 @@ pub struct Position<'a> {
     pub label: Label,
     /// If the bytes cannot be changed where they lie, what to say when they need to be.
     pub frozen: Option<&'static str>,
+    /// Whether code objects here are to be marked as built for `gfx1250-strict`.
+    pub marks_strict: bool,
+    /// The ids in neighbouring containers that compete with the entries here.
+    pub rivals: std::sync::Arc<[String]>,
     /// The threads that this part may use; 0 for one on each core.
     pub jobs: usize,
     /// Whether the bytes are a whole file, and not a payload.

@@ -5,7 +5,7 @@ use super::position::{Exclusion, Found, Label, Position, Purpose};
 use super::workspace::Workspace;
 use super::{compare, formats, payload, walk};
 use crate::error::{Error, Result};
-use crate::options::Options;
+use crate::options::{DeviceName, Options};
 use crate::report::{Report, SkippedKind};
 use crate::verify::{Verification, VerifyOptions};
 
@@ -20,6 +20,7 @@ pub fn from_top<R>(
     is_excluded: Exclusion,
     visit: impl FnOnce(&Position, &mut Found) -> Result<R>,
 ) -> Result<(R, Found)> {
+    options.validate()?;
     let mut workspace = Workspace::new(options.processor, formats::framings(), size);
     workspace.is_comparing = purpose == Purpose::List;
     let top = Position {
@@ -30,6 +31,8 @@ pub fn from_top<R>(
         location: String::new(),
         label: Label::Unstated,
         frozen: None,
+        marks_strict: options.device_name == Some(DeviceName::Strict),
+        rivals: Default::default(),
         jobs: options.jobs,
         is_file: true,
         is_archived: false,

@@ -19,7 +19,7 @@ impl<'a> Splice<'a> {
         alignment: usize,
     ) -> Self {
         let mut edits: Vec<_> = edits.map(|(range, new)| (range, new, 0)).collect();
-        edits.sort_unstable_by_key(|edit| edit.0.start);
+        edits.sort_unstable_by_key(|edit| (edit.0.start, edit.0.end));
         let (mut old_end, mut new_end) = (0, 0);
         for (range, new, next) in &mut edits {
             *next = new_end + (range.start - old_end) + new.len();

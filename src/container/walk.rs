@@ -4,6 +4,7 @@ use super::content::Content;
 use super::format::{Edit, Format, Member, Open, Opened, Role};
 use super::formats::{self, sequence};
 use super::inventories::Inventories;
+use super::naming::{self, Need};
 use super::position::{self, Found, Label, Part, Position, Purpose};
 use super::{paths, payload, search, target};
 use crate::error::{Error, Result};
@@ -19,6 +20,7 @@ type Replacement = Option<Content<'static>>;
 
 /// Returns new bytes for `content`, if they change.
 pub fn visit(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+    Error::if_stopped(&at.options.stop)?;
     for (depth, limit) in [(at.depth.0, MAX_FILE_DEPTH), (at.depth.1, MAX_PAYLOAD_DEPTH)] {
         if depth > limit {
             return Err(Error::TooLarge(format!("containers are nested over {limit} deep")));
@@ -157,6 +159,11 @@ fn enter<'a>(at: &Position<'a>, member: &Member, name: &str) -> Position<'a> {
             .or(at.frozen)
             .or(member.frozen),
         is_file: matches!(member.role, Role::File | Role::Stream),
+        rivals: if member.role == Role::Payload {
+            member.rivals.clone()
+        } else {
+            at.rivals.clone()
+        },
         ..at.clone()
     }
 }
@@ -208,7 +215,13 @@ fn visit_content(
         let stale = opened.container.stale_hash(index, &content);
         found.stale_hashes.extend(stale.map(|why| (at.location.clone(), why)));
     }
-    let at = &Position { is_archived: at.is_archived || member.role == Role::File, ..at.clone() };
+    let (need, first) = (naming::need(at, opened, index), found.objects.len());
+    let is_entry = matches!(member.role, Role::Entry(_));
+    let at = &Position {
+        is_archived: at.is_archived || member.role == Role::File,
+        marks_strict: if is_entry { matches!(need, Need::Id(_)) } else { at.marks_strict },
+        ..at.clone()
+    };
     let new = match visit(at, &content, found) {
         Err(Error::Malformed(why) | Error::WrongInput(why)) if member.role == Role::Guess => {
             let advice = "run the program with --run";
@@ -217,13 +230,33 @@ fn visit_content(
         }
         new => new?,
     };
-    recycle(at, content);
-    let Some(new) = new else { return Ok(None) };
-    let (size, mut content) = (new.size(), opened.container.prepare(new, at.workspace)?);
-    if member.role == Role::File {
-        content = at.workspace.set_aside(&content)?;
+    let need = naming::report(at, member, need, found, first);
+    if new.is_none() && need == Need::Nothing {
+        recycle(at, content);
+        return Ok(None);
     }
-    Ok(Some(Edit { size, ..Edit::new(content) }))
+    let prepared = |new: Replacement| {
+        let new = new.map_or_else(|| content.to_static(), Ok)?;
+        let (size, mut content) = (new.size(), opened.container.prepare(new, at.workspace)?);
+        if member.role == Role::File {
+            content = at.workspace.set_aside(&content)?;
+        }
+        Ok::<_, Error>(Edit { size, ..Edit::new(content) })
+    };
+    let mut edit =
+        Edit { id: naming::without_stepping(at, member, found, first), ..prepared(new)? };
+    match need {
+        Need::Nothing => {}
+        Need::Id(id) => edit.id = Some(id),
+        Need::Twin(id) if is_entry => {
+            let strict = Position { marks_strict: true, ..at.clone() };
+            let twin = prepared(visit(&strict, &content, &mut Found::default())?)?;
+            edit.twin = Some((id, twin.into()));
+        }
+        Need::Twin(path) => edit.twin = Some((path, edit.clone().into())),
+    }
+    recycle(at, content);
+    Ok(Some(edit))
 }
 
 fn recycle(at: &Position, content: Content) {

@@ -26,6 +26,8 @@ pub struct Framing {
     pub alignment: usize,
     /// Its size, and its size once decompressed. A later version is an `Error::WrongInput`.
     pub measure: fn(&[u8]) -> Result<(usize, u64)>,
+    /// The ids of its entries, if a runtime chooses among those of a whole row.
+    pub ids: fn(&[u8]) -> Vec<String>,
 }
 
 pub struct Workspace {

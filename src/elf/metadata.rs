@@ -70,6 +70,18 @@ pub fn records<'a>(object: &CodeObject<'a>) -> Result<Vec<Record<'a>>> {
     Ok(records)
 }
 
+/// The value of `amdhsa.target`.
+pub struct Target<'a> {
+    pub text: &'a str,
+    pub encoded: &'a [u8],
+}
+
+/// One for each note that has it.
+pub fn targets<'a>(object: &CodeObject<'a>) -> Result<Vec<Target<'a>>> {
+    let target = |note: Note<'a>| Reader { file: object.bytes, rest: note.contents }.target();
+    Ok(notes(object)?.into_iter().filter_map(target).collect())
+}
+
 struct Reader<'a> {
     file: &'a [u8],
     rest: &'a [u8],
@@ -92,6 +104,17 @@ impl<'a> Reader<'a> {
             }
         }
         Some(())
+    }
+
+    fn target(&mut self) -> Option<Target<'a>> {
+        for _ in 0..rmp::decode::read_map_len(&mut self.rest).ok()? {
+            if self.string()? == b"amdhsa.target" {
+                let (start, text) = (self.rest, str::from_utf8(self.string()?).ok()?);
+                return Some(Target { text, encoded: &start[..start.len() - self.rest.len()] });
+            }
+            self.skip()?;
+        }
+        None
     }
 
     fn record(&mut self) -> Option<Record<'a>> {

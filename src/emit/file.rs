@@ -270,6 +270,7 @@ impl<'a> File<'a> {
     pub fn patch_headers(&self, output: &mut [u8]) {
         let (object, mut header) = (self.plan.object, self.header);
         header.e_entry.set(LE, self.plan.layout.code_address(Address(header.e_entry.get(LE))).0);
+        header.e_flags.set(LE, self.plan.flags());
         put(output, FileOffset(0), pod::bytes_of(&header));
         if !self.segments.is_empty() {
             put(

@@ -5,6 +5,7 @@ use crate::address::FileOffset;
 use crate::analysis::Claims;
 use crate::elf::metadata;
 use crate::error::{Result, malformed};
+use crate::processor::strict_name;
 use std::collections::BTreeMap;
 
 /// Call after the code has been written.
@@ -75,6 +76,18 @@ impl Metadata {
                     bytes: bytes.into_vec(),
                 });
             }
+        }
+        for target in plan
+            .marks_strict
+            .then(|| metadata::targets(plan.object))
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            let mut bytes = rmp::encode::ByteBuf::new();
+            let _ = rmp::encode::write_str(&mut bytes, &strict_name(target.text));
+            let (offset, old_size) = (FileOffset::of(target.encoded, file), target.encoded.len());
+            overwrites.push(Overwrite { offset, old_size, bytes: bytes.into_vec() });
         }
         // Descriptors that share a name share a record; the largest count serves them all.
         overwrites.sort_by(|a, b| (a.offset, &b.bytes).cmp(&(b.offset, &a.bytes)));

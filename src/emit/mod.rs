@@ -30,9 +30,18 @@ pub struct Plan<'a> {
     pub claims: &'a [Claims],
     /// Whether the metadata is to say that this is A0 code.
     pub retags: bool,
+    /// Whether it and the header are to name the processor `gfx1250-strict`.
+    pub marks_strict: bool,
 }
 
 impl Plan<'_> {
+    /// The output's `e_flags`, whose low byte names the processor.
+    pub fn flags(&self) -> u32 {
+        let old = self.object.header.e_flags.get(crate::elf::LE);
+        let strict = crate::processor::Processor::Gfx1250Strict.machine();
+        if self.marks_strict { old & !0xff | u32::from(strict) } else { old }
+    }
+
     /// Where a byte of the input, outside its code, lies in the output.
     fn offset(&self, old: FileOffset) -> FileOffset {
         let (image, Some(text)) = (&self.layout.image, self.object.code.last()) else { return old };
@@ -51,6 +60,7 @@ pub fn object(plan: Plan, workers: &Workers) -> Result<(Option<Buffer>, Vec<Stri
     let (layout, metadata) = (plan.layout, launch::Metadata::new(plan, plan.retags)?);
     let is_rearranged = layout.is_rearranged();
     if !is_rearranged
+        && !plan.marks_strict
         && metadata.is_unchanged()
         && layout.functions().all(|it| it.replacements().next().is_none())
     {

@@ -14,7 +14,7 @@ use crate::elf::{self, CodeObject, metadata};
 use crate::emit::{self, Plan};
 use crate::error::{Error, Result};
 use crate::expand::{self, Dispatcher, Outcomes};
-use crate::options::{Detail, Options};
+use crate::options::{Detail, DeviceName, Options};
 use crate::program::{self, Program};
 use crate::report::{Action, ObjectReport};
 use crate::rules::entry_prefix;
@@ -45,6 +45,7 @@ fn stages(input: &[u8], options: &Options) -> Result<(Option<Buffer>, ObjectRepo
 }
 
 fn dispatcher(input: &[u8], options: &Options) -> Result<Dispatcher> {
+    options.validate()?;
     let (_, processor) = elf::identify(input)?;
     if let Some(what) = options.mismatch(processor) {
         return Err(Error::WrongInput(format!("the input is {what}")));
@@ -70,10 +71,12 @@ fn with_plan<T>(
     };
     let (program, records) = workers.join(discover, || metadata::records(object));
     let (kernels, program) = (Kernels::new(object, records?), &program?);
+    Error::if_stopped(&options.stop)?;
     let waves = Waves::new(object, program, kernels);
 
     let (fragments, outcomes): (Vec<_>, Vec<_>) =
         workers.unzip(program.functions.len(), |index| expand::function(dispatcher, &waves, index));
+    Error::if_stopped(&options.stop)?;
     let layout = &layout::lay_out(
         layout::Input { object, program, fragments: &fragments, options },
         workers,
@@ -91,7 +94,10 @@ fn with_plan<T>(
     let is_skipped =
         outcomes.iter().flat_map(|it| &it.counts).any(|sites| sites.action == Action::Skipped);
     let retags = options.converts_to_a0(elf::identify(input)?.1) && !is_skipped;
-    next(Plan { object, kernels: &waves.kernels, layout, claims: &claims, retags }, &outcomes)
+    let marks_strict = retags && options.device_name == Some(DeviceName::Strict);
+    Error::if_stopped(&options.stop)?;
+    let kernels = &waves.kernels;
+    next(Plan { object, kernels, layout, claims: &claims, retags, marks_strict }, &outcomes)
 }
 
 /// Emit, check, report.

@@ -17,6 +17,8 @@ pub struct ObjectReport {
     pub(crate) size: (u64, Option<u64>),
     pub(crate) is_changed: bool,
     pub(crate) gains_entry_prefix: bool,
+    /// Whether the runtime does not find it under the device name that was asked for.
+    pub(crate) is_misnamed: bool,
     pub(crate) counts: Vec<SiteCount>,
     pub(crate) sites: Vec<Site>,
     pub(crate) failures: Vec<FailedSite>,
@@ -38,6 +40,7 @@ impl ObjectReport {
             size: (0, None),
             is_changed: false,
             gains_entry_prefix: false,
+            is_misnamed: false,
             counts: Vec::new(),
             sites: Vec::new(),
             failures: Vec::new(),
@@ -61,7 +64,10 @@ impl ObjectReport {
         let any = |wanted: fn(Action) -> bool| self.counts.iter().any(|it| wanted(it.action));
         if !self.failures.is_empty() || any(|action| action == Action::Trapped) {
             Verdict::Unfixable
-        } else if self.gains_entry_prefix || any(|action| action != Action::Warned) {
+        } else if self.gains_entry_prefix
+            || self.is_misnamed
+            || any(|action| action != Action::Warned)
+        {
             Verdict::NeedsRewrite
         } else {
             Verdict::Safe

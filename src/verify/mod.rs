@@ -28,9 +28,10 @@ mod walk;
 
 pub use finding::{Finding, FindingKind, Verification};
 
-use crate::elf::{self, CodeObject};
+use crate::elf::{self, CodeObject, LE};
 use crate::error::Error;
 use crate::processor::{IsaName, Processor, Stepping};
+use crate::workers::Stop;
 use code::Code;
 use graph::Graph;
 use image::Comparison;
@@ -38,6 +39,7 @@ use model::Chip;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use threads::Threads;
 use timing::Timing;
 use walk::{Pair, Walk};
@@ -51,6 +53,7 @@ pub struct VerifyOptions {
     strict_mode: bool,
     run_kernels: bool,
     pub(crate) jobs: usize,
+    pub(crate) stop: Stop,
     progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
 }
 
@@ -89,6 +92,11 @@ impl VerifyOptions {
     /// The most threads to use, as for [`Options::jobs`](crate::Options::jobs).
     pub fn jobs(self, jobs: usize) -> Self {
         VerifyOptions { jobs, ..self }
+    }
+
+    /// Ends the work with [`Error::Stopped`] soon after another thread sets `flag`.
+    pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
+        VerifyOptions { stop: Stop(Some(flag)), ..self }
     }
 
     /// Has `report` called now and then, on the calling thread, with the fraction that is done.
@@ -131,10 +139,13 @@ pub fn verify(
     options: &VerifyOptions,
 ) -> Result<Verification, Error> {
     let (old, new) = (parse(original, "the original")?, parse(rewritten, "the rewritten object")?);
-    if old.header.e_flags != new.header.e_flags {
+    let (chip, processor) = (options.chip(elf::identify(original)?.1), elf::identify(rewritten)?.1);
+    let changed_flags = old.header.e_flags.get(LE) ^ new.header.e_flags.get(LE);
+    let is_retagged = chip == Chip::A0 && processor == Processor::Gfx1250Strict;
+    if changed_flags & if is_retagged { !0xff } else { !0 } != 0 {
         return Err(Error::WrongInput("the two objects are for different targets".into()));
     }
-    let chip = options.chip(elf::identify(original)?.1);
+    Error::if_stopped(&options.stop)?;
     let threads = Threads::new(options.jobs, original.len());
     let mut image = Comparison::of_tables(&old, &new);
     let (old_entries, new_entries): (Vec<_>, Vec<_>) = image.entries.iter().copied().unzip();
@@ -160,9 +171,11 @@ pub fn verify(
         );
         return Ok(result);
     }
+    Error::if_stopped(&options.stop)?;
     let progress = |done| options.progress.iter().for_each(|report| report(done));
     let mut walk = Walk::new(&old, &new, chip);
     walk.run(&entries, &progress);
+    Error::if_stopped(&options.stop)?;
     let kernels = kernel_entries(&old, &new);
     let hazards = Timing::new(&walk, chip).findings(&kernels, &threads);
     let mut result = walk.into_verification();

@@ -7,7 +7,7 @@ use crate::{a0, number, position, rewritten};
 use hotswap::{Error, Options};
 use rmpv::Value;
 
-fn table(archive: &[u8]) -> Value {
+pub fn table(archive: &[u8]) -> Value {
     let mut rest = &archive[number(archive, 8)..];
     let table = rmpv::decode::read_value(&mut rest).unwrap();
     assert!(rest.is_empty());

@@ -12,6 +12,7 @@ mod hosts;
 mod images;
 mod kpack;
 mod limits;
+mod names;
 mod offload_binaries;
 mod samples;
 mod seeds;

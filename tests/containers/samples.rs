@@ -146,8 +146,13 @@ pub fn kpack(entries: &[(&str, &[u8])], is_compressed: bool) -> Vec<u8> {
         ],
         false => vec![("compression_scheme", "none".into()), ("blobs", blobs.into())],
     };
-    let common =
-        [("format_version", 1.into()), ("group_name", "k".into()), ("toc", Value::Map(toc))];
+    let names = std::collections::BTreeSet::from_iter(entries.iter().map(|entry| entry.0));
+    let common = [
+        ("format_version", 1.into()),
+        ("group_name", "k".into()),
+        ("gfx_arches", names.into_iter().collect()),
+        ("toc", Value::Map(toc)),
+    ];
     let table_offset = archive.len() as u64;
     crate::set_number(&mut archive, 8, table_offset);
     [archive, encoded(&map(common.into_iter().chain(scheme)))].concat()

@@ -7,7 +7,7 @@ use crate::support::scratch::Scratch;
 const WHEEL: &str = "k-1-py3-none-any.whl";
 
 /// Requires that the folder `sys.argv[1]` is what its `RECORD` says.
-const AUDIT: &str = r#"
+pub const AUDIT: &str = r#"
 import base64, csv, hashlib, pathlib, sys
 root = pathlib.Path(sys.argv[1])
 rows = [row for row in csv.reader(open(root / "k-1.dist-info/RECORD", newline="")) if row[1]]

@@ -1,6 +1,6 @@
 //! The options as C gives them.
 
-use hotswap::{Detail, Error, OnFailure, Options, Placement, Preset};
+use hotswap::{Detail, DeviceName, Error, OnFailure, Options, Placement, Preset};
 use hotswap_boundary::with_rules;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
@@ -34,6 +34,13 @@ pub const HOTSWAP_PRESET_STANDARD: u32 = 0;
 pub const HOTSWAP_PRESET_CAUTIOUS: u32 = 1;
 /// Also without those that are likely needless.
 pub const HOTSWAP_PRESET_FAST: u32 = 2;
+
+/// The runtime calls an A0 gfx1250. Nothing is renamed.
+pub const HOTSWAP_DEVICE_NAME_GFX1250: u32 = 0;
+/// It calls it gfx1250-strict. Entries get that name, and code objects are marked as built for it.
+pub const HOTSWAP_DEVICE_NAME_STRICT: u32 = 1;
+/// Either. Each gfx1250 entry stays, and gets a gfx1250-strict twin.
+pub const HOTSWAP_DEVICE_NAME_BOTH: u32 = 2;
 
 const KNOWN_FLAGS: u32 = HOTSWAP_FLAG_ENTRY_TRAMPOLINES
     | HOTSWAP_FLAG_STRICT_MODE
@@ -70,8 +77,8 @@ pub struct hotswap_options_t {
     pub jobs: u32,
     /// A HOTSWAP_PRESET_ value. `rules` overrides it.
     pub preset: u32,
-    /// Must be 0.
-    pub reserved: u32,
+    /// A HOTSWAP_DEVICE_NAME_ value.
+    pub device_name: u32,
 }
 
 /// # Safety
@@ -85,9 +92,12 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
     if given.flags & !KNOWN_FLAGS != 0 {
         return invalid("a flag is set that this version does not know");
     }
-    if given.reserved != 0 {
-        return invalid("a field is set that this version does not know");
-    }
+    let named = match given.device_name {
+        HOTSWAP_DEVICE_NAME_GFX1250 => Options::new(),
+        HOTSWAP_DEVICE_NAME_STRICT => Options::new().device_name(DeviceName::Strict),
+        HOTSWAP_DEVICE_NAME_BOTH => Options::new().device_name(DeviceName::Both),
+        _ => return invalid("`device_name` is no HOTSWAP_DEVICE_NAME_ value"),
+    };
     let placement = match given.placement {
         HOTSWAP_PLACEMENT_AUTO => Placement::Auto,
         HOTSWAP_PLACEMENT_TRAMPOLINE => Placement::Trampoline,
@@ -118,7 +128,7 @@ pub(crate) unsafe fn read(start: *const hotswap_options_t) -> Result<Options, Er
         // SAFETY: by this function's contract.
         false => unsafe { CStr::from_ptr(text) }.to_string_lossy(),
     };
-    let options = Options::new()
+    let options = named
         .isa(&text(given.source_isa, DEFAULT_ISA), &text(given.target_isa, DEFAULT_ISA))?
         .placement(placement)
         .on_failure(on_failure)

@@ -79,6 +79,12 @@ impl Destination {
         file.hard_links.iter().map(PathBuf::as_path).try_for_each(link)
     }
 
+    /// Gives a file that has been written its second name.
+    pub fn twin(&self, name: &Path) -> Result<()> {
+        let link = |twin: PathBuf| self.put(&twin, |it| fs::hard_link(self.root.join(name), it));
+        crate::twin::of(name).map_or(Ok(()), link)
+    }
+
     /// Writes the new files of the image in the folder `name`, and then removes those they replace.
     pub fn image(&self, name: &Path, files: &[NewFile]) -> Result<()> {
         for new in files {

@@ -16,7 +16,7 @@ use crate::input::Input;
 use crate::output::resolved;
 use crate::results::Results;
 use crate::task::{Outcome, Task};
-use crate::{database, lock};
+use crate::{database, lock, twin};
 use anyhow::{Result, ensure};
 use destination::Destination;
 use hotswap::Error;
@@ -126,6 +126,9 @@ impl<'a> Job<'a> {
                     Ok(Some(outcome)) => {
                         if outcome.is_written && !outcome.report.objects().is_empty() {
                             with_code.extend(file.names().cloned());
+                            let twins = file.names().filter_map(|name| twin::of(name));
+                            let written = self.destination.as_ref().map_or(root, |it| &it.root);
+                            with_code.extend(twins.filter(|twin| written.join(twin).exists()));
                         }
                         let is_covered = |code: &_| reach::holds_archives(root, &file.name, code);
                         results.report(&root.join(&file.name), &outcome, is_covered)
@@ -148,10 +151,15 @@ impl<'a> Job<'a> {
         }
         let input = Input::open(&path)?;
         let Some(destination) = &self.destination else { return task.check(&input).map(Some) };
-        let outcome = task.rewrite(&input, |new, _| {
+        let outcome = task.rewrite(&input, |new, report| {
             let signature = file.names().find_map(|name| self.signed.get(name));
             records::require_unsigned(&path, signature.filter(|_| new.is_some()))?;
-            destination.file(file, &input, new).map(|()| true)
+            destination.file(file, &input, new)?;
+            let lacks_twin = |name: &&PathBuf| {
+                twin::lacking(task.args, &self.tree.root.join(name), report).is_some()
+            };
+            file.names().filter(lacks_twin).try_for_each(|name| destination.twin(name))?;
+            Ok(true)
         });
         outcome.map(Some)
     }

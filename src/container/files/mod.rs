@@ -19,6 +19,7 @@
 mod contents;
 mod image;
 
+pub use super::target::strict_kpack_path;
 pub use contents::Contents;
 pub use image::{Image, NewFile};
 

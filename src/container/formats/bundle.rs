@@ -1,19 +1,30 @@
 //! Clang's offload bundle: a magic, a count, and for each entry an offset, a size and an id.
 
-use crate::container::content::Content;
+use crate::container::content::{Content, Loaded, Store};
 use crate::container::fields::{self, Fields};
 use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
 use crate::container::span::BUNDLE_ALIGNMENT;
 use crate::container::splice::Splice;
 use crate::container::workspace::{Framing, Workspace};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use std::ops::Range;
+use std::sync::Arc;
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+const FIRST_RECORD: usize = MAGIC.len() + 8;
+/// An offset, a size, and the length of the id that follows.
+const RECORD_SIZE: usize = 24;
+const VISIBLE_TABLE: usize = 4096;
 
 pub const FORMAT: Format = Format {
     recognises: |start| start.starts_with(MAGIC),
-    framing: Some(Framing { magic: MAGIC, noun: "bundle", alignment: BUNDLE_ALIGNMENT, measure }),
+    framing: Some(Framing {
+        magic: MAGIC,
+        noun: "bundle",
+        alignment: BUNDLE_ALIGNMENT,
+        measure,
+        ids: |_| Vec::new(),
+    }),
     is_file: false,
     open: Open::Loaded(open),
 };
@@ -21,11 +32,10 @@ pub const FORMAT: Format = Format {
 struct Bundle<'a> {
     bytes: &'a [u8],
     entries: Vec<Entry<'a>>,
+    table_end: usize,
 }
 
 struct Entry<'a> {
-    /// Where its offset and size stand.
-    record: usize,
     id: &'a [u8],
     payload: Range<usize>,
 }
@@ -33,10 +43,10 @@ struct Entry<'a> {
 /// The entries, and the end of their table.
 fn entries(bytes: &[u8]) -> Result<(Vec<Entry<'_>>, usize)> {
     let fields = Fields::new("offload bundle", bytes);
-    let (mut entries, mut record) = (Vec::new(), MAGIC.len() + 8);
+    let (mut entries, mut record) = (Vec::new(), FIRST_RECORD);
     for _ in 0..fields.count(fields.number(MAGIC.len(), 8)?)? {
-        let id = fields.range(record as u64 + 24, fields.number(record + 16, 8)?)?;
-        entries.push(Entry { record, id: &bytes[id.clone()], payload: fields.range_at(record)? });
+        let id = fields.range((record + RECORD_SIZE) as u64, fields.number(record + 16, 8)?)?;
+        entries.push(Entry { id: &bytes[id.clone()], payload: fields.range_at(record)? });
         record = id.end;
     }
     let payloads = entries.iter().map(|entry| entry.payload.clone());
@@ -52,12 +62,14 @@ fn measure(bytes: &[u8]) -> Result<(usize, u64)> {
 }
 
 fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
-    let (entries, _) = entries(bytes)?;
+    let (entries, table_end) = entries(bytes)?;
+    let rivals: Arc<[_]> = entries.iter().map(|entry| fields::name(entry.id)).collect();
     let member = |entry: &Entry| {
         let id = fields::name(entry.id);
-        Member::new(id.clone(), Role::Entry(id), &bytes[entry.payload.clone()])
+        let member = Member::new(id.clone(), Role::Entry(id), &bytes[entry.payload.clone()]);
+        Member { rivals: rivals.clone(), ..member }
     };
-    Ok(Opened::new(entries.iter().map(member).collect(), Bundle { bytes, entries }))
+    Ok(Opened::new(entries.iter().map(member).collect(), Bundle { bytes, entries, table_end }))
 }
 
 impl Container for Bundle<'_> {
@@ -72,16 +84,49 @@ impl Container for Bundle<'_> {
         _: usize,
     ) -> Result<Content<'static>> {
         let outputs = format::loaded(edits)?;
+        let twins = format::twins(edits).map(|(_, id, twin)| Ok((id, twin.content.load(1)?)));
+        let twins = twins.collect::<Result<Vec<_>>>()?;
+        let kept_ids = self.entries.iter().zip(edits).map(|(entry, edit)| {
+            edit.as_ref().and_then(|edit| edit.id.as_ref()).map_or(entry.id, String::as_bytes)
+        });
+        let ids: Vec<_> = kept_ids.chain(twins.iter().map(|(id, _)| id.as_bytes())).collect();
+        let table =
+            vec![0; ids.iter().fold(FIRST_RECORD, |size, id| size + RECORD_SIZE + id.len())];
+        if table.len() > VISIBLE_TABLE && self.table_end <= VISIBLE_TABLE {
+            let why =
+                "the new names would push the bundle's table past the 4096 bytes that HIP reads";
+            return Err(Error::TooLarge(why.into()));
+        }
+
+        // The table may grow into the padding that follows it.
+        let payloads = self.entries.iter().filter(|entry| !entry.payload.is_empty());
+        let room = 0..payloads.map(|entry| entry.payload.start).fold(self.bytes.len(), usize::min);
         let all = || self.entries.iter().zip(&outputs);
         let new = all().filter_map(|(entry, new)| Some((entry.payload.clone(), new.as_deref()?)));
-        let splice = Splice::new(self.bytes, new, BUNDLE_ALIGNMENT);
-        let mut bundle = splice.bytes(&workspace.buffers)?;
-        let end = bundle.len();
-        for (entry, new) in all() {
-            fields::set(&mut bundle, entry.record, splice.new_offset(entry.payload.start).min(end));
+        let splice = Splice::new(self.bytes, new.chain([(room, &table[..])]), BUNDLE_ALIGNMENT);
+        let mut bundle = Content::from(splice.bytes(&workspace.buffers)?);
+        let end = bundle.size() as usize;
+        let place = |(entry, new): (&Entry, &Option<Loaded>)| {
             let size = new.as_ref().map_or(entry.payload.len(), |new| new.len());
-            fields::set(&mut bundle, entry.record + 8, size);
+            (splice.new_offset(entry.payload.start).min(end), size)
+        };
+        let mut places: Vec<_> = all().map(place).collect();
+        for (_, twin) in &twins {
+            let offset = bundle.size().next_multiple_of(BUNDLE_ALIGNMENT as u64);
+            bundle.push(Store::Zeros, bundle.size()..offset);
+            bundle.append(&twin[..]);
+            places.push((offset as usize, twin.len()));
         }
+
+        let mut table = [MAGIC, &(ids.len() as u64).to_le_bytes()].concat();
+        for (id, (offset, size)) in ids.into_iter().zip(places) {
+            table.extend(
+                [offset, size, id.len()].map(|it| (it as u64).to_le_bytes()).as_flattened(),
+            );
+            table.extend(id);
+        }
+        let mut bundle = bundle.into_buffer()?;
+        bundle[..table.len()].copy_from_slice(&table);
         Ok(bundle.into())
     }
 }

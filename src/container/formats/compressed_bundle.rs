@@ -13,7 +13,13 @@ use std::ops::Range;
 
 pub const FORMAT: Format = Format {
     recognises: |start| fields::has_versioned_magic(start, MAGIC),
-    framing: Some(Framing { magic: MAGIC, noun: "bundle", alignment: BUNDLE_ALIGNMENT, measure }),
+    framing: Some(Framing {
+        magic: MAGIC,
+        noun: "bundle",
+        alignment: BUNDLE_ALIGNMENT,
+        measure,
+        ids: |_| Vec::new(),
+    }),
     is_file: false,
     open: Open::Loaded(open),
 };

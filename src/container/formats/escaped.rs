@@ -33,7 +33,7 @@ const ADVICE: &str = "B0 code is stored as text, as in FlyDSL's cache or a pickl
 type Decoder = fn(&[u8]) -> Option<(u8, usize)>;
 
 const fn framing(magic: &'static [u8], measure: fn(&[u8]) -> Result<(usize, u64)>) -> Framing {
-    Framing { magic, noun: "string", alignment: 1, measure }
+    Framing { magic, noun: "string", alignment: 1, measure, ids: |_| Vec::new() }
 }
 
 fn mlir_byte(text: &[u8]) -> Option<(u8, usize)> {

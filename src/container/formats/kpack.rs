@@ -10,7 +10,9 @@ use crate::container::splice::Splice;
 use crate::container::workspace::Workspace;
 use crate::error::{Error, Result, malformed};
 use rmpv::Value;
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub const FORMAT: Format = Format {
     recognises: |start| fields::has_versioned_magic(start, b"KPAK"),
@@ -117,23 +119,75 @@ fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
 
     let mut blobs: Vec<_> =
         ranges.into_iter().map(|range| Blob { range, ..Blob::default() }).collect();
+    let mut targets = HashMap::<_, Vec<_>>::new();
     each_entry(&mut table, |binary, target, record| {
         let name = |key: &Value| fields::name(key.as_slice().unwrap_or_default());
         let blob = blobs.get_mut(number(record, "ordinal")? as usize);
         let blob = blob.ok_or_else(|| malformed("the kpack table names a blob that is missing"))?;
         blob.owner.get_or_insert_with(|| (name(binary), name(target)));
+        targets.entry(name(binary)).or_default().push(name(target));
         blob.expanded = blob.expanded.or(record["original_size"].as_u64());
         Ok(())
     })?;
+    let targets: HashMap<_, Arc<[_]>> = targets.into_iter().map(|(k, v)| (k, v.into())).collect();
     let listed = |(ordinal, blob): (usize, &Blob)| {
         let unlisted = || (format!("blob {ordinal}"), "unlisted".into());
         let (binary, target) = blob.owner.clone().unwrap_or_else(unlisted);
         let name = format!("{binary} ({target})");
         let stored = Member::new(name, Role::Entry(target), &body[blob.range.clone()]);
-        Member { size: blob.expanded.unwrap_or(stored.size), ..stored }
+        let rivals = targets.get(&binary).cloned().unwrap_or_default();
+        Member { size: blob.expanded.unwrap_or(stored.size), rivals, ..stored }
     };
     let members = blobs.iter().enumerate().map(listed).collect();
     Ok(Opened::new(members, Kpack { bytes, body, table, area, blobs }))
+}
+
+impl Kpack<'_> {
+    /// Puts the new ids and the twins into the table. Twins get the next ordinals.
+    fn rename(&self, table: &mut Value, edits: &[Option<Edit>]) {
+        let ordinals: HashMap<_, _> =
+            format::twins(edits).map(|twin| twin.0).zip(self.blobs.len()..).collect();
+        let (mut retired, mut added) = (Vec::new(), Vec::new());
+        for (_, targets) in value_of(table, "toc").into_iter().flat_map(pairs) {
+            let Value::Map(targets) = targets else { continue };
+            for place in 0..targets.len() {
+                let (target, record) = targets[place].clone();
+                let ordinal = record["ordinal"].as_u64().unwrap_or_default() as usize;
+                let owner = self.blobs[ordinal].owner.as_ref().map(|owner| owner.1.as_str());
+                let edit = edits[ordinal].as_ref().filter(|_| target.as_str() == owner);
+                let is_free =
+                    |id: &str, all: &[(Value, _)]| all.iter().all(|it| it.0.as_str() != Some(id));
+                if let Some(id) =
+                    edit.and_then(|it| it.id.as_deref()).filter(|id| is_free(id, targets))
+                {
+                    targets[place].0 = id.into();
+                    note(&mut retired, target);
+                    note(&mut added, id.into());
+                }
+                if let Some((id, twin)) =
+                    edit.and_then(|it| it.twin.as_ref()).filter(|it| is_free(&it.0, targets))
+                {
+                    let (_, record) = targets.push_mut((id.as_str().into(), record));
+                    set(record, "ordinal", ordinals[&ordinal]);
+                    set(record, "original_size", twin.size as usize);
+                    note(&mut added, id.as_str().into());
+                }
+            }
+        }
+        for (_, targets) in value_of(table, "toc").into_iter().flat_map(pairs) {
+            pairs(targets).for_each(|(target, _)| retired.retain(|name| name != target));
+        }
+        if let Some(Value::Array(names)) = value_of(table, "gfx_arches") {
+            names.retain(|name| !retired.contains(name));
+            added.into_iter().for_each(|name| note(names, name));
+        }
+    }
+}
+
+fn note(list: &mut Vec<Value>, name: Value) {
+    if !list.contains(&name) {
+        list.push(name);
+    }
 }
 
 impl Container for Kpack<'_> {
@@ -165,9 +219,14 @@ impl Container for Kpack<'_> {
         _: usize,
     ) -> Result<Content<'static>> {
         let (Kpack { bytes, body, blobs, .. }, outputs) = (self, format::loaded(edits)?);
+        let mut twins = Content::default();
+        format::twins(edits).for_each(|(_, _, twin)| twins.append(twin.content.clone()));
+        let (twins, end) = (twins.load(1)?, blobs.iter().map(|blob| blob.range.end).max());
+        let end = end.unwrap_or(body.len());
         let new_blobs = || {
             let all = blobs.iter().zip(&outputs);
-            all.filter_map(|(blob, new)| Some((blob.range.clone(), new.as_deref()?)))
+            let new = all.filter_map(|(blob, new)| Some((blob.range.clone(), new.as_deref()?)));
+            new.chain([(end..end, &twins[..])])
         };
         let (splice, mut table) = (Splice::new(body, new_blobs(), 1), self.table.clone());
         each_entry(&mut table, |_, _, record| {
@@ -175,12 +234,20 @@ impl Container for Kpack<'_> {
             new.iter().for_each(|new| set(record, "original_size", new.size as usize));
             Ok(())
         })?;
+        self.rename(&mut table, edits);
         if let Some(area) = &self.area {
             set(&mut table, "zstd_size", splice.new_offset(area.end) - area.start);
         } else if let Some(Value::Array(records)) = value_of(&mut table, "blobs") {
             for ((record, blob), new) in records.iter_mut().zip(blobs).zip(edits) {
                 set(record, "offset", splice.new_offset(blob.range.start));
                 new.iter().for_each(|new| set(record, "size", new.size as usize));
+            }
+            let mut offset = splice.new_offset(end) - twins.len();
+            for (model, _, twin) in format::twins(edits) {
+                let record = records.push_mut(records[model].clone());
+                set(record, "offset", offset);
+                set(record, "size", twin.size as usize);
+                offset += twin.size as usize;
             }
         }
         let mut encoded = Vec::new();
@@ -190,6 +257,10 @@ impl Container for Kpack<'_> {
         let mut archive =
             Splice::new(bytes, new_blobs().chain([table]), 1).bytes(&workspace.buffers)?;
         fields::set(&mut archive, TABLE_OFFSET, splice.new_offset(body.len()));
+        if let Some(area) = &self.area {
+            let count = (blobs.len() + format::twins(edits).count()) as u32;
+            archive[area.start..][..FRAME_PREFIX].copy_from_slice(&count.to_le_bytes());
+        }
         Ok(archive.into())
     }
 }

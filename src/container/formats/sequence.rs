@@ -6,6 +6,8 @@ use crate::container::span::Span;
 use crate::container::splice::Splice;
 use crate::container::workspace::Workspace;
 use crate::error::Result;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 struct Sequence<'a> {
     bytes: &'a [u8],
@@ -21,7 +23,7 @@ pub fn open<'a>(
 ) -> Result<Option<Opened<'a>>> {
     let Some(framing) = first.framing else { return Ok(None) };
     let spans = Span::all(bytes, 0, workspace)?;
-    let members = match &spans[..] {
+    let mut members = match &spans[..] {
         [only] if only.range.end == bytes.len() => return Ok(None),
         [only] => vec![only.member(String::new(), bytes)],
         all => {
@@ -30,7 +32,28 @@ pub fn open<'a>(
             all.iter().enumerate().map(named).collect()
         }
     };
+    let ids = spans.iter().map(|span| (framing.ids)(&bytes[span.range.clone()]));
+    let mut rest = members.iter_mut();
+    for (count, rivals) in units(ids) {
+        let rivals: Arc<[_]> = rivals.into_iter().collect();
+        rest.by_ref().take(count).for_each(|member| member.rivals = rivals.clone());
+    }
     Ok(Some(Opened::new(members, Sequence { bytes, spans, alignment: framing.alignment })))
+}
+
+/// How many containers each translation unit has, and their ids. A repeated id starts the next.
+fn units(ids: impl Iterator<Item = Vec<String>>) -> Vec<(usize, BTreeSet<String>)> {
+    let mut units = Vec::<(usize, BTreeSet<String>)>::new();
+    for ids in ids {
+        match units.last_mut().filter(|unit| ids.iter().all(|id| !unit.1.contains(id))) {
+            Some((count, known)) => {
+                *count += 1;
+                known.extend(ids);
+            }
+            None => units.push((1, ids.into_iter().collect())),
+        }
+    }
+    units
 }
 
 impl Container for Sequence<'_> {

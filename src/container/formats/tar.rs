@@ -24,6 +24,7 @@ struct Tarball<'a> {
 }
 
 struct Entry {
+    name: String,
     /// Long names and extended headers, and last its own.
     headers: Range<u64>,
     /// With its padding.
@@ -70,7 +71,7 @@ fn open<'a>(content: &'a Content<'a>, workspace: &Workspace) -> Result<Opened<'a
     if let Some(start) = first_filled_block(content, end)? {
         let rest = content.slice(start..content.size());
         members.push(Member::new("after the end", Role::File, rest));
-        entries.push(Entry { headers: start..start, end: content.size() });
+        entries.push(Entry { name: String::new(), headers: start..start, end: content.size() });
     }
     Ok(Opened::new(members, Tarball { content, entries }))
 }
@@ -106,8 +107,8 @@ fn read_entry<'a>(
             _ => target,
         });
     let frozen = is_sparse.then_some(SPARSE);
-    let member = Member { size, link, frozen, ..Member::new(name, role, stored) };
-    Ok((member, Entry { headers: start..own + BLOCK as u64, end }))
+    let member = Member { size, link, frozen, ..Member::new(&name, role, stored) };
+    Ok((member, Entry { name, headers: start..own + BLOCK as u64, end }))
 }
 
 fn first_filled_block(content: &Content, from: u64) -> Result<Option<u64>> {
@@ -180,6 +181,17 @@ fn without_size(mut records: &[u8]) -> Vec<u8> {
     kept
 }
 
+/// The headers that give the member called `target`, whose own header is `model`, a second name.
+fn hard_link(target: &str, model: &Header, path: &str) -> io::Result<Vec<u8>> {
+    let (mut header, mut builder) = (Header::new_gnu(), tar::Builder::new(Vec::new()));
+    let (old, new) = (model.as_old(), header.as_old_mut());
+    (new.mode, new.uid, new.gid, new.mtime) = (old.mode, old.uid, old.gid, old.mtime);
+    header.set_entry_type(EntryType::Link);
+    header.set_size(0);
+    builder.append_link(&mut header, path.trim_start_matches('/'), target)?;
+    Ok(builder.get_ref().clone())
+}
+
 impl Container for Tarball<'_> {
     fn rebuild(&self, edits: &[Option<Edit>], _: &Workspace, _: usize) -> Result<Content<'static>> {
         let (mut new, mut copied) = (Content::default(), 0);
@@ -192,10 +204,16 @@ impl Container for Tarball<'_> {
                     body.into_iter().for_each(|body| edit.rename(body));
                 })?;
             }
+            let own = Header::from_byte_slice(&headers[headers.len() - BLOCK..]).clone();
             new.append(self.content.slice(copied..entry.headers.start));
             new.append(headers);
             new.append(edit.content.clone());
             new.push(Store::Zeros, edit.size..edit.size.next_multiple_of(BLOCK as u64));
+            if let Some((path, _)) = &edit.twin {
+                new.append(
+                    hard_link(&entry.name, &own, path).map_err(|it| unreadable("tar file", it))?,
+                );
+            }
             copied = entry.end;
         }
         new.append(self.content.slice(copied..self.content.size()));

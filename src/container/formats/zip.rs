@@ -203,6 +203,16 @@ fn patched(header: &[u8], layout: &HeaderLayout, crc: u32, numbers: [u64; 3]) ->
     Ok([&new, &extra, &header[old_extra.end..]].concat())
 }
 
+fn renamed(mut header: Vec<u8>, layout: &HeaderLayout, name: &str) -> Result<Vec<u8>> {
+    let field = layout.version + LENGTHS;
+    let old_length = Fields::new("zip header", &header).number(field, 2)? as usize;
+    let too_long = |_| Error::TooLarge("a zip entry's new name is too long".into());
+    header[field..][..2]
+        .copy_from_slice(&u16::try_from(name.len()).map_err(too_long)?.to_le_bytes());
+    header.splice(layout.size..layout.size + old_length, name.bytes());
+    Ok(header)
+}
+
 /// The records that close an archive whose directory lies at `directory`.
 fn end_records(count: u64, directory: Range<u64>, comment_size: u64) -> Vec<u8> {
     let (mut records, size) = (Vec::new(), directory.end - directory.start);
@@ -287,7 +297,7 @@ impl Container for Zip<'_> {
         workspace: &Workspace,
         jobs: usize,
     ) -> Result<Content<'static>> {
-        let mut order: Vec<_> = (0..self.entries.len()).collect();
+        let (mut order, mut twins) = (Vec::from_iter(0..self.entries.len()), Vec::new());
         order.sort_by_key(|&index| self.entries[index].local);
         let (mut new, mut copied, mut moved) = (Content::default(), 0, self.entries.clone());
         for (rank, &index) in order.iter().enumerate() {
@@ -305,7 +315,21 @@ impl Container for Zip<'_> {
                 (edit.size, crc32(&edit.content)?, 0..stored.size());
             new.append(self.content.slice(copied..old.local));
             new.append(self.header(old.local, &LOCAL, entry, Some(edit))?);
-            new.append(stored);
+            new.append(stored.clone());
+            if let Some((path, _)) = &edit.twin {
+                let twin = Entry { local: new.size(), ..entry.clone() };
+                new.append(renamed(
+                    self.header(old.local, &LOCAL, &twin, Some(edit))?,
+                    &LOCAL,
+                    path,
+                )?);
+                new.append(stored);
+                twins.push(renamed(
+                    self.header(old.central, &CENTRAL, &twin, Some(edit))?,
+                    &CENTRAL,
+                    path,
+                )?);
+            }
             let next = order.get(rank + 1).map_or(self.directory, |&next| self.entries[next].local);
             copied = self.end_of(old, next)?;
         }
@@ -314,9 +338,10 @@ impl Container for Zip<'_> {
         for (entry, edit) in moved.iter().zip(edits) {
             tail.extend(self.header(entry.central, &CENTRAL, entry, edit.as_ref())?);
         }
+        tail.extend(twins.concat());
         let directory = new.size()..new.size() + tail.len() as u64;
         tail.extend(end_records(
-            moved.len() as u64,
+            (moved.len() + twins.len()) as u64,
             directory,
             self.comment.end - self.comment.start,
         ));

@@ -6,6 +6,7 @@ mod inventory;
 #[cfg(feature = "archives")]
 pub mod record;
 mod sealed;
+mod twins;
 
 use super::format::{Edit, Opened, Role};
 use super::workspace::Workspace;
@@ -15,6 +16,7 @@ use std::collections::HashMap;
 
 /// In the order in which they are brought up to date.
 const KINDS: &[Find] = &[
+    twins::find,
     #[cfg(feature = "archives")]
     image::find,
     #[cfg(feature = "archives")]

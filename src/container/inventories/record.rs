@@ -4,6 +4,7 @@ use super::inventory::{self, Inventory, PathIndex, broken_signature};
 use crate::container::content::Content;
 use crate::container::format::{Edit, Opened, Role};
 use crate::container::paths;
+use crate::container::target::strict_kpack_path;
 use crate::container::workspace::Workspace;
 use crate::error::Result;
 use base64::Engine;
@@ -46,25 +47,31 @@ fn hash_and_size(content: &Content) -> Result<String> {
     Ok(format!("sha256={},{}", URL_SAFE_NO_PAD.encode(content.sha256()?), content.size()))
 }
 
-/// `text` with the lines made right for which `file` gives contents. `None` if they are.
+/// `text` with the lines made right for which `file` gives contents, and with a line for each
+/// second name of a kpack archive that it gives contents for. `None` if that changes nothing.
 pub fn updated<'a>(
     text: &[u8],
     mut file: impl FnMut(&str) -> Result<Option<Content<'a>>>,
 ) -> Result<Option<Vec<u8>>> {
     let mut new = Vec::with_capacity(text.len());
     for old in lines(text) {
-        match parse(old)
-            .map(|line| Ok::<_, crate::error::Error>(file(&line.path)?.map(|it| (line, it))))
-            .transpose()?
-            .flatten()
+        let line = parse(old);
+        let content = line.as_ref().map(|line| file(&line.path)).transpose()?.flatten();
+        let Some((line, content)) = line.zip(content) else {
+            new.extend(old);
+            continue;
+        };
+        let hash = hash_and_size(&content)?;
+        let is_new = |twin: &String| lines(text).filter_map(parse).all(|it| it.path != *twin);
+        // With other bytes, a file of that name belongs to another package.
+        if let Some(twin) = strict_kpack_path(&line.path).filter(is_new)
+            && file(&twin)?.as_ref().map(hash_and_size).transpose()?.as_ref() == Some(&hash)
         {
-            Some((line, content)) => {
-                new.extend(
-                    format!("{},{}{}", line.start, hash_and_size(&content)?, line.end).bytes(),
-                );
-            }
-            None => new.extend(old),
+            let start = line.start.replace(paths::split(&line.path).1, paths::split(&twin).1);
+            let end = if line.end.is_empty() { "\n" } else { line.end };
+            new.extend(format!("{start},{hash}{end}").bytes());
         }
+        new.extend(format!("{},{hash}{}", line.start, line.end).bytes());
     }
     Ok((new != text).then_some(new))
 }
@@ -91,15 +98,23 @@ pub fn find(
         let root = paths::split(paths::split(path).0).0;
         let resolve =
             |line: Line| paths.resolve(&opened.members, root, &line.path).map(|it| (line.path, it));
-        let listed = lines(&text).filter_map(parse).filter_map(resolve).collect();
+        let listed: HashMap<_, _> = lines(&text).filter_map(parse).filter_map(resolve).collect();
         let mut signatures = SIGNATURES.iter().map(|suffix| format!("{path}{suffix}"));
         let signature = signatures.find(|signature| paths.0.contains_key(signature));
-        let member = &mut opened.members[index];
-        member.role = Role::Derived;
         if workspace.is_comparing {
-            let without_hash = |line| parse(line).map_or(line, |line| line.start.as_bytes());
-            member.attributes.extend(lines(&text).flat_map(without_hash));
+            let is_twin = |line: &Line| {
+                let index = paths.0.get(&paths::joined(root, &line.path));
+                line.path.ends_with(".kpack")
+                    && index.is_some_and(|&index| opened.members[index].role == Role::Derived)
+            };
+            let without_hash = |text| match parse(text) {
+                Some(line) if is_twin(&line) => &[],
+                line => line.map_or(text, |line| line.start.as_bytes()),
+            };
+            let kept: Vec<u8> = lines(&text).flat_map(without_hash).copied().collect();
+            opened.members[index].attributes.extend(kept);
         }
+        opened.members[index].role = Role::Derived;
         records.push(Box::new(Record { index, text, listed, signature }) as _);
     }
     Ok(records)
@@ -107,7 +122,12 @@ pub fn find(
 
 impl Inventory for Record {
     fn update(&self, _: &Opened, edits: &mut [Option<Edit>], _: &Workspace) -> Result<()> {
-        let edit = |path: &str| edits[*self.listed.get(path)?].as_ref();
+        let twins: HashMap<_, _> = (self.listed.iter())
+            .filter(|(_, index)| edits[**index].as_ref().is_some_and(|edit| edit.twin.is_some()))
+            .filter_map(|(path, index)| Some((strict_kpack_path(path)?, index)))
+            .collect();
+        let edit =
+            |path: &str| edits[*self.listed.get(path).or(twins.get(path).copied())?].as_ref();
         let Some(text) = updated(&self.text, |path| Ok(edit(path).map(|it| it.content.clone())))?
         else {
             return Ok(());

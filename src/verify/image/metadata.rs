@@ -3,6 +3,7 @@
 use super::Comparison;
 use crate::address::Address;
 use crate::elf::{CodeObject, Kernel, LE};
+use crate::processor::strict_name;
 use crate::verify::launch::Launch;
 use object::read::elf::SectionHeader;
 use rmpv::ValueRef;
@@ -84,6 +85,16 @@ impl Comparison<'_> {
                     if old.len() == new.len() =>
                 {
                     old.iter().zip(new).try_for_each(|(old, new)| self.record(old, new, &names))?;
+                }
+                (b"amdhsa.target", ..) if self.old.header.e_flags != self.new.header.e_flags => {
+                    let strict = strict_name(str::from_utf8(text(old)?).ok()?);
+                    if text(new)? != strict.as_bytes() {
+                        self.differ(
+                            NAME,
+                            Address(0),
+                            "amdhsa.target is not the header's processor",
+                        );
+                    }
                 }
                 _ => (old == new).then_some(())?,
             }
