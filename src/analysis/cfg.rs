@@ -33,8 +33,8 @@ pub fn leaves(function: &Function, id: InstId, op: Op) -> bool {
 impl Cfg {
     /// With `text`, the blocks are short.
     pub fn new(function: &Function, labels: &[InstId], text: Option<&Text>) -> Cfg {
-        // Each block, and the jump that ends it.
-        let mut blocks: Vec<(Range<InstId>, Option<(InstId, Op)>)> = Vec::new();
+        type LastJump = Option<(InstId, Op)>;
+        let mut blocks: Vec<(Range<InstId>, LastJump)> = Vec::new();
         let (mut labels, mut jumps) =
             (labels.iter().copied().peekable(), function.marked(Marks::FLOW).peekable());
         for run in &function.runs {

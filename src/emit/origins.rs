@@ -58,7 +58,8 @@ pub fn map(layout: &Layout) -> AddressMap {
 fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) {
     let text = &layout.input.program.text;
     let Ok(()) = placed.visit_copies(|id, new, bytes| {
-        Ok::<_, Infallible>(all.spans.push(Span::copy(text.address(id), new, bytes.len() as u32)))
+        all.spans.push(Span::copy(text.address(id), new, bytes.len() as u32));
+        Ok::<_, Infallible>(())
     });
     for splice in &body.splices {
         let (old, new) = (text.address(splice.at), body.base + splice.offset);

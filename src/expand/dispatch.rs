@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, Claims};
 use crate::error::Reason;
 use crate::inst::{Flow, Inst, Op};
 use crate::options::{ChosenRule, Detail, OnFailure, Options};
-use crate::patch::{Change, Edit, Edits, Limits, Outcome, Site, Steps, When};
+use crate::patch::{Change, Edit, Edits, Limits, Outcome, Patch, Site, Steps, When};
 use crate::program::{Defect, InstId, Lock, MarkTable, Marks};
 use crate::rules::{Preset, Trigger};
 use std::ops::Range;
@@ -202,8 +202,9 @@ impl Dispatcher {
         let mut note = |ruling, warning| matched.matches.push(Match { id, rule, ruling, warning });
         let reason = match (chosen.apply)(site) {
             Outcome::NoMatch => return,
-            Outcome::Patched(patch) if matches!(patch.change, Change::Keep) => {
-                return chosen.is_on.then(|| note(Ruling::Warned, patch.warning)).unwrap_or(());
+            Outcome::Patched(Patch { change: Change::Keep, .. }) if !chosen.is_on => return,
+            Outcome::Patched(Patch { change: Change::Keep, warning, .. }) => {
+                return note(Ruling::Warned, warning);
             }
             _ if !chosen.is_on => return note(Ruling::Skipped, None),
             _ if let Some(lock) = analysis.function.lock_on(site.guarded()) => lock.into(),

@@ -366,6 +366,8 @@ impl<'a> Assigner<'a> {
         let stranded = layout.veneers.iter().filter(|it| it.far.is_none() && !is_near(it.anchor));
         let stranded: Vec<_> =
             stranded.map(|it| Unplaced { site: it.anchor, reason: NO_ROOM_FOR_VENEER }).collect();
+        let near: Vec<_> = layout.veneers.iter().map(|it| is_near(it.anchor)).collect();
+        layout.veneers.iter_mut().zip(near).filter(|it| it.1).for_each(|it| it.0.far = None);
         layout.unplaced.extend(stranded);
         layout.unplaced.sort_by_key(|it| it.site);
         layout

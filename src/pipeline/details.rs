@@ -55,13 +55,8 @@ pub fn address_map(layout: &Layout) -> Vec<MappedRange> {
         }
         if placed.body.is_some() {
             let Ok(()) = placed.visit_copies(|id, new, bytes| {
-                Ok::<_, Infallible>(add(
-                    text.address(id),
-                    bytes.len() as u32,
-                    new,
-                    bytes.len() as u32,
-                    false,
-                ))
+                add(text.address(id), bytes.len() as u32, new, bytes.len() as u32, false);
+                Ok::<_, Infallible>(())
             });
             map[known..].sort_by_key(|range| range.old);
         }

@@ -64,7 +64,7 @@ impl Search<'_> {
                 .for_each(|(id, _)| starts[id.0 as usize / 256] |= 1 << (id.0 / 4 % 64));
         }
         decoded.add(run);
-        Some(id.0 % 4 == 0 && starts[id.0 as usize / 256] >> (id.0 / 4 % 64) & 1 == 1)
+        Some(id.0.is_multiple_of(4) && starts[id.0 as usize / 256] >> (id.0 / 4 % 64) & 1 == 1)
     }
 
     /// Returns whether there was anything to judge.

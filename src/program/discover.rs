@@ -154,8 +154,11 @@ fn aim(search: &Search, functions: &mut [Function], data: &[Range<InstId>]) {
     // A function's address may be the base of data that lies beside it.
     let stored = search.memory.object.relocations.iter().filter_map(|it| text.id(it.target?));
     anchors.extend(stored.filter(|_| !data.is_empty()));
-    let may_be_jumped_to =
-        |id: &&InstId| search.pointers.jumps_to != Other::Nothing || search.called.contains(id);
+    let may_be_jumped_to = |id: &&InstId| {
+        search.pointers.jumps_to != Other::Nothing
+            || search.called.contains(id)
+            || search.pointers.jumped_to.contains(id)
+    };
     anchors.extend(search.pointers.fixed.iter().filter(may_be_jumped_to));
     anchors.sort_unstable();
     anchors.dedup();

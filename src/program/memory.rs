@@ -2,7 +2,7 @@
 
 use super::{InstId, Text};
 use crate::address::Address;
-use crate::elf::{CodeObject, LE};
+use crate::elf::{CodeObject, LE, Segment};
 use crate::inst::Op;
 use object::elf;
 use std::ops::Range;
@@ -81,14 +81,24 @@ impl<'a> Memory<'a> {
             None => {}
         }
         let bytes = self.object.loaded(address, 4).and_then(<[u8]>::first_chunk);
-        let Some((&bytes, section)) = bytes.zip(holding(&tables.sections, address)) else {
-            return Word::Unknown;
+        match bytes.filter(|_| holding(&tables.sections, address).is_some()) {
+            Some(&bytes) if self.is_constant(address) => Word::Constant(u32::from_le_bytes(bytes)),
+            Some(_) => Word::Variable,
+            None => Word::Unknown,
+        }
+    }
+
+    /// Whether only the loader writes there.
+    pub fn is_constant(&self, address: Address) -> bool {
+        let is_relro = |segment: &Segment| {
+            segment.p_type.get(LE) == elf::PT_GNU_RELRO
+                && address.0.wrapping_sub(segment.p_vaddr.get(LE)) < segment.p_memsz.get(LE)
         };
+        let is_writable = holding(&self.tables().sections, address).is_none_or(|it| it.1);
         // Only the low halves of addresses are followed, and past 4 GiB those could be another's.
-        let is_constant = !section.1
-            && holding(&tables.objects, address).is_none_or(|object| !object.1)
-            && self.object.image_end().0 < 1 << 32;
-        if is_constant { Word::Constant(u32::from_le_bytes(bytes)) } else { Word::Variable }
+        (!is_writable || self.object.segments.iter().any(is_relro))
+            && holding(&self.tables().objects, address).is_none_or(|object| !object.1)
+            && self.object.image_end().0 < 1 << 32
     }
 
     /// The object that holds `address`, or else the bytes around it that no object claims.

@@ -84,7 +84,7 @@ impl Pointers {
         let is_function = is_function(text, seeds, at);
         self.readable.extend((!is_function).then_some(at));
         self.fixed.extend((is_fixed || !is_function).then_some(at));
-        if at.0 % 4 == 0 && !text.bytes(at).is_empty() {
+        if at.0.is_multiple_of(4) && !text.bytes(at).is_empty() {
             self.propose(at, if is_function { Candidate::Function } else { Candidate::Pointer });
         }
     }
@@ -102,7 +102,7 @@ impl Pointers {
 }
 
 fn is_function(text: &Text, seeds: &Seeds, at: InstId) -> bool {
-    seeds.starts.binary_search(&at).is_ok() || (at.0 % 4 == 0 && has_prologue(text, at))
+    seeds.starts.binary_search(&at).is_ok() || (at.0.is_multiple_of(4) && has_prologue(text, at))
 }
 
 impl Search<'_> {
@@ -142,7 +142,7 @@ impl Search<'_> {
                 self.pointers.readable.insert(place);
                 self.pointers
                     .escaped_sums
-                    .extend((how == Use::Escape && place.0 % 4 == 0).then_some(term));
+                    .extend((how == Use::Escape && place.0.is_multiple_of(4)).then_some(term));
             }
         }
     }
@@ -184,7 +184,7 @@ impl Search<'_> {
     }
 
     fn note_target(&mut self, entry: InstId, place: InstId, candidate: Candidate) {
-        if place.0 % 4 == 0 && !self.text.bytes(place).is_empty() {
+        if place.0.is_multiple_of(4) && !self.text.bytes(place).is_empty() {
             self.calls.insert((Some(entry), Some(place)));
             self.pointers.propose(place, candidate);
         }
@@ -228,7 +228,8 @@ impl Search<'_> {
             };
             let place = target.and_then(|target| self.text.id(target));
             is_sure &= place.is_some() || is_high_half;
-            if is_sure {
+            // Plain numbers say nothing of where their table ends.
+            if is_sure && target.is_some() {
                 dwords_at(self.text, at, 4)
                     .into_iter()
                     .for_each(|word| self.pointers.data.add(word));

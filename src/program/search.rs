@@ -144,15 +144,19 @@ impl<'a> Search<'a> {
     pub(super) fn add(&mut self, mut procedure: Procedure) -> Result<()> {
         let dwords = procedure.trace.runs.iter().map(|run| (run.end.0 - run.start.0) as usize / 4);
         self.spend(dwords.sum::<usize>() + procedure.uses.as_ref().map_or(0, |it| it.steps))?;
-        let entry = procedure.entry;
-        if let Some(uses) = &mut procedure.uses {
+        let (entry, is_doubtful, uses) =
+            (procedure.entry, procedure.is_doubtful, procedure.uses.take());
+        // Its code has to be known before the tables in it are measured.
+        let index = self.procedures.len();
+        self.procedures.push(procedure);
+        if let Some(mut uses) = uses {
             for (&at, &calls) in &uses.origins {
                 self.pointers.add_origin(at, calls);
             }
             for &(_, callee) in &uses.callees {
                 self.calls.insert((Some(entry), callee));
                 match callee {
-                    Some(callee) if procedure.is_doubtful => {
+                    Some(callee) if is_doubtful => {
                         self.pointers.propose(callee, Candidate::Pointer)
                     }
                     Some(callee) => self.enter(callee),
@@ -170,8 +174,8 @@ impl<'a> Search<'a> {
                 self.calls.extend(transfer.to.is_none().then_some((Some(entry), None)));
                 self.arguments.add_transfer(entry, transfer);
             }
+            self.procedures[index].uses = Some(uses);
         }
-        self.procedures.push(procedure);
         Ok(())
     }
 

@@ -41,12 +41,16 @@ fn to_global_load(site: &Site) -> Outcome {
 
 /// Keeps the opcode, and with it the forced miss of the WGP cache.
 fn mask(site: &Site) -> Outcome {
-    let is_cleared = 1
-        == site.count_before(1, |_, last| {
-            last.op() == Op::S_MOV_B32
-                && last.operand(Field::Sdst) == Sgpr::M0.into()
-                && last.operand(Field::Src0) == Operand::Int(0)
-        });
+    let mut is_cleared = false;
+    // Waits and a bank switch may have been put between our own clear and the load.
+    site.count_before(5, |_, last| {
+        let was_cleared = is_cleared;
+        is_cleared |= last.op() == Op::S_MOV_B32
+            && last.operand(Field::Sdst) == Sgpr::M0.into()
+            && last.operand(Field::Src0) == Operand::Int(0);
+        let is_between = matches!(last.op(), Op::S_WAIT_ALU | Op::S_WAIT_XCNT | Op::S_SET_VGPR_MSB);
+        !was_cleared && (is_cleared || is_between)
+    });
     if is_cleared { Outcome::NoMatch } else { clear_m0_around(site).into() }
 }
 

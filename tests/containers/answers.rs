@@ -130,9 +130,10 @@ fn the_report_has_the_documented_keys_for_every_outcome() {
 
     let mut found = Default::default();
     keys(&report, &mut found);
-    let promised = "address address_map advice after archives before changed count counts entry error failures \
-                    file files function instruction kernel kernels kind line location may_run message \
-                    name new_address objects options outcome path placement reason register_growth replaced \
+    let promised = "address address_map advice after archives before changed costs count counts entry error failures \
+                    file files function instruction jumps kernel kernels kind line location \
+                    loop_instructions loop_waits may_run message \
+                    name new_address objects options outcome path placement reason register_growth registers replaced \
                     rule sgprs sha256 sites size skipped source tool verdict version vgprs warnings waves_per_simd";
     assert_eq!(Vec::from_iter(&found), promised.split(' ').collect::<Vec<_>>());
     let manual = include_str!("../../docs/report.md");

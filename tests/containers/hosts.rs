@@ -90,7 +90,8 @@ fn section_names(host: &[u8]) -> Vec<String> {
 
 #[test]
 fn every_kind_of_link_still_runs_when_bundles_outgrow_their_slots() {
-    let (other, objects) = (object_for("gfx942"), ["calls", "wmma", "in_place"].map(fixture));
+    let (other, objects) =
+        (object_for("gfx942"), [growing(), fixture("wmma"), fixture("in_place")]);
     let project = Project::with_bundles(&[
         bundle(&[(GFX1250, &objects[0]), (GFX942, &other)]),
         compressed_bundle(&[(GFX942, &other), (GFX1250, &objects[1])]),
@@ -120,7 +121,7 @@ fn every_kind_of_link_still_runs_when_bundles_outgrow_their_slots() {
 
 #[test]
 fn a_rewritten_file_can_still_be_stripped() {
-    let object = fixture("calls");
+    let object = growing();
     let project = Project::with_bundles(&[bundle(&[(GFX1250, &object)])]);
     for options in
         ["bfd -pie", "bfd -no-pie", "bfd -shared", "lld -pie", "lld -no-pie", "lld -shared"]
@@ -139,7 +140,7 @@ fn a_rewritten_file_can_still_be_stripped() {
 
 #[test]
 fn a_program_with_no_spare_header_gets_a_longer_table() {
-    let object = fixture("calls");
+    let object = growing();
     let project = Project::with_bundles(&[bundle(&[(GFX1250, &object)])]);
     for options in ["-pie", "-no-pie", "-shared"] {
         let mut input = project.link(&format!("-fuse-ld=bfd {options}"));
@@ -169,7 +170,7 @@ fn the_new_segment_lies_above_one_with_more_bytes_in_the_file_than_in_memory() {
     let source = ".section .hip_fatbin,\"a\"\n.p2align 12\n1: .incbin \"bundle\"\n\
                   .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x48495046, 1\n.quad 1b, 0\n\
                   .fill 0x20000, 1, 7";
-    let mut input = library(source, &bundle(&[(GFX1250, &fixture("calls"))]));
+    let mut input = library(source, &bundle(&[(GFX1250, &growing())]));
     let (index, last) = loads(&input).pop().unwrap();
     assert!(last.p_filesz > 0x20000);
     set_number(&mut input, 64 + 56 * index + MEMORY_SIZE, 24);
@@ -177,7 +178,7 @@ fn the_new_segment_lies_above_one_with_more_bytes_in_the_file_than_in_memory() {
     let output = hotswap::rewrite(&input, &Options::new()).unwrap().into_bytes();
     let (_, new) = loads(&output).pop().unwrap();
     assert!(new.p_vaddr >= last.p_vaddr + last.p_filesz, "{new:?} overlaps {last:?}");
-    assert!(unbundle(&output[new.file_range()], &[GFX1250]) == [a0(&fixture("calls"))]);
+    assert!(unbundle(&output[new.file_range()], &[GFX1250]) == [a0(&growing())]);
 }
 
 #[test]
@@ -203,7 +204,7 @@ fn a_result_that_fits_changes_nothing_but_its_bundle() {
 
 #[test]
 fn a_file_without_section_headers_is_followed_by_its_wrappers() {
-    let object = fixture("calls");
+    let object = growing();
     let project = Project::with_bundles(&[bundle(&[(GFX1250, &object)])]);
     project.link("-fuse-ld=lld -pie");
     project.scratch.llvm("llvm-objcopy", "--strip-sections host");
@@ -224,7 +225,7 @@ fn a_second_rewrite_finds_bundles_that_the_first_one_moved() {
 
 #[test]
 fn a_bundle_of_a_later_version_is_reported_and_its_neighbours_are_rewritten() {
-    let object = fixture("calls");
+    let object = growing();
     let good = compressed_bundle(&[(GFX1250, &object)]);
     let mut later = good.clone();
     later[4] = 4;
@@ -242,7 +243,7 @@ fn an_exported_bundle_takes_its_symbol_along() {
     let source = ".section .hip_fatbin,\"a\"\n.p2align 12\n.globl __hip_fatbin\n\
                   __hip_fatbin: .incbin \"bundle\"\n\
                   .section .hipFatBinSegment,\"aw\"\n.p2align 3\n.long 0x48495046, 1\n.quad __hip_fatbin, 0";
-    let output = rewritten(&library(source, &bundle(&[(GFX1250, &fixture("calls"))])));
+    let output = rewritten(&library(source, &bundle(&[(GFX1250, &growing())])));
     let elf = goblin::elf::Elf::parse(&output).unwrap();
     let symbol =
         elf.dynsyms.iter().find(|it| &elf.dynstrtab[it.st_name] == "__hip_fatbin").unwrap();
@@ -281,14 +282,14 @@ fn no_table_may_lie_in_the_bundles() {
 fn a_bundle_that_no_wrapper_names_is_not_moved() {
     let source = ".section .hip_fatbin,\"a\"\n.incbin \"bundle\"";
     rewritten(&library(source, &bundle(&[(GFX1250, &same_size())])));
-    let input = library(source, &bundle(&[(GFX1250, &fixture("calls"))]));
+    let input = library(source, &bundle(&[(GFX1250, &growing())]));
     let error = hotswap::rewrite(&input, &Options::new()).unwrap_err();
     assert!(matches!(&error, Error::TooLarge(why) if why.contains("cannot move")), "{error}");
 }
 
 #[test]
 fn code_that_is_held_as_data_is_not_called_safe() {
-    let (b0, array) = (fixture("calls"), ".section .rodata\n.byte 1\n.incbin \"bundle\"\n.byte 2");
+    let (b0, array) = (growing(), ".section .rodata\n.byte 1\n.incbin \"bundle\"\n.byte 2");
     let mut project = Project::new();
     project.add(0, "--offload-arch=gfx1250");
     project.add(1, "--offload-arch=gfx1250 -fgpu-rdc");
@@ -330,7 +331,7 @@ fn code_that_is_held_as_data_is_not_called_safe() {
 
 #[test]
 fn verification_notices_a_change_to_the_host_itself() {
-    let project = Project::with_bundles(&[bundle(&[(GFX1250, &fixture("calls"))])]);
+    let project = Project::with_bundles(&[bundle(&[(GFX1250, &growing())])]);
     let input = project.link("");
     let mut output = rewritten(&input);
     let format = position(&output, b"%d\n\0");

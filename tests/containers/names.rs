@@ -6,6 +6,8 @@ use crate::support::fixture;
 use crate::support::scratch::Scratch;
 use crate::{a0, kpack::table, number, position};
 use hotswap::{DeviceName, Error, Options, Verdict, VerifyOptions};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 const STRICT: &str = "hipv4-amdgcn-amd-amdhsa--gfx1250-strict";
 /// The low byte of `e_flags`, and its values in LLVM's `ELF.h`.
@@ -250,8 +252,8 @@ fn another_packages_strict_archive_is_left_alone() {
 
 #[test]
 fn work_that_is_asked_to_stop_gives_no_result() {
-    let (input, flag) = (bundle(&[(GFX1250, &fixture("calls"))]), std::sync::Arc::new(true.into()));
-    let options = Options::new().stop_when(std::sync::Arc::clone(&flag));
+    let (input, flag) = (bundle(&[(GFX1250, &fixture("calls"))]), Arc::new(AtomicBool::new(true)));
+    let options = Options::new().stop_when(flag.clone());
     for input in [&input, &fixture("calls")] {
         assert!(matches!(hotswap::rewrite(input, &options), Err(Error::Stopped)));
         let verified = hotswap::verify(input, input, &VerifyOptions::new().stop_when(flag.clone()));

@@ -35,6 +35,13 @@ pub fn same_size() -> Vec<u8> {
     code_object("KERNEL k\ncluster_load_b32 v1, v[2:3], off\ns_endpgm\nEND_KERNEL k")
 }
 
+/// An object that grows by more than the padding between two bundles can take up.
+pub fn growing() -> Vec<u8> {
+    code_object(
+        "KERNEL k\n.rept 600\nds_store_2addr_b32 v0, v1, v2 offset1:3\n.endr\ns_endpgm\nEND_KERNEL k",
+    )
+}
+
 pub fn unfixable() -> Vec<u8> {
     code_object(
         "KERNEL stuck\ns_clause 0\ns_load_b32 s4, s[0:1], 0\ns_barrier_signal_isfirst -3\n\

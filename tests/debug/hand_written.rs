@@ -11,6 +11,9 @@ use hotswap::{Options, Placement, VerifyOptions};
 
 const RETURN: &str = "s_set_pc_i64 s[30:31]";
 
+/// A function with data in it stays where it is, and so its trampolines lie outside it.
+const DATA: &str = "s_branch 9f\n.type word,@object\nword: .long 1\n.size word, 4\n9:";
+
 /// Frames whose rules change around each site, with AMD's instruction and expression.
 fn with_frames(sections: &str) -> String {
     let body = format!(
@@ -191,7 +194,7 @@ fn a_second_entry_and_a_replacement_of_two_instructions_follow() {
          .Lloaded: v_mov_b32 v4, 0
          v_nop
          s_setreg_b32 hwreg(HW_REG_WAVE_MODE), s2
-         named: {SITE}
+         {SITE}
          s_endpgm
          END_KERNEL k, preload=1"
     );
@@ -209,7 +212,7 @@ fn a_return_address_and_a_scope_can_share_an_address() {
     let each = |text: &dyn Fn(usize) -> String| (0..CALLS).map(text).collect::<String>();
     let calls = each(&|n| format!("s_swap_pc_i64 s[30:31], s[4:5]\n.La{n}:\n"));
     let source = format!(
-        "KERNEL k\n.Lk: {SITE}\n.fill 8160, 4, 0xbf800001\n{calls}s_endpgm\n.Lend:\nEND_KERNEL k\n.bss\n.zero 0x40000
+        "KERNEL k\n.Lk: {SITE}\n.fill 8160, 4, 0xbf800001\n{calls}.fill 33000, 4, 0xbf800001\ns_endpgm\n.Lend:\nEND_KERNEL k\n.bss\n.zero 0x40000
          .section .debug_abbrev
          .byte 1, 0x11, 1, 0x73, 0x17, 0x11, 0x1b, 0x12, 6, 0, 0
          .byte 4, 0x2e, 1, 0x7a, 0x19, 0x11, 0x1b, 0x12, 6, 0, 0
@@ -260,7 +263,8 @@ fn a_shared_list_counts_from_the_base_of_each_unit() {
 /// Of two sections with one name, GNU `addr2line` reads the first.
 #[test]
 fn new_lists_go_into_an_empty_section_of_their_name() {
-    let source = format!("KERNEL k\n{SITE}\ns_endpgm\nEND_KERNEL k\n.section .debug_ranges");
+    let source =
+        format!("KERNEL k\n{SITE}\n{DATA}\ns_endpgm\nEND_KERNEL k\n.section .debug_ranges");
     let input = assembled(&source, "-g --dwarf-version=4");
     assert!(section(&input, ".debug_ranges").is_empty());
     let output = assert_follows(&input, &Options::new().placement(Placement::Trampoline)).output;
@@ -280,6 +284,7 @@ fn unknown_vendor_expressions_are_kept_byte_for_byte() {
          .Lk: .cfi_startproc
          .cfi_escape 0x0f, 9, {bytes}
          {SITE}
+         {DATA}
          s_endpgm
          .Lend: .cfi_endproc
          END_KERNEL k

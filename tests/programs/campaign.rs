@@ -11,13 +11,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 const QUICK_COUNT: u64 = 120;
 
-/// Seeds of the quick run that are still refused or not verified, though they are valid. It prints
-/// them and goes on; `cargo xtask programs` excuses none. Take a seed out once it passes.
-const KNOWN_GAPS: &[u64] = &[
-    1, 3, 8, 10, 17, 23, 25, 27, 30, 39, 41, 47, 49, 51, 55, 59, 60, 63, 65, 73, 81, 85, 91, 93,
-    95, 103, 107, 115, 117,
-];
-
 #[derive(Default)]
 struct Totals {
     /// By the extension of the sources.
@@ -34,8 +27,7 @@ struct Totals {
 fn generated_programs_rewrite_verify_and_fire_every_rule() {
     let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let first = setting("HOTSWAP_PROGRAMS_SEED").unwrap_or(0);
-    let asked = setting("HOTSWAP_PROGRAMS_COUNT");
-    let count = asked.unwrap_or(QUICK_COUNT);
+    let count = setting("HOTSWAP_PROGRAMS_COUNT").unwrap_or(QUICK_COUNT);
     let (done, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
@@ -47,13 +39,7 @@ fn generated_programs_rewrite_verify_and_fire_every_rule() {
     });
     let totals = totals.into_inner().unwrap();
     totals.print();
-    for ((fault, kind), inputs) in &totals.failures {
-        let is_excusable = asked.is_none() && matches!(fault, Fault::Refused | Fault::NotVerified);
-        let new = inputs.iter().find(|(_, seed)| !(is_excusable && KNOWN_GAPS.contains(seed)));
-        if let Some((_, seed)) = new {
-            panic!("{fault:?}: {kind}; see {}", kept().join(seed.to_string()).display());
-        }
-    }
+    assert!(totals.failures.is_empty(), "the inputs are in {}", kept().display());
     // A few seeds, as when one failure is looked into, cannot hold every instruction.
     if count >= QUICK_COUNT {
         let ids = hotswap::rules().map(|rule| rule.id());

@@ -178,7 +178,7 @@ impl OffloadBinary<'_> {
     fn twin(&self, index: usize, id: &str, twin: &Edit, workspace: &Workspace) -> Result<Buffer> {
         let (image, count) = (twin.content.load(1)?, self.entries.len());
         let (mut images, mut ids) = (vec![Some(&[][..]); count], vec![None; count]);
-        (images[index], ids[index]) = (Some(&image), Some(id));
+        (images[index], ids[index]) = (Some(&image[..]), Some(id));
         let mut binary = self.with(&images, &ids, workspace)?.into_buffer()?;
         if self.has_table() {
             let first = Fields::new(NAME, &binary).number(ENTRIES, 8)? as usize;

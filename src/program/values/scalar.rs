@@ -160,7 +160,7 @@ impl Walk<'_> {
         };
         let (set, term) =
             (self.values.set(other), |bits: u32| Term::exact(Base::Zero, (bits as i32).into()));
-        let terms = if set.other == Other::Nothing && set.terms.iter().all(|it| it.is_constant()) {
+        let terms = if set.is_constants() {
             set.terms
                 .iter()
                 .map(|it| Some(term(fold(op, it.offset as u32, known, None)?.0)))
@@ -244,7 +244,11 @@ impl Walk<'_> {
         };
         let scale = if inst.modifier(Modifier::ScaleOffset) == 1 { size.into() } else { 1 };
         let index = match self.operand(state, inst, Field::Soffset) {
-            Value::Constant(index) => Set::of(Term::exact(Base::Zero, i64::from(index) * scale)),
+            index if self.values.set(index).is_constants() => {
+                let mut all = self.values.set(index);
+                all.terms.iter_mut().for_each(|it| it.offset = i64::from(it.offset as u32) * scale);
+                all
+            }
             index => {
                 self.note(index, Use::Escape);
                 self.values.set(Value::FOREIGN)
@@ -298,9 +302,10 @@ impl Walk<'_> {
                         (Some(Term::exact(Base::Zero, (bits as i32).into())), false)
                     }
                     Some((at, Word::Variable)) => (Some(entry(at)), true),
-                    Some((_, Word::Pointer(to))) => {
-                        (Some(Term::exact(Base::Relocated(to), to.0 as i64)), true)
-                    }
+                    Some((at, Word::Pointer(to))) => (
+                        Some(Term::exact(Base::Relocated(to), to.0 as i64)),
+                        !self.memory.is_constant(at),
+                    ),
                 };
             result.terms.extend(found);
             result.other =

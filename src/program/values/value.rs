@@ -97,6 +97,10 @@ impl Set {
             .filter(|_| self.terms.len() == 1 && self.other == Other::Nothing)
     }
 
+    pub fn is_constants(&self) -> bool {
+        self.other == Other::Nothing && self.terms.iter().all(|term| term.is_constant())
+    }
+
     pub fn based(&self) -> impl Iterator<Item = Term> {
         self.terms.iter().copied().filter(|term| term.base != Base::Zero)
     }

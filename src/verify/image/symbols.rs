@@ -59,7 +59,10 @@ impl Comparison<'_> {
             let (name, at) =
                 (old.names.get(symbol.st_name.get(LE)), Address(symbol.st_value.get(LE)));
             let is_label = symbol.st_bind() == elf::STB_LOCAL
-                && !matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT);
+                && match symbol.st_type() {
+                    elf::STT_OBJECT => symbol.st_size.get(LE) == 0 && self.old.names_code(symbol),
+                    kind => kind != elf::STT_FUNC,
+                };
             let problem =
                 match others.get_mut(&(name, symbol.st_info)).and_then(VecDeque::pop_front) {
                     _ if is_label => None,

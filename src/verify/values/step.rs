@@ -45,12 +45,15 @@ fn in_dword(info: &OperandInfo, operand: Operand, index: u8, state: &State) -> V
     }
 }
 
-/// No address is null. And a compiler builds a lane mask by clearing the active lanes in a register
-/// that it has never set, which may hold an old address.
+/// No address is null. And a compiler builds a lane mask from the active or the inactive lanes of a
+/// register that it has never set, which may hold an old address.
 fn ignores_addresses(inst: &Inst) -> bool {
     match (inst.op(), inst.operand(Field::Src1)) {
         (Op::S_CMP_EQ_U64 | Op::S_CMP_LG_U64, second) => second == Operand::Int(0),
-        (Op::S_AND_NOT1_B32, second) => second.sgpr() == Some(Sgpr::EXEC),
+        (Op::S_AND_NOT1_B32 | Op::S_AND_B32 | Op::S_OR_B32, second) => {
+            [inst.operand(Field::Src0), second].iter().any(|it| it.sgpr() == Some(Sgpr::EXEC))
+                && inst.operand(Field::Sdst).sgpr() != Some(Sgpr::EXEC)
+        }
         _ => false,
     }
 }

@@ -26,6 +26,10 @@ impl Analysis<'_> {
                 }
                 ways.into_iter().for_each(|way| _ = self.flow(way, &state));
             }
+            // A call of the next instruction only reads the PC.
+            (Flow::Call, Some(target)) if target == next => {
+                self.flow(next, &after_link(at, inst, &state));
+            }
             (Flow::Call, Some(target)) => self.call(at, inst, target, &state),
             (_, Some(target)) => self.urgent = self.flow(target, &state).then_some(target),
             (Flow::JumpBy, None) => {
@@ -53,7 +57,11 @@ impl Analysis<'_> {
                 !matches!(atom, Atom::Trace { .. } | Atom::Link { is_high: true, .. })
             });
         }
-        let mut atoms: Vec<_> = atoms.into_iter().flat_map(|atom| self.cases(atom)).collect();
+        // No jump goes to an address's high half. One gets here where several callers are mixed.
+        let is_high =
+            |atom: &Atom| matches!(atom, Atom::Trace { .. } | Atom::Link { is_high: true, .. });
+        let atoms = atoms.into_iter().map(|atom| if is_high(&atom) { Atom::UNKNOWN } else { atom });
+        let mut atoms: Vec<_> = atoms.flat_map(|atom| self.cases(atom)).collect();
         if is_call {
             let numbers: Vec<_> = atoms.iter().copied().filter(Atom::is_number).collect();
             atoms = [numbers, self.spelled_out(atoms)].concat();

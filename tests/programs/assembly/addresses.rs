@@ -56,7 +56,7 @@ impl Generator<'_> {
     /// Takes a value out of its pair and brings it back, or does nothing.
     pub fn carry(&mut self, value: usize, spare: usize) -> String {
         let (whole, high, other) = (pair(value), value + 1, pair(spare));
-        let (lane, spoil) = (self.random.below(31), format!("s_mov_b64 {whole}, 0"));
+        let (lane, spoil) = (self.random.below(30), format!("s_mov_b64 {whole}, 0"));
         match self.random.below(7) {
             0 => format!("\ns_mov_b64 {other}, {whole}\n{spoil}\ns_mov_b64 {whole}, {other}"),
             1 => format!(

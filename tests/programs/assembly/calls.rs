@@ -118,6 +118,7 @@ impl Generator<'_> {
         let call = self.call_to(&callee, link);
         let [to, other, spare] = self.temporaries();
         let (whole, swap) = (pair(to), format!("s_swap_pc_i64 {}, {}", pair(link), pair(to)));
+        let also = if self.is_stripped || callee.starts_with(".L") { &call } else { "" };
         match kind {
             0 => format!("{call}\n{}", self.misleading_words(2)),
             2 => format!("s_cmp_eq_u32 s0, s0\ns_cbranch_scc1 {after}\n{call}\n{after}:"),
@@ -132,9 +133,10 @@ impl Generator<'_> {
                 let also = self.call_to(&second, link);
                 format!("{address}\n{swap}\ns_branch {after}\n{table}\n{after}:\n{also}")
             }
-            // The pointer goes through memory, as a callback does.
+            // The pointer goes through memory, as a callback does. Without a symbol, something else
+            // must be seen to run the function, or it could be data.
             5 => format!(
-                "ADDRESS {to}, {callee}\nv_mov_b64 v[10:11], {whole}\nv_mov_b32 v2, 0x100000\n\
+                "{also}\nADDRESS {to}, {callee}\nv_mov_b64 v[10:11], {whole}\nv_mov_b32 v2, 0x100000\n\
                  global_store_b64 v2, v[10:11], s[2:3]\ns_wait_storecnt 0\n\
                  global_load_b64 v[12:13], v2, s[2:3]\ns_wait_loadcnt 0\n\
                  v_readfirstlane_b32 s{to}, v12\nv_readfirstlane_b32 s{}, v13\n{swap}",

@@ -42,6 +42,7 @@ struct Generator<'a> {
     /// Whether a jump may go by an amount that only the argument decides.
     has_unknown_jumps: bool,
     has_banks: bool,
+    is_stripped: bool,
     /// Whether code may seem to run past its end, by a branch never taken or a call with no return.
     has_open_ends: bool,
 }
@@ -65,6 +66,7 @@ pub fn generate(random: &mut Random) -> Source {
         is_large,
         has_unknown_jumps,
         has_banks,
+        is_stripped: frame.is_stripped,
         has_open_ends,
     };
     let kernel = generator.kernel();

@@ -218,6 +218,9 @@
   .rept 128
     .if .Lat > 9 && .Lat < 64
       v_add_nc_u32 v9, v9, v[.Lat]
+    .elseif .Lat >= 4 && .Lat <= 8
+      // The other lanes hold addresses, on whose values nothing may depend.
+      v_readlane_b32 vcc_lo, v[.Lat], 31
     .else
       v_cmp_eq_u32 vcc_lo, 0, v[.Lat]
     .endif

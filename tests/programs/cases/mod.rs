@@ -18,18 +18,6 @@ enum Variation {
 }
 use Variation::*;
 
-/// What still fails, and how. An output that is not verified must show the right values all the same.
-const KNOWN_GAPS: &[(&str, &[Variation], Fault)] = &[
-    // The verifier does not follow a distance that the rewriter has changed.
-    ("call_into_a_neighbour.s", &[Plain, OtherRegisters, Large], Fault::NotVerified),
-    // The verifier takes a jump by a masked index to reach code that has moved.
-    ("jump_with_and_without_offset.s", &[UnknownIndex], Fault::NotVerified),
-    ("table_after_its_jump.s", &[UnknownIndex], Fault::NotVerified),
-    ("table_of_distances.s", &[UnknownIndex], Fault::NotVerified),
-    // With no symbol, bytes whose address is only stored could be data.
-    ("pointer_to_large_function.s", &[Stripped], Fault::Refused),
-];
-
 const MINUS_1_04: u32 = (-1.04f32).to_bits();
 
 fn text(name: &str) -> String {
@@ -64,15 +52,11 @@ fn assembled(name: &str, declared_sgprs: usize, expected: &[u32]) {
              .set IS_INDEX_UNKNOWN, {is_unknown}\n.include \"cases/macros.inc\"\n{code}"
         ));
         let Failure { fault, message } = complaint(&source, &[], expected)?;
-        let why = format!("{variation:?}: {fault:?}: {message}");
-        if KNOWN_GAPS
-            .iter()
-            .any(|gap| (gap.0, gap.2) == (name, fault) && gap.1.contains(&variation))
-        {
-            println!("a known gap: {why}");
-            return None;
-        }
-        Some(why)
+        // With no symbol, bytes whose address is only stored could be data.
+        let is_either = is_stripped && code.contains("global_store_b64");
+        let is_right =
+            is_either && fault == Fault::Refused && message.contains("either code or data");
+        (!is_right).then(|| format!("{variation:?}: {fault:?}: {message}"))
     };
     let variations = [Plain, Stripped, OtherRegisters, Large, UnknownIndex].into_iter();
     let complaints: Vec<_> = variations.filter(applies).filter_map(complain).collect();
