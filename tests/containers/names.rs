@@ -180,7 +180,7 @@ fn a_kpack_archive_has_the_name_in_both_lists() {
         let output = named(&input, DeviceName::Both);
         let both = table(&output);
         assert_eq!(both["gfx_arches"].to_string(), r#"["gfx1250", "gfx942", "gfx1250-strict"]"#);
-        let ordinal = |name| both["toc"]["lib/libk.so#0"][name]["ordinal"].as_u64();
+        let ordinal = |name: &str| both["toc"]["lib/libk.so#0"][name]["ordinal"].as_u64();
         assert_eq!([ordinal("gfx1250"), ordinal("gfx1250-strict")], [Some(0), Some(2)]);
         if !is_compressed {
             let offset = both["blobs"][2]["offset"].as_u64().unwrap() as usize;
