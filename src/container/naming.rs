@@ -3,7 +3,7 @@
 
 use super::format::{Member, Opened, Role};
 use super::position::{Found, Position, Purpose};
-use super::target;
+use super::{paths, target};
 use crate::options::DeviceName;
 use crate::processor::{self, A0_FEATURE, B0_FEATURE, Processor};
 use crate::report::{Action, SkippedKind, Warning};
@@ -29,9 +29,15 @@ pub fn need(at: &Position, opened: &Opened, index: usize) -> Need {
             let is_replaced = at.options.device_name == Some(DeviceName::Strict);
             (if is_replaced { Need::Id } else { Need::Twin })(processor::strict_name(id))
         }
-        Role::File => target::strict_kpack_path(&member.name)
-            .filter(|twin| opened.members.iter().all(|other| other.name != *twin))
-            .map_or(Need::Nothing, Need::Twin),
+        Role::File => {
+            let is_free = |twin: &String| {
+                let twin = paths::joined("", twin);
+                opened.members.iter().all(|other| paths::joined("", &other.name) != twin)
+            };
+            target::strict_kpack_path(&member.name)
+                .filter(is_free)
+                .map_or(Need::Nothing, Need::Twin)
+        }
         _ => Need::Nothing,
     }
 }

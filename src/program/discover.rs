@@ -134,7 +134,11 @@ fn aim(search: &Search, functions: &mut [Function], data: &[Range<InstId>]) {
     for (&at, origin) in &search.pointers.origins {
         let Some(index) = index_at(functions, at) else { continue };
         let (pc, mut targets) = (text.address(at) + text.inst(at).size(), origin.targets.iter());
-        let is_fixed = is_lost || origin.is_observed || !functions[index].rare().locks.is_empty();
+        // `s_add_pc_i64` goes on counting from its old address, whatever its register holds.
+        let is_fixed = is_lost
+            || origin.is_observed
+            || text.inst(at).op() == Op::S_ADD_PC_I64
+            || !functions[index].rare().locks.is_empty();
         let target = match (targets.next(), targets.next()) {
             (None, _) if !is_fixed && !offset.contains(&at) => {
                 follows.insert(at, Some(at));
@@ -151,9 +155,11 @@ fn aim(search: &Search, functions: &mut [Function], data: &[Range<InstId>]) {
         functions[index].rare_mut().pc_reads.push((at, Pointer { old: pc, follows: target }));
     }
 
-    // A function's address may be the base of data that lies beside it.
+    // A function's address may be the base of data that lies beside it, and a label's does not follow.
     let stored = search.memory.object.relocations.iter().filter_map(|it| text.id(it.target?));
-    anchors.extend(stored.filter(|_| !data.is_empty()));
+    let is_entry =
+        |id| index_at(functions, id).is_some_and(|it| functions[it].entry_at(id).is_some());
+    anchors.extend(stored.filter(|&id| !data.is_empty() || !is_entry(id)));
     let may_be_jumped_to = |id: &&InstId| {
         search.pointers.jumps_to != Other::Nothing
             || search.called.contains(id)

@@ -103,7 +103,11 @@ impl<'a> Walk<'a> {
     }
 
     pub fn push(&mut self, pair: Pair) {
-        self.work.push((pair, None));
+        // Once a jump may land on any instruction, all of those are pairs, and no other place is code.
+        let landings = &self.old.facts.landings;
+        if landings.is_empty() || landings.binary_search(&pair.0).is_ok() {
+            self.work.push((pair, None));
+        }
     }
 
     pub fn report(&mut self, pair: Pair, code: &[Located], problem: Problem) {

@@ -81,8 +81,8 @@ fn a_mark_hides_no_fault() {
 #[test]
 fn a_bundles_entry_is_renamed_or_gets_a_twin() {
     let (ours, other, scratch) = (fixture("calls"), object_for("gfx942"), Scratch::new());
-    let input = bundle(&[(GFX1250, &ours), (GFX942, &other)]);
-    assert!(input == bundle_of(&[(GFX1250, &ours), (GFX942, &other)]));
+    let input = bundle_of(&[(GFX1250, &ours), (GFX942, &other)]);
+    assert!(unbundle(&input, &[GFX1250, GFX942]) == [ours.clone(), other.clone()]);
     let (fixed, marked) = (a0(&ours), strict(&ours));
     assert!(strict(&input) == bundle_of(&[(STRICT, &marked), (GFX942, &other)]));
     let both = bundle_of(&[(GFX1250, &fixed), (GFX942, &other), (STRICT, &marked)]);

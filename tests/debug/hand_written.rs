@@ -11,8 +11,9 @@ use hotswap::{Options, Placement, VerifyOptions};
 
 const RETURN: &str = "s_set_pc_i64 s[30:31]";
 
-/// A function with data in it stays where it is, and so its trampolines lie outside it.
+/// A function with data in it stays where it is. With data after it too, its trampolines lie apart.
 const DATA: &str = "s_branch 9f\n.type word,@object\nword: .long 1\n.size word, 4\n9:";
+const MORE_DATA: &str = ".text\n.type last,@object\nlast: .long 1\n.size last, 4";
 
 /// Frames whose rules change around each site, with AMD's instruction and expression.
 fn with_frames(sections: &str) -> String {
@@ -263,8 +264,9 @@ fn a_shared_list_counts_from_the_base_of_each_unit() {
 /// Of two sections with one name, GNU `addr2line` reads the first.
 #[test]
 fn new_lists_go_into_an_empty_section_of_their_name() {
-    let source =
-        format!("KERNEL k\n{SITE}\n{DATA}\ns_endpgm\nEND_KERNEL k\n.section .debug_ranges");
+    let source = format!(
+        "KERNEL k\n{SITE}\n{DATA}\ns_endpgm\nEND_KERNEL k\n{MORE_DATA}\n.section .debug_ranges"
+    );
     let input = assembled(&source, "-g --dwarf-version=4");
     assert!(section(&input, ".debug_ranges").is_empty());
     let output = assert_follows(&input, &Options::new().placement(Placement::Trampoline)).output;
@@ -288,6 +290,7 @@ fn unknown_vendor_expressions_are_kept_byte_for_byte() {
          s_endpgm
          .Lend: .cfi_endproc
          END_KERNEL k
+         {MORE_DATA}
          .section .debug_abbrev
          .byte 1, 0x11, 1, 0, 0
          .byte 2, 0x34, 0, 0x02, 0x17, 0x92, 0x7c, 0x17, 0x40, 0x18, 0, 0, 0

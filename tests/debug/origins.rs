@@ -103,6 +103,23 @@ impl Origins {
         }
         old.extend(staying.iter().map(|&address| (address, address)));
 
+        // Padding can bring the rest of a function back to its old addresses, which the map leaves out.
+        let is_mapped = |at: &u64| {
+            report
+                .address_map()
+                .unwrap()
+                .iter()
+                .any(|it| it.input().contains(at) || it.output().contains(at))
+        };
+        for (&address, text) in code.iter().filter(|(_, text)| !PADDING.contains(&&text[..])) {
+            if !old.contains_key(&address)
+                && old_code.get(&address) == Some(text)
+                && !is_mapped(&address)
+            {
+                old.insert(address, address);
+            }
+        }
+
         // A hop stands for the one jump that it carries, or else for its target.
         let mut carried: BTreeMap<u64, Vec<(u64, u64)>> = BTreeMap::new();
         for &branch in old.keys().filter(|branch| !branches_back.contains(branch)) {

@@ -247,7 +247,10 @@ impl Walk<'_> {
         if is_call || set.other != Other::Nothing || !set.terms.iter().all(is_argument) {
             self.found.may_return_elsewhere |= !is_call;
             self.found.callees.extend(is_call.then_some((id, None)));
-            self.transfer(state, id, None);
+            // If every target is known, the registers go to those alone, and not to all that pointers reach.
+            let known = set.terms.iter().map(|&term| Some(Some(text.id(exact(term)?)?)));
+            let known = known.collect::<Option<Vec<_>>>().filter(|_| set.other == Other::Nothing);
+            known.unwrap_or(vec![None]).into_iter().for_each(|to| self.transfer(state, id, to));
         } else {
             self.pass(state);
         }

@@ -109,7 +109,8 @@ impl Generator<'_> {
 
     pub fn call(&mut self, place: Place) -> String {
         let link = self.random.pick(&[CONVENTIONAL_LINK, self.pairs[3 * place.level + 5]]);
-        let (kind, after) = (self.random.below(10), self.label());
+        // An open end may seem to lead to another return, and then the data after the call would run.
+        let (kind, after) = (self.random.below(10).max(self.has_open_ends.into()), self.label());
         let ending = [Ending::ReturnPastData, Ending::TailCall, Ending::Never].get(kind);
         // One function may be called in two bank modes.
         let in_two_modes = kind > 6 && self.has_banks && !place.is_banked;
@@ -135,7 +136,7 @@ impl Generator<'_> {
             }
             // The pointer goes through memory, as a callback does. Without a symbol, something else
             // must be seen to run the function, or it could be data.
-            5 => format!(
+            5 if self.has_unknown_jumps => format!(
                 "{also}\nADDRESS {to}, {callee}\nv_mov_b64 v[10:11], {whole}\nv_mov_b32 v2, 0x100000\n\
                  global_store_b64 v2, v[10:11], s[2:3]\ns_wait_storecnt 0\n\
                  global_load_b64 v[12:13], v2, s[2:3]\ns_wait_loadcnt 0\n\
