@@ -1,8 +1,12 @@
 //! The VGPR bank mode at each instruction of a function.
 
 use super::{Analysis, Direction, solve};
-use crate::inst::Banks;
+use crate::inst::{Banks, Field, HwReg, Inst, Op, ScalarEffect, ScalarSet};
 use crate::program::{Entry, InstId, Marks};
+use smallvec::SmallVec;
+
+/// How far back a write to MODE looks for the read whose value it restores, in marked instructions.
+const LOOK_BACK: usize = 8;
 
 /// The mode from each of these instructions on, up to the next.
 pub struct BankChanges {
@@ -27,12 +31,18 @@ impl BankChanges {
         }
         let arriving = |banks: Banks| if function.is_opaque { banks.join(outside) } else { banks };
         let across = |block, mut banks: Banks, changed: &mut dyn FnMut(InstId, Banks)| {
+            let start = cfg.range(block).start;
+            let mut history = SmallVec::<[_; 8]>::from_slice(&[(start, banks)]);
             for setter in function
                 .marked_in(cfg.range(block))
                 .iter()
                 .filter(|it| it.marks.meets(Marks::BANKS))
             {
-                banks = arriving(banks.after(&text.inst(setter.id)));
+                let saved = read_that_is_restored(analysis, start, setter.id)
+                    .and_then(|read| history.iter().rfind(|it| it.0 <= read));
+                banks =
+                    arriving(saved.map_or_else(|| banks.after(&text.inst(setter.id)), |it| it.1));
+                history.push((setter.end(), banks));
                 changed(setter.end(), banks);
             }
             banks
@@ -60,4 +70,22 @@ impl BankChanges {
         let earlier = &self.changes[..self.changes.partition_point(|change| change.0 <= id)];
         earlier.last().map_or(Banks::ZERO, |change| change.1)
     }
+}
+
+/// If the instruction at `id` writes back the banks that one from `start` on has read, that one.
+/// Code that changes the rounding mode for a while does so.
+fn read_that_is_restored(analysis: &Analysis, start: InstId, id: InstId) -> Option<InstId> {
+    let has_banks = |inst: &Inst, op: Op| {
+        inst.op() == op
+            && matches!(inst.hwreg(), Some(HwReg { id: HwReg::MODE, offset: 0, size: 20.. }))
+    };
+    let (function, write) = (analysis.function, analysis.text().inst(id));
+    let source =
+        has_banks(&write, Op::S_SETREG_B32).then(|| write.operand(Field::Sdst).sgpr())??;
+    // The walk has to begin where an instruction does, and a few writes to MODE may lie between.
+    let start = function.marked_in(start..id).iter().nth_back(LOOK_BACK).map_or(start, |it| it.id);
+    let sets_it =
+        |(_, inst): &(InstId, Inst)| ScalarEffect::of(inst).writes.meets(ScalarSet::of(source, 1));
+    let (read, inst) = analysis.text().insts(start..id).filter(sets_it).last()?;
+    (has_banks(&inst, Op::S_GETREG_B32) && !function.is_opaque).then_some(read)
 }

@@ -5,7 +5,7 @@ use super::ranges::Ranges;
 use super::search::Search;
 use super::trace::Borders;
 use super::values::Other;
-use super::{InstId, is_padding};
+use super::{Entry, InstId, is_padding};
 use crate::error::Result;
 use crate::inst::{Flow, Op};
 use std::collections::BTreeSet;
@@ -22,6 +22,8 @@ pub enum Candidate {
     Exported,
     /// A section or the program starts there, and no symbol says what it is.
     Unnamed,
+    /// It starts as compiled functions do, and nothing else is known of it.
+    Uncalled,
     /// Its address is stored, and may be meant for a load or for a jump.
     Pointer,
     /// A jump by an unknown distance may land there.
@@ -41,6 +43,7 @@ pub struct Coverage {
     /// Places that a jump may go to, though they lie inside an instruction.
     pub misfits: BTreeSet<InstId>,
     has_searched_gaps: bool,
+    has_sought_prologues: bool,
 }
 
 impl Search<'_> {
@@ -80,6 +83,9 @@ impl Search<'_> {
             |kind: Candidate| kind < Candidate::Pointer || self.pointers.jumps_to != Other::Nothing;
         let Some(&(kind, _)) = self.pointers.candidates.first().filter(|first| may_run(first.0))
         else {
+            if self.propose_unnamed_functions() {
+                return Ok(true);
+            }
             // Running out of steps cuts a judgement short.
             return self.spend(1).map(|()| false);
         };
@@ -97,7 +103,10 @@ impl Search<'_> {
             Some(true)
                 if matches!(
                     kind,
-                    Candidate::Exported | Candidate::Unnamed | Candidate::Anywhere
+                    Candidate::Exported
+                        | Candidate::Unnamed
+                        | Candidate::Uncalled
+                        | Candidate::Anywhere
                 ) =>
             {
                 return Ok(());
@@ -108,12 +117,16 @@ impl Search<'_> {
                 return Ok(());
             }
             None if self.pointers.data.contains(id) => return Ok(()),
+            None if kind == Candidate::Uncalled && self.is_in_readable_gap(id) => return Ok(()),
             None if has_prologue(self.text, id) => true,
             // Bytes that no code reads are safe to fix, whatever they are.
             None if kind == Candidate::Unnamed && self.pointers.are_read_through => return Ok(()),
             None if !self.is_plausible(id) => return Ok(()),
             None => match kind {
-                Candidate::Function | Candidate::Target | Candidate::Unnamed => true,
+                Candidate::Function
+                | Candidate::Target
+                | Candidate::Unnamed
+                | Candidate::Uncalled => true,
                 Candidate::Exported | Candidate::Anywhere => !self.may_be_read(id),
                 Candidate::Pointer => false,
             },
@@ -162,6 +175,12 @@ impl Search<'_> {
             })
     }
 
+    fn is_in_readable_gap(&mut self, id: InstId) -> bool {
+        let (before, after) = self.covered().neighbours(id);
+        let gap = before.unwrap_or_default()..after.unwrap_or(self.text.end());
+        self.pointers.readable.range(gap).next().is_some()
+    }
+
     /// Whether execution could get from `id` to a jump, to the wave's end or into known code.
     /// Data seldom allows that: it runs into a word that does not decode, or into padding.
     fn is_plausible(&mut self, id: InstId) -> bool {
@@ -195,11 +214,33 @@ impl Search<'_> {
         (is_plausible || (runs_into_code && !is_padded), end)
     }
 
-    fn propose_gaps(&mut self) {
+    fn gaps(&mut self) -> Vec<Range<InstId>> {
         self.covered();
-        let sections = self.text.sections();
-        let gaps: Vec<_> = sections.flat_map(|section| self.coverage.code.gaps(section)).collect();
-        for gap in gaps {
+        self.text.sections().flat_map(|section| self.coverage.code.gaps(section)).collect()
+    }
+
+    /// A compiled function is fixed whether or not anything calls it, so stripping changes nothing.
+    /// Returns whether there is one.
+    fn propose_unnamed_functions(&mut self) -> bool {
+        let has_symbols = self.seeds.details.iter().any(|it| it.0 == Entry::Symbol);
+        if std::mem::replace(&mut self.coverage.has_sought_prologues, true)
+            || has_symbols
+            || self.calls.is_empty()
+        {
+            return false;
+        }
+        let words = self.gaps().into_iter().flat_map(|gap| (gap.start.0..gap.end.0).step_by(4));
+        let is_wait = |id: &InstId| {
+            self.text.bytes(*id).starts_with(&Op::S_WAIT_LOADCNT_DSCNT.word().to_le_bytes())
+        };
+        let found = words.map(InstId).filter(is_wait).filter(|&id| has_prologue(self.text, id));
+        let found: Vec<_> = found.collect();
+        found.iter().for_each(|&id| self.pointers.propose(id, Candidate::Uncalled));
+        !found.is_empty()
+    }
+
+    fn propose_gaps(&mut self) {
+        for gap in self.gaps() {
             let mut at = gap.start;
             while at < gap.end {
                 if self.text.bytes(at).first_chunk().is_none_or(is_padding) {

@@ -47,6 +47,14 @@ impl Banks {
         self.is_certain().then(|| self.pick(0))
     }
 
+    /// The bits of MODE that are 0, and those that are 1, whichever banks hold.
+    pub fn known_in_mode(self) -> (u32, u32) {
+        let modes = (0..=u8::MAX).filter(|&mode| self.or(Banks::exactly(mode)) == self);
+        let (zeros, ones) =
+            modes.fold((u8::MAX, u8::MAX), |(zeros, ones), it| (zeros & !it, ones & it));
+        if self.is_reached() { (into_mode(0, zeros), into_mode(0, ones)) } else { (0, 0) }
+    }
+
     /// After `s_set_vgpr_msb`, or a write to MODE whose source has these known bits. Any such write
     /// may take the banks from bits 19:12 of its source, and at offset 0 it does.
     pub fn after(self, inst: &Inst, zeros: u32, ones: u32) -> Banks {

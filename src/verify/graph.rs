@@ -86,6 +86,12 @@ impl<'a> Graph<'a> {
         self.dword(at).map_or_else(Context::default, |dword| self.facts.contexts[dword])
     }
 
+    /// False for code that no kernel of the object reaches, which is compared only if it has a symbol
+    /// or has moved.
+    pub fn may_run(&self, at: Address) -> bool {
+        self.object.kernels.is_empty() || self.context(at).vgprs.is_some()
+    }
+
     /// Whether `at` lies in an instruction that can run.
     pub fn is_in_instruction(&self, at: Address) -> bool {
         self.context(at).banks.is_reached() || self.is_inside_instruction(at, &self.facts.contexts)

@@ -185,10 +185,8 @@ impl<'a> Readers<'a> {
             graph.object.kernels.is_empty()
                 && (callee == ANY_CALLEE || graph.functions.contains_key(&callee))
         };
-        // What no kernel reaches does not run, so its jump through an unset register leads nowhere.
-        let may_run = graph.object.kernels.is_empty() || graph.context(at).vgprs.is_some();
         (transfer.is_unknown
-            && may_run
+            && graph.may_run(at)
             && search.holder.may_be_argument()
             && search.holder.vgpr().is_none_or(exists))
             || (returns().any(may_leave) && search.holder.may_be_the_callers())

@@ -22,9 +22,26 @@ impl Walk<'_> {
         match inst.op() {
             Op::V_WRITELANE_B32 | Op::V_READLANE_B32 if self.move_lane(state, inst).is_some() => {}
             Op::V_READFIRSTLANE_B32 | Op::V_READLANE_B32 => {
-                let value = self.source(state, inst, Field::Src0);
+                let mut value = self.source(state, inst, Field::Src0);
+                if let Some((vgprs, lane)) = self.lane_in_any_bank(state, inst, Field::Src0) {
+                    let is_it = |it: &((u16, Lanes), Value)| {
+                        [Lanes::One(lane), Lanes::Overwritten(lane)].contains(&it.0.1)
+                    };
+                    let parked = state.held_in(vgprs).filter(is_it);
+                    value = parked.fold(value, |all, it| self.values.join(all, it.1, false));
+                }
                 self.read_vectors(state, inst);
                 self.write(state, inst.operand(Field::Vdst), 0, value);
+            }
+            // The value escapes, since a read may miss it. One that finds it still tells what it is for.
+            Op::V_WRITELANE_B32
+                if let Some((vgprs, lane)) = self.lane_in_any_bank(state, inst, Field::Vdst) =>
+            {
+                let value = self.operand(state, inst, Field::Src0);
+                self.whole_registers(state, inst, sums);
+                let key = (vgprs.first % 256, Lanes::Overwritten(lane));
+                let value = self.values.join(state.lane(key).unwrap_or(value), value, false);
+                state.set_lane(key, Some(value).filter(|it| it.has_terms()));
             }
             _ => self.whole_registers(state, inst, sums),
         }
@@ -33,6 +50,16 @@ impl Walk<'_> {
     fn vgpr(state: &State, inst: &Inst, field: Field) -> Option<Vgprs> {
         let vgprs = Vgprs::of(inst.info().operand(field)?, inst.operand(field), state.banks)?;
         vgprs.unknown_bank.is_none().then_some(vgprs)
+    }
+
+    fn lane_in_any_bank(&self, state: &State, inst: &Inst, field: Field) -> Option<(Vgprs, u8)> {
+        let vgprs = Vgprs::of(inst.info().operand(field)?, inst.operand(field), state.banks)?;
+        match self.operand(state, inst, Field::Src1) {
+            Value::Constant(lane) if inst.op() != Op::V_READFIRSTLANE_B32 => {
+                Some((vgprs, lane as u8 % 32))
+            }
+            _ => None,
+        }
     }
 
     /// `None` unless the register and the lane are known.

@@ -50,7 +50,7 @@ impl<'a> Comparison<'a> {
         self.relocations(old);
         self.data(old);
         let escaped = old.facts.escaped.intersection(&old.facts.taken);
-        self.entries.extend(escaped.map(|&entry| (entry, entry)));
+        self.entries.extend(escaped.filter(|&&it| old.may_run(it)).map(|&entry| (entry, entry)));
         let room = |graph: &Graph| {
             let last = graph.instructions().last();
             last.map_or(i64::MAX, |(at, inst)| graph.object.image_end() - (at + inst.size()))

@@ -90,6 +90,10 @@ struct Analysis<'a> {
     at_calls: FxHashMap<Address, State>,
     exits: FxHashMap<Address, State>,
     at_unknown_transfers: State,
+    /// Without one, nothing goes to an address merely because it is taken.
+    has_unknown_transfers: bool,
+    /// Whether all that kernels reach is known. What other code would pass there never arrives.
+    is_past_kernels: bool,
     at_unbounded_jumps: Option<State>,
     crowd: BTreeSet<Atom>,
     /// The runs to repeat when the crowd grows, or when a function gains a caller.
@@ -117,6 +121,8 @@ pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>)
         at_calls: FxHashMap::default(),
         exits: FxHashMap::default(),
         at_unknown_transfers: State::at_conventional_entry(ANY_CALLEE),
+        has_unknown_transfers: code.object.kernels.is_empty(),
+        is_past_kernels: false,
         at_unbounded_jumps: None,
         crowd: BTreeSet::new(),
         crowd_readers: BTreeSet::new(),
@@ -132,12 +138,15 @@ pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>)
         );
     }
     analysis.settle();
-    for &function in functions {
-        if code.dword(function).is_some_and(|it| !analysis.facts.contexts[it].banks.is_reached()) {
-            analysis.flow(function, &State::at_conventional_entry(function));
+    analysis.is_past_kernels = true;
+    for starts in [functions.to_vec(), analysis.facts.taken.iter().copied().collect()] {
+        for start in starts {
+            if code.dword(start).is_some_and(|it| !analysis.facts.contexts[it].banks.is_reached()) {
+                analysis.flow(start, &State::at_conventional_entry(start));
+            }
         }
+        analysis.settle();
     }
-    analysis.settle();
     analysis.facts
 }
 
@@ -158,7 +167,10 @@ impl Analysis<'_> {
             }
             // Only now is it known which of them are loaded from.
             for address in std::mem::take(&mut self.candidates) {
-                if self.is_code(address) && self.facts.taken.insert(address) {
+                if self.is_code(address)
+                    && self.facts.taken.insert(address)
+                    && self.has_unknown_transfers
+                {
                     self.flow(address, &self.at_unknown_transfers.clone());
                 }
             }
@@ -176,9 +188,15 @@ impl Analysis<'_> {
                 && self.code.could_run_from(address))
     }
 
+    fn is_closed(&self, dword: usize) -> bool {
+        self.is_past_kernels && self.facts.contexts[dword].vgprs.is_some()
+    }
+
     /// Returns whether that is the first way to get there.
     fn flow(&mut self, to: Address, state: &State) -> bool {
-        let Some(dword) = self.code.dword(to) else { return false };
+        let Some(dword) = self.code.dword(to).filter(|&it| !self.is_closed(it)) else {
+            return false;
+        };
         self.steps_left = self.steps_left.saturating_sub(1);
         let is_first = !std::mem::replace(&mut self.has_state[dword], true);
         let known = self.states.entry(to).or_insert_with(|| state.clone());
@@ -193,7 +211,7 @@ impl Analysis<'_> {
         let Some(mut state) = self.states.get(&start).cloned() else { return };
         self.current = start;
         let mut at = start;
-        while let Some(dword) = self.code.dword(at) {
+        while let Some(dword) = self.code.dword(at).filter(|&it| !self.is_closed(it)) {
             if at != start && self.has_state[dword] {
                 self.flow(at, &state);
                 return;

@@ -3,13 +3,13 @@
 use super::Analysis;
 use super::arithmetic::{halves, on_numbers, sources, sum};
 use super::state::{ACTIVE_LANES, Place, State};
-use super::value::{self, Atom, Value, addresses, bits, bounded, constants, has_address};
+use super::value::{self, Atom, Bits, Value, addresses, bits, bounded, constants, has_address};
 use crate::address::Address;
 use crate::inst::{
     Class, Family, Field, HwReg, INDEXES_SGPRS, INDEXES_VGPRS, Inst, Modifier, Op, Operand,
     OperandInfo, Sgpr, sign_extend_24,
 };
-use crate::verify::banks::{Banks, written_mode_bits};
+use crate::verify::banks::{Banks, mask_of, written_mode_bits};
 use crate::verify::model::{MULTICAST_MASK, scalar_operands};
 use crate::verify::pc_sum::{self, is_prefetch};
 use crate::verify::registers::{self, SCC, bit, members, tuple};
@@ -109,6 +109,13 @@ impl Analysis<'_> {
         let read = in_scalars(access.reads | targets & !access.replaces, state);
         let results: [Value; 3] = match inst.op() {
             Op::S_GET_PC_I64 => self.read_pc(at, inst),
+            Op::S_GETREG_B32
+                if let Some(bits @ HwReg { id: HwReg::MODE, offset: 0, .. }) = inst.hwreg() =>
+            {
+                let (zeros, ones) = state.context.banks.known_in_mode();
+                let known = Bits { zeros: zeros | !mask_of(bits), ones: ones & mask_of(bits) };
+                [smallvec![Atom::Number(known)], value::unknown(), value::unknown()]
+            }
             Op::S_MOV_B32 | Op::S_MOV_B64 => either([source(Field::Src0), Default::default()]),
             Op::S_CSELECT_B32 | Op::S_CSELECT_B64 | Op::S_CMOV_B32 | Op::S_CMOV_B64 => {
                 let other = inst.info().operand(Field::Src1).map_or(Field::Sdst, |it| it.field);

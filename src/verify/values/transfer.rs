@@ -161,7 +161,8 @@ impl Analysis<'_> {
     }
 
     fn enter_taken(&mut self, state: &State) {
-        if self.at_unknown_transfers.merge(state, &mut self.crowd) {
+        let is_first = !std::mem::replace(&mut self.has_unknown_transfers, true);
+        if self.at_unknown_transfers.merge(state, &mut self.crowd) || is_first {
             let all = self.at_unknown_transfers.clone();
             self.facts.taken.clone().into_iter().for_each(|to| _ = self.flow(to, &all));
         }

@@ -63,8 +63,7 @@ impl Generator<'_> {
                 "\ns_mov_b32 s{spare}, s{high}\ns_mov_b32 m0, s{value}\n{spoil}\n\
                  s_mov_b32 s{value}, m0\ns_mov_b32 s{high}, s{spare}"
             ),
-            // Where only the run tells the bank, a lane hides the address as memory does.
-            2 if !self.has_banks || self.has_unknown_jumps => format!(
+            2 => format!(
                 "\nv_writelane_b32 v8, s{value}, {lane}\nv_writelane_b32 v8, s{high}, {0}\n{spoil}\n\
                  v_readlane_b32 s{high}, v8, {0}\nv_readlane_b32 s{value}, v8, {lane}",
                 lane + 1
