@@ -1,5 +1,6 @@
 //! Which registers hold a value that may still be read.
 
+use super::waves::{ARGUMENT_SGPRS, ARGUMENT_VGPRS};
 use super::{Analysis, Direction, solve};
 use crate::inst::{Access, INDEXES_VGPRS, Inst, Op, ScalarEffect, ScalarSet, Sgpr, VgprSet, Vgprs};
 use crate::program::InstId;
@@ -10,6 +11,9 @@ pub trait Live: Copy + Default + PartialEq {
     fn union(&self, other: &Self) -> Self;
 
     fn step_back(&mut self, analysis: &Analysis, id: InstId, inst: &Inst);
+
+    /// The part that the calling convention lets a callee use. It only saves and restores the rest.
+    fn arguments(&self) -> Self;
 
     /// What is live before a call or return, given what other code reads.
     fn leave(&mut self, outside: &Self) {
@@ -40,7 +44,8 @@ impl<L: Live> Liveness<L> {
     fn back(&self, analysis: &Analysis, block: usize, mut live: L, to: InstId) -> L {
         let cfg = analysis.short_cfg();
         if cfg.leaves(block) {
-            live.leave(&self.outside);
+            let is_conventional = analysis.ends_in_conventional_call(cfg.range(block));
+            live.leave(&if is_conventional { self.outside.arguments() } else { self.outside });
         }
         let insts: SmallVec<[_; 64]> = analysis.text().insts(to..cfg.range(block).end).collect();
         // A word that does not decode fails the rewrite, or becomes a trap.
@@ -78,6 +83,11 @@ impl Live for ScalarSet {
         *self | *other
     }
 
+    fn arguments(&self) -> Self {
+        let others = ScalarSet::of(Sgpr(ARGUMENT_SGPRS), Sgpr::VCC.0 - ARGUMENT_SGPRS);
+        *self & !others
+    }
+
     fn step_back(&mut self, _: &Analysis, _: InstId, inst: &Inst) {
         let effect = ScalarEffect::of(inst);
         *self = *self & !effect.kills | effect.reads;
@@ -91,6 +101,10 @@ pub struct BesideMasks(pub ScalarSet);
 impl Live for BesideMasks {
     fn union(&self, other: &Self) -> Self {
         BesideMasks(self.0 | other.0)
+    }
+
+    fn arguments(&self) -> Self {
+        BesideMasks(self.0.arguments())
     }
 
     fn step_back(&mut self, analysis: &Analysis, id: InstId, inst: &Inst) {
@@ -120,6 +134,15 @@ impl Live for LiveVgprs {
         LiveVgprs {
             active_lanes: self.active_lanes.union(&other.active_lanes),
             any_lane: self.any_lane.union(&other.any_lane),
+        }
+    }
+
+    fn arguments(&self) -> Self {
+        let mut arguments = VgprSet::default();
+        arguments.add(Vgprs::physical(0, ARGUMENT_VGPRS));
+        LiveVgprs {
+            active_lanes: self.active_lanes.intersection(&arguments),
+            any_lane: self.any_lane.intersection(&arguments),
         }
     }
 

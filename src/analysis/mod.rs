@@ -90,6 +90,12 @@ impl<'a> Analysis<'a> {
         })
     }
 
+    fn ends_in_conventional_call(&self, block: std::ops::Range<InstId>) -> bool {
+        let last = self.function.marked_in(block).last();
+        last.is_some_and(|it| matches!(it.op.info().flow, Flow::Call | Flow::CallIndirect))
+            && self.waves.is_compiled(self.index)
+    }
+
     /// Where execution can arrive other than from the instruction before. Sorted.
     pub fn labels(&self) -> &[InstId] {
         self.cache.labels.get_or_init(|| {

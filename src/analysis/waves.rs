@@ -8,7 +8,7 @@ use super::liveness::{LiveVgprs, Liveness};
 use super::{Analysis, Live, ScalarUsage, VgprUsage};
 use crate::elf::CodeObject;
 use crate::inst::{Banks, HwReg, Op, ScalarSet, Sgpr, VgprSet, Vgprs};
-use crate::program::{Marks, Program};
+use crate::program::{Marks, Program, has_prologue};
 use std::sync::OnceLock;
 
 /// Functions that calls connect. Each fact is found when it is first asked for.
@@ -18,6 +18,7 @@ pub struct Group {
     /// Whether it calls through a pointer, which may lead into another object.
     calls_out: bool,
     banks: OnceLock<Banks>,
+    is_compiled: OnceLock<bool>,
     scalars: OnceLock<(ScalarUsage, ScalarSet)>,
     vgprs: OnceLock<Box<(VgprUsage, LiveVgprs)>>,
     sets_sched_mode: OnceLock<bool>,
@@ -34,8 +35,8 @@ pub struct Waves<'a> {
 }
 
 /// What the calling convention lets a function of another object read: its arguments.
-const ARGUMENT_SGPRS: u8 = 34;
-const ARGUMENT_VGPRS: u8 = 32;
+pub(super) const ARGUMENT_SGPRS: u8 = 34;
+pub(super) const ARGUMENT_VGPRS: u8 = 32;
 /// What it lets a function overwrite, and a caller never find a result in.
 const TEMPORARY_VGPRS: Vgprs = Vgprs { first: 32, count: 8, unknown_bank: None };
 
@@ -76,6 +77,16 @@ impl<'a> Waves<'a> {
 
     fn members<'s>(&'s self, group: &'s Group) -> impl Iterator<Item = Analysis<'s>> {
         group.members.iter().map(|&index| Analysis::new(self, index)).filter(|it| !it.is_alone())
+    }
+
+    /// Whether every function that the group can call starts as LLVM's do, and so keeps to the
+    /// calling convention.
+    pub(super) fn is_compiled(&self, function: usize) -> bool {
+        let group = self.group(function);
+        let is_compiled = |it: Analysis| {
+            !it.function.is_opaque && it.called_entries().all(|id| has_prologue(it.text(), id))
+        };
+        *group.is_compiled.get_or_init(|| self.members(group).all(is_compiled))
     }
 
     /// The bank mode in which functions may call and return. Compilers keep it 0.

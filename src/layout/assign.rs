@@ -78,7 +78,7 @@ pub fn all<'a>(
         .chain(program.data.iter().cloned())
         .collect();
     kept.sort_by_key(|range| range.start);
-    let is_end_reached = kept.last().is_some_and(|last| last.end > program.text.end());
+    let is_end_reached = kept.iter().any(|range| range.end > program.text.end());
     gaps(InstId(0)..program.text.end(), kept.into_iter()).for_each(|gap| assigner.free(gap));
     assigner
         .space

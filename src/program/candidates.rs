@@ -121,7 +121,7 @@ impl Search<'_> {
             None if has_prologue(self.text, id) => true,
             // Bytes that no code reads are safe to fix, whatever they are.
             None if kind == Candidate::Unnamed && self.pointers.are_read_through => return Ok(()),
-            None if !self.is_plausible(id) => return Ok(()),
+            None if !self.is_plausible(id, kind == Candidate::Target) => return Ok(()),
             None => match kind {
                 Candidate::Function
                 | Candidate::Target
@@ -183,14 +183,14 @@ impl Search<'_> {
 
     /// Whether execution could get from `id` to a jump, to the wave's end or into known code.
     /// Data seldom allows that: it runs into a word that does not decode, or into padding.
-    fn is_plausible(&mut self, id: InstId) -> bool {
+    fn is_plausible(&mut self, id: InstId, is_target: bool) -> bool {
         let (_, next) = self.covered().neighbours(id);
         let end = id + self.text.bytes(id).len() as u32;
-        self.line(id..next.map_or(end, |next| next.min(end))).0
+        self.line(id..next.map_or(end, |next| next.min(end)), is_target).0
     }
 
     /// Whether the start of `gap` is plausible, and where the line of code from there ends.
-    fn line(&mut self, gap: Range<InstId>) -> (bool, InstId) {
+    fn line(&mut self, gap: Range<InstId>, is_target: bool) -> (bool, InstId) {
         let (mut is_plausible, mut is_padded, mut end) = (false, false, gap.start);
         for (id, inst) in self.text.insts(gap.clone()) {
             self.steps_left = self.steps_left.saturating_sub(1);
@@ -209,9 +209,10 @@ impl Search<'_> {
                 return (true, end);
             }
         }
-        let runs_into_code =
-            self.coverage.code.contains(end) && self.seeds.starts.binary_search(&end).is_err();
-        (is_plausible || (runs_into_code && !is_padded), end)
+        // Data may well be followed by padding and the next function, so that shows nothing.
+        let is_function = self.seeds.starts.binary_search(&end).is_ok()
+            || (is_padded && has_prologue(self.text, end));
+        (is_plausible || (self.coverage.code.contains(end) && (is_target || !is_function)), end)
     }
 
     fn gaps(&mut self) -> Vec<Range<InstId>> {
@@ -247,7 +248,7 @@ impl Search<'_> {
                     at = at + 4;
                     continue;
                 }
-                let (is_plausible, end) = self.line(at..gap.end);
+                let (is_plausible, end) = self.line(at..gap.end, false);
                 if is_plausible {
                     self.pointers.propose(at, Candidate::Anywhere);
                 }

@@ -20,6 +20,7 @@ mod values;
 pub use discover::discover;
 pub use function::{Defect, Entry, Function, Lock, Pointer, Prefetch};
 pub use marks::{MarkTable, Marks};
+pub use memory::has_prologue;
 pub use ranges::gaps;
 pub use text::{InstId, Text};
 

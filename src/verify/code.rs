@@ -73,6 +73,18 @@ impl<'a> Code<'a> {
         String::from_utf8_lossy(name.unwrap_or(b"(unnamed code)")).into()
     }
 
+    /// Whether the code at `at` first waits for all that a caller may have left under way, as LLVM
+    /// makes every function do.
+    pub fn is_compiled_function(&self, at: Address) -> bool {
+        let next =
+            |(at, inst): &(Address, Inst)| Some((*at + inst.size(), self.inst(*at + inst.size())?));
+        let insts =
+            std::iter::successors(self.inst(at).map(|inst| (at, inst)), next).map(|it| it.1);
+        let waits =
+            insts.take(5).skip_while(|it| matches!(it.op(), Op::S_SETREG_IMM32_B32 | Op::V_NOP));
+        waits.take(2).eq([Op::S_WAIT_LOADCNT_DSCNT, Op::S_WAIT_KMCNT].map(|op| Inst::sopp(op, 0)))
+    }
+
     /// The kernels that start at `entry`.
     pub fn kernels_at(&self, entry: Address) -> impl Iterator<Item = &'a Kernel<'a>> + use<'a> {
         let kernels = &self.object.kernels;

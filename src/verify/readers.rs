@@ -43,6 +43,10 @@ impl Holder {
         )
     }
 
+    fn is_beyond_arguments(self) -> bool {
+        matches!(self, Holder::Scalar(34..106) | Holder::Mask(34..106)) || self.vgpr() >= Some(32)
+    }
+
     /// Whether it may be a result, or the convention has a callee preserve it.
     fn may_be_the_callers(self) -> bool {
         match self {
@@ -73,7 +77,7 @@ enum Node {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Shared {
     ReturnPoints(Address),
-    Taken,
+    Taken { skips_compiled: bool },
     Landings,
 }
 
@@ -119,8 +123,10 @@ impl<'a> Readers<'a> {
                 Node::Shared(Shared::ReturnPoints(callee)) => {
                     work.extend(self.graph.return_points(callee).map(next))
                 }
-                Node::Shared(Shared::Taken) => {
-                    work.extend(self.graph.facts.taken.iter().copied().map(next))
+                Node::Shared(Shared::Taken { skips_compiled }) => {
+                    let may_read =
+                        |to: &Address| !skips_compiled || !self.graph.is_compiled_function(*to);
+                    work.extend(self.graph.facts.taken.iter().copied().filter(may_read).map(next))
                 }
                 Node::Shared(Shared::Landings) => {
                     work.extend(self.graph.facts.landings.iter().copied().map(next))
@@ -169,14 +175,18 @@ impl<'a> Readers<'a> {
             return false;
         }
         let entered = Search { is_in_callee: search.is_in_callee || is_call(&inst), ..search };
+        // A compiled function only saves and restores what is no argument.
+        let is_passed_over = is_call(&inst) && search.holder.is_beyond_arguments();
+        let may_read = |to: &Address| !is_passed_over || !graph.is_compiled_function(*to);
         let Some(transfer) = graph.transfer(at) else {
-            work.extend(
-                graph.targets(at, &inst).into_iter().map(|to| (Node::Instruction(to), entered)),
-            );
+            let targets = graph.targets(at, &inst).into_iter().filter(may_read);
+            work.extend(targets.map(|to| (Node::Instruction(to), entered)));
             return false;
         };
-        work.extend(transfer.targets.iter().map(|&to| (Node::Instruction(to), entered)));
-        work.extend(transfer.is_unknown.then_some((Node::Shared(Shared::Taken), entered)));
+        let targets = transfer.targets.iter().copied().filter(may_read);
+        work.extend(targets.map(|to| (Node::Instruction(to), entered)));
+        let taken = Shared::Taken { skips_compiled: is_passed_over };
+        work.extend(transfer.is_unknown.then_some((Node::Shared(taken), entered)));
         work.extend(transfer.is_unbounded.then_some((Node::Shared(Shared::Landings), entered)));
         let returns = || transfer.returns.iter().filter(|_| !search.is_in_callee);
         work.extend(returns().map(|&callee| (Node::Shared(Shared::ReturnPoints(callee)), search)));

@@ -80,7 +80,11 @@ impl Analysis<'_> {
                     self.facts.transfers.entry(at).or_default().targets.insert(address);
                     match is_call {
                         true => self.call(at, inst, address, state),
-                        false => self.urgent = self.flow(address, state).then_some(address),
+                        false => {
+                            let returned = self.returning_past(origin, state);
+                            let is_first = self.flow(address, returned.as_ref().unwrap_or(state));
+                            self.urgent = is_first.then_some(address);
+                        }
                     }
                 }
                 Atom::Link { callee, is_high: false } => self.leave(at, callee, state),
@@ -178,8 +182,42 @@ impl Analysis<'_> {
             _ => _ = self.flow(callee, &entered),
         }
         let linked = after_link(at, inst, state);
-        self.at_calls.entry(at).or_insert_with(|| linked.clone()).merge(&linked, &mut self.crowd);
+        let known = self.at_calls.entry(at).or_insert_with(|| linked.clone());
+        if known.merge(&linked, &mut self.crowd) {
+            self.work.extend(self.link_readers.get(&callee).into_iter().flatten());
+        }
         self.resume(at, callee);
+    }
+
+    /// The caller's state, if a jump to an address made from the link of `call` is a return from it,
+    /// as one past data is.
+    fn returning_past(&mut self, call: Address, exit: &State) -> Option<State> {
+        let callee = exit.get(Place::Frame).iter().find_map(|atom| match *atom {
+            Atom::Link { callee, .. } if self.facts.callers.get(&callee)?.contains(&call) => {
+                Some(callee)
+            }
+            _ => None,
+        })?;
+        self.link_readers.entry(callee).or_default().insert(self.current);
+        let entry = self.states.get(&callee).unwrap_or(&self.at_unknown_transfers);
+        Some(self.at_calls.get(&call)?.resuming(entry, exit, &mut self.crowd))
+    }
+
+    /// Code that no kernel reaches may call a function by another way than the kernels do, such as
+    /// a veneer, and so never learn that it returns. Returns whether there was such a call.
+    pub(super) fn resume_dead_calls(&mut self) -> bool {
+        let is_open = |at: &&Address| {
+            !self.facts.returning_calls.contains(at)
+                && self.code.dword(**at).is_some_and(|it| !self.is_closed(it))
+        };
+        let mut calls: Vec<_> = self.at_calls.keys().filter(is_open).copied().collect();
+        calls.sort_unstable();
+        for &at in &calls {
+            self.facts.returning_calls.insert(at);
+            let resumed = self.at_calls[&at].after_foreign_code();
+            self.flow(at + self.code.inst(at).map_or(4, |call| call.size()), &resumed);
+        }
+        !calls.is_empty()
     }
 
     fn leave_frame(&mut self, at: Address, state: &State) {
