@@ -3,12 +3,16 @@
 
 use super::sequence::Draft;
 use super::{Need, Reason, Sequence, Step, Steps, emit};
-use crate::inst::{Banks, HwReg, OperandInfo, Sgpr, Slot, Vgprs};
+use crate::inst::{Banks, HwReg, Operand, OperandInfo, Sgpr, Slot, Vgprs};
 
 const SLOTS: [Slot; 4] = [Slot::Src0, Slot::Src1, Slot::Src2, Slot::Dst];
 /// A write to MODE sets the banks for certain only if it starts at bit 0.
 const BELOW_BANKS: HwReg = HwReg { id: HwReg::MODE, offset: 0, size: 12 };
 const THROUGH_BANKS: HwReg = HwReg { size: 20, ..BELOW_BANKS };
+/// Writing 0 there clears the banks, whichever bits of the source they are taken from.
+const BANKS: HwReg = HwReg { offset: 12, size: 8, ..BELOW_BANKS };
+/// What switching at run time takes.
+pub(super) const SGPRS_FOR_BANKS: usize = 4;
 
 /// The bank that one slot needs: a number, added to the unknown bank of a slot at the site.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +48,12 @@ impl Wanted {
         self.0.iter().zip(banks.0).all(|(wanted, bank)| wanted.is_none() || *wanted == bank)
     }
 
+    /// The immediate of a switch that meets this, unless it depends on the site's banks.
+    fn immediate(self) -> Option<u8> {
+        let is_fixed = self.0.iter().flatten().all(|bank| bank.0.is_none());
+        self.known().or(Banks::ZERO).immediate().filter(|_| is_fixed)
+    }
+
     fn known(self) -> Banks {
         let each = SLOTS.into_iter().zip(self.0);
         each.fold(Banks::UNKNOWN, |banks, (slot, bank)| {
@@ -52,13 +62,40 @@ impl Wanted {
     }
 }
 
-pub(super) fn resolve(code: &mut Sequence) -> Result<Steps, Reason> {
+/// The registers for switching at run time where few are free: one for the site's MODE, and three
+/// that may have to be parked in a VGPR first.
+#[derive(Clone, Copy)]
+pub(super) struct Parked {
+    saved: Sgpr,
+    temporaries: [Sgpr; 3],
+}
+
+fn needs_switch(code: &Sequence) -> bool {
+    let at_site = Wanted::of_site(code.site.banks());
+    code.code.iter().any(|draft| matches!(draft, Draft::Run(_, it) if !it.is_met_by(at_site)))
+}
+
+/// Call before the borrowed registers are saved.
+pub(super) fn park_for_switches(code: &mut Sequence) -> Result<Option<Parked>, Reason> {
+    let switches =
+        code.site.banks().immediate().is_none() && (code.borrowed.is_any() || needs_switch(code));
+    if !switches || code.free_sgpr_count() >= SGPRS_FOR_BANKS {
+        return Ok(None);
+    }
+    let saved = code.last_free_scalar()?;
+    let temporaries = [code.borrow_sgprs(1)?, code.borrow_sgprs(1)?, code.borrow_sgprs(1)?];
+    Ok(Some(Parked { saved, temporaries }))
+}
+
+pub(super) fn resolve(code: &mut Sequence, parked: Option<Parked>) -> Result<Steps, Reason> {
     let banks = code.site.banks();
     let is_known = banks.immediate().is_some();
-    let needs_switch =
-        |draft: &Draft| matches!(draft, Draft::Run(_, it) if !it.is_met_by(Wanted::of_site(banks)));
-    if !is_known && code.code.iter().any(needs_switch) {
-        switch_at_run_time(code, Wanted::of_site(banks))?;
+    match parked {
+        Some(parked) => switch_around_parking(code, Wanted::of_site(banks), parked),
+        None if !is_known && needs_switch(code) => {
+            switch_at_run_time(code, Wanted::of_site(banks))?
+        }
+        None => {}
     }
     let step = |draft: &Draft| match *draft {
         Draft::Run(line, wanted) => {
@@ -99,6 +136,60 @@ fn switch_at_run_time(code: &mut Sequence, at_site: Wanted) -> Result<(), Reason
         code.code.push(draft);
     }
     Ok(())
+}
+
+/// Saving and restoring use fixed banks, which take no temporary, and the site's take none either.
+/// Only the code between them computes any.
+fn switch_around_parking(code: &mut Sequence, at_site: Wanted, parked: Parked) {
+    let Parked { saved, temporaries: [mode, field, scc] } = parked;
+    let drafts = std::mem::take(&mut code.code);
+    // A barrier's answer arrives in SCC as late as a scalar load.
+    code.need(Need::ScalarLoads);
+    emit!(code, S_GETREG_B32, saved, THROUGH_BANKS);
+    let mut current = at_site;
+    for draft in drafts.into_iter().chain([Draft::Need(Need::SiteBanks)]) {
+        let wanted = match draft {
+            Draft::Run(_, wanted) => wanted,
+            Draft::Need(Need::SiteBanks) => at_site,
+            Draft::Need(need) => {
+                current = if need == Need::EvidentBanks { at_site } else { current };
+                Wanted([None; 4])
+            }
+        };
+        match wanted.immediate() {
+            _ if wanted.is_met_by(current) => {}
+            _ if wanted == at_site => {
+                code.write_mode(THROUGH_BANKS, saved);
+                current = at_site;
+            }
+            Some(new) => {
+                // The trap handler reads the previous mode from a switch, so that must be known.
+                let old = current.immediate().unwrap_or_else(|| {
+                    code.guard_mode_write(|code| {
+                        emit!(code, S_SETREG_IMM32_B32, BANKS, Operand::Literal(0))
+                    });
+                    0
+                });
+                if new != old {
+                    code.need(Need::Translations);
+                    emit!(
+                        code,
+                        S_SET_VGPR_MSB,
+                        Operand::Imm(u16::from_le_bytes([new, old]).into())
+                    );
+                }
+                current = Wanted::of_site(Banks::exactly(new));
+            }
+            None => {
+                current = Wanted(std::array::from_fn(|slot| wanted.0[slot].or(current.0[slot])));
+                emit!(code, S_CSELECT_B32, scc, 1, 0);
+                compute_mode(code, current, [saved, mode, field]);
+                code.restore_scc(Some(scc));
+                code.write_mode(THROUGH_BANKS, mode);
+            }
+        }
+        code.code.push(draft);
+    }
 }
 
 fn compute_mode(code: &mut Sequence, banks: Wanted, [saved, mode, field]: [Sgpr; 3]) {

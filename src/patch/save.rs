@@ -1,6 +1,7 @@
 //! Saves the live registers that a replacement has taken, and restores them. An SGPR waits in a VGPR
 //! lane. A VGPR waits in SGPRs, for as many lanes at a time as those hold, or else in scratch memory.
 
+use super::banks::SGPRS_FOR_BANKS;
 use super::scratch::NO_VGPR;
 use super::sequence::Drafts;
 use super::{Need, Reason, Sequence, emit};
@@ -9,8 +10,6 @@ use crate::inst::{Modifier, Op, Operand, ScalarEffect, ScalarSet, Sgpr};
 const LANES: usize = 32;
 /// With fewer lanes at a time than this, scratch memory makes for much less code.
 const FEW_LANES: usize = 8;
-/// What switching banks at run time takes.
-const SGPRS_FOR_BANKS: usize = 4;
 
 impl Sequence<'_> {
     pub(super) fn save_what_was_borrowed(&mut self) -> Result<(), Reason> {
@@ -141,7 +140,7 @@ impl Sequence<'_> {
             }
             if self.borrowed.writes_all_lanes {
                 self.need(Need::Translations);
-                // This inverts EXEC and, unlike `s_not`, keeps SCC.
+                // This inverts EXEC and, unlike `s_not`, keeps SCC. The second time puts both halves back.
                 emit!(self, S_SUB_NC_U64, Sgpr::EXEC, -1, Sgpr::EXEC);
             }
         }

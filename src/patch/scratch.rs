@@ -169,6 +169,19 @@ impl Sequence<'_> {
         Some(self.take_sgprs(first, count))
     }
 
+    /// One dead register, if need be of those that are otherwise never lent. A wave has 32 lanes,
+    /// so nothing heeds the high half of EXEC.
+    pub(super) fn last_free_scalar(&mut self) -> Result<Sgpr, Reason> {
+        self.free_sgpr().or_else(|reason| {
+            let effect = ScalarEffect::of(&self.site.inst);
+            let busy =
+                self.site.analysis.live_scalars_after(self.site.id) | effect.reads | effect.writes;
+            let mut last = [Sgpr::M0, Sgpr(Sgpr::EXEC.0 + 1)].into_iter();
+            let found = last.find(|&it| !busy.meets(ScalarSet::of(it, 1))).ok_or(reason)?;
+            Ok(self.take_sgprs(found, 1))
+        })
+    }
+
     pub(super) fn free_sgpr(&mut self) -> Result<Sgpr, Reason> {
         self.spare_sgprs(1).ok_or(NO_SGPR)
     }

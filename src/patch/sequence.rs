@@ -148,10 +148,14 @@ impl<'a> Sequence<'a> {
     }
 
     pub(super) fn write_mode(&mut self, bits: HwReg, source: Sgpr) {
+        self.guard_mode_write(|code| emit!(code, S_SETREG_B32, bits, source));
+    }
+
+    pub(super) fn guard_mode_write(&mut self, write: impl FnOnce(&mut Self)) {
         // A replayed memory instruction must find the banks that it was issued with.
         self.need(Need::Translations);
         (0..2).for_each(|_| emit!(self, V_NOP));
-        emit!(self, S_SETREG_B32, bits, source);
+        write(self);
         // A bank switch directly after a write to MODE may be lost.
         emit!(self, S_NOP, Operand::Imm(0));
     }
@@ -169,10 +173,11 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn finish(mut self) -> Result<Patch, Reason> {
+        let parked = banks::park_for_switches(&mut self)?;
         if self.borrowed.is_any() {
             self.save_what_was_borrowed()?;
         }
-        let steps = banks::resolve(&mut self)?;
+        let steps = banks::resolve(&mut self, parked)?;
         let patch =
             Patch { change: Change::Replace(steps), claims: self.borrowed.claims, warning: None };
         self.error.map_or(Ok(patch), Err)

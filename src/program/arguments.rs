@@ -2,7 +2,7 @@
 //! call, with the value that the caller has there.
 
 use super::InstId;
-use super::values::{Addend, Base, Other, Set, Term, Transfer, Use};
+use super::values::{Addend, Base, Holder, Other, Set, Term, Transfer, Use};
 use crate::inst::{ScalarSet, Sgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::discriminant;
@@ -96,12 +96,19 @@ fn apply(
     pending: &mut Vec<(Callee, Term, Use)>,
     resolved: &mut Vec<Resolved>,
 ) {
-    let Base::Argument(code) = used.base else { return };
-    if transfer.unchanged.meets(ScalarSet::of(Sgpr(code), 1)) {
-        return pending.push((Some(from), used, how));
+    let Base::Argument(holder) = used.base else { return };
+    match holder {
+        Holder::Scalar(code) if transfer.unchanged.meets(ScalarSet::of(Sgpr(code), 1)) => {
+            return pending.push((Some(from), used, how));
+        }
+        Holder::Lane(..) if transfer.is_call => return,
+        Holder::Lane(..) => pending.push((Some(from), used, how)),
+        Holder::Scalar(_) => {}
     }
-    let foreign = Set { other: Other::Foreign, ..Set::default() };
-    let given = transfer.arguments.iter().find(|it| it.0 == code).map_or(&foreign, |it| &it.1);
+    let mut passed = transfer.arguments.iter().filter(|it| it.0 == holder).map(|it| &it.1);
+    let mut given =
+        passed.next().cloned().unwrap_or(Set { other: Other::Foreign, ..Set::default() });
+    given.terms.extend(passed.flat_map(|set| set.terms.iter().copied()));
     let is_sure = given.only().is_some() && transfer.to.is_some();
     let how = match how {
         Use::Load { size, is_certain } => Use::Load { size, is_certain: is_certain && is_sure },

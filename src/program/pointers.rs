@@ -140,9 +140,11 @@ impl Search<'_> {
             (Addend::Nothing, _, Some(place)) => self.pointers.escape(text, seeds, place, true),
             (_, _, Some(place)) => {
                 self.pointers.readable.insert(place);
+                // Nothing enters a compiled function at an offset, but a stale address may be added to.
+                let may_be_target = place.0.is_multiple_of(4) && !has_prologue(text, place);
                 self.pointers
                     .escaped_sums
-                    .extend((how == Use::Escape && place.0.is_multiple_of(4)).then_some(term));
+                    .extend((how == Use::Escape && may_be_target).then_some(term));
             }
         }
     }

@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::pointers::Pointers;
 use super::seeds::Seeds;
 use super::trace::{Borders, Trace, Tracer};
-use super::values::{self, AddressUses, Base, Use};
+use super::values::{self, AddressUses, Base, Term, Use};
 use super::{Entry, InstId, MarkTable, Text};
 use crate::error::{Error, Result};
 use crate::workers::Workers;
@@ -167,6 +167,13 @@ impl<'a> Search<'a> {
             for (term, how) in std::mem::take(&mut uses.uses) {
                 match term.base {
                     Base::Argument(_) => self.arguments.add_use(entry, term, how),
+                    // Only a callee can show that a call returns. This may be the data that follows it.
+                    Base::Pc(call)
+                        if matches!(how, Use::Jump { .. })
+                            && uses.origins.get(&call) == Some(&true)
+                            && term
+                                == Term::exact(term.base, self.text.address(call).0 as i64 + 4) => {
+                    }
                     _ => self.note(entry, term, how),
                 }
             }

@@ -71,7 +71,9 @@ impl Walk<'_> {
             _ => (self.new.target(*other, new), *other + new.size()),
         };
         self.old.target(*at, call).zip(callee).into_iter().for_each(|pair| self.push(pair));
-        if self.old.continuation(*at, call).is_some() {
+        // Code that no kernel reaches is not followed into code that one does, so its return may be unseen.
+        let is_seen = self.old.may_run(*at) || self.new.context(new_link).banks.is_reached();
+        if self.old.continuation(*at, call).is_some() && is_seen {
             self.push((link, new_link));
         }
         self.compare_values(*at, link, new_link)

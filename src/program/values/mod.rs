@@ -7,7 +7,7 @@ mod state;
 mod value;
 mod vector;
 
-pub use value::{Addend, Base, Other, Set, Term};
+pub use value::{Addend, Base, Holder, Other, Set, Term};
 
 use super::InstId;
 use super::memory::{Memory, has_prologue};
@@ -36,12 +36,14 @@ pub enum Use {
 }
 
 /// A way to another entry, with the addresses that the registers carry there.
+#[derive(Clone)]
 pub struct Transfer {
     /// `None` through a pointer.
     pub to: Option<InstId>,
     /// The registers that still hold what they held at our own entry.
     pub unchanged: ScalarSet,
-    pub arguments: Vec<(u8, Set)>,
+    pub arguments: Vec<(Holder, Set)>,
+    pub is_call: bool,
 }
 
 /// What the code behind one entry does with addresses.
@@ -70,6 +72,8 @@ struct Walk<'a> {
     borders: Borders<'a>,
     memory: &'a Memory<'a>,
     entry: InstId,
+    /// Whether a jump may have brought values in lanes to the entry.
+    inherits_lanes: bool,
     values: Interner,
     /// Where a branch arrives, or is not taken.
     states: FxHashMap<InstId, State>,
@@ -98,6 +102,7 @@ pub fn follow(
         borders,
         memory,
         entry,
+        inherits_lanes: !is_kernel && !has_prologue(borders.text, entry),
         values: Interner::default(),
         states: FxHashMap::from_iter([(entry, State::at_entry(is_kernel))]),
         labels: BTreeSet::from([entry]),
@@ -269,15 +274,31 @@ impl Walk<'_> {
 
     fn transfer(&mut self, state: &State, from: InstId, to: Option<InstId>) {
         self.pass(state);
-        let mut transfer = Transfer { to, unchanged: ScalarSet::EMPTY, arguments: Vec::new() };
+        let is_call = self.found.origins.get(&from) == Some(&true);
+        let mut transfer =
+            Transfer { to, unchanged: ScalarSet::EMPTY, arguments: Vec::new(), is_call };
+        for &((vgpr, lanes), value) in
+            state.vectors.iter().filter(|it| !is_call && it.1.has_terms())
+        {
+            if let Lanes::One(lane) | Lanes::Overwritten(lane) = lanes {
+                transfer.arguments.push((Holder::Lane(vgpr % 256, lane), self.values.set(value)));
+            }
+        }
         for (code, &value) in (0..=Sgpr::VCC.0).zip(&state.scalars).step_by(2) {
             match value {
                 _ if value == Value::Argument(code) => {
                     transfer.unchanged |= ScalarSet::of(Sgpr(code), 1)
                 }
                 Value::Constant(_) | Value::FOREIGN => {}
-                _ => transfer.arguments.push((code, self.values.set(value))),
+                _ => transfer.arguments.push((Holder::Scalar(code), self.values.set(value))),
             }
+        }
+        // A jump that passes an address in code may be a call by hand, which comes back there.
+        let exact = transfer.arguments.iter().filter_map(|it| it.1.only()?.address());
+        let returns = exact.filter_map(|it| self.borders.text.id(it)).filter(|_| !is_call);
+        for back in returns.filter(|&back| to != Some(back)).collect::<Vec<_>>() {
+            self.transfers
+                .insert((from, Some(back)), Transfer { to: Some(back), ..transfer.clone() });
         }
         // States only grow, so the last visit has it all.
         self.transfers.insert((from, to), transfer);

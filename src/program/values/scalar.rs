@@ -191,7 +191,13 @@ impl Walk<'_> {
     /// `derived` has those of its vector operands.
     pub(super) fn unknown_operation(&mut self, state: &mut State, inst: &Inst, derived: Set) {
         let effect = ScalarEffect::of(inst);
-        let result = self.derive(state, inst, effect.reads, derived);
+        // Compilers build a lane mask in a register that they never set, which may hold an old address.
+        let is_exec = |field| inst.operand(field).sgpr() == Some(Sgpr::EXEC);
+        let selects_lanes = matches!(inst.op(), Op::S_AND_B32 | Op::S_AND_NOT1_B32 | Op::S_OR_B32)
+            && (is_exec(Field::Src0) || is_exec(Field::Src1))
+            && !is_exec(Field::Sdst);
+        let reads = if selects_lanes { ScalarSet::EMPTY } else { effect.reads };
+        let result = self.derive(state, inst, reads, derived);
         for code in effect.writes.codes() {
             let (old, one) = (state.scalars[usize::from(code)], ScalarSet::of(Sgpr(code), 1));
             // A comparison of addresses is no address.

@@ -18,8 +18,16 @@ pub enum Base {
     Pc(InstId),
     /// A pointer to this address that the loader stored. The offset is the whole address.
     Relocated(Address),
-    /// What this register held at the entry.
-    Argument(u8),
+    /// What this place held at the entry.
+    Argument(Holder),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Holder {
+    /// By its operand code.
+    Scalar(u8),
+    /// A VGPR and a lane. Only a jump passes these on; a callee has no business with them.
+    Lane(u16, u8),
 }
 
 /// What is added beyond a known offset.
@@ -148,7 +156,7 @@ impl Interner {
         match value {
             Value::Other(other) => Set { other, ..Set::default() },
             Value::Constant(bits) => Set::of(Term::exact(Base::Zero, (bits as i32).into())),
-            Value::Argument(code) => Set::of(Term::exact(Base::Argument(code), 0)),
+            Value::Argument(code) => Set::of(Term::exact(Base::Argument(Holder::Scalar(code)), 0)),
             Value::Interned(number) => self.sets[number as usize].clone(),
         }
     }
@@ -169,9 +177,11 @@ impl Interner {
         match set.only() {
             _ if set.terms.is_empty() => Value::Other(set.other),
             Some(term) if term.is_constant() => Value::Constant(term.offset as u32),
-            Some(Term { base: Base::Argument(code), offset: 0, addend: Addend::Nothing }) => {
-                Value::Argument(code)
-            }
+            Some(Term {
+                base: Base::Argument(Holder::Scalar(code)),
+                offset: 0,
+                addend: Addend::Nothing,
+            }) => Value::Argument(code),
             _ => Value::Interned(*self.numbers.entry(set).or_insert_with_key(|set| {
                 self.sets.push(set.clone());
                 self.sets.len() as u32 - 1

@@ -3,7 +3,7 @@
 //! and is followed only to learn whether it means code or data.
 
 use super::state::{Lanes, State};
-use super::value::{Base, Other, Set, Term, Value};
+use super::value::{Base, Holder, Other, Set, Term, Value};
 use super::{Use, Walk};
 use crate::inst::{
     Class, Family, Field, INDEXES_VGPRS, Inst, Op, Operand, SUMS, ScalarEffect, Vgprs,
@@ -24,6 +24,7 @@ impl Walk<'_> {
             Op::V_READFIRSTLANE_B32 | Op::V_READLANE_B32 => {
                 let mut value = self.source(state, inst, Field::Src0);
                 if let Some((vgprs, lane)) = self.lane_in_any_bank(state, inst, Field::Src0) {
+                    value = self.untracked_lane(state, inst, vgprs.first, lane);
                     let is_it = |it: &((u16, Lanes), Value)| {
                         [Lanes::One(lane), Lanes::Overwritten(lane)].contains(&it.0.1)
                     };
@@ -52,6 +53,15 @@ impl Walk<'_> {
         vgprs.unknown_bank.is_none().then_some(vgprs)
     }
 
+    /// What `v_readlane` finds in a lane that this walk has not written.
+    fn untracked_lane(&mut self, state: &State, inst: &Inst, vgpr: u16, lane: u8) -> Value {
+        let value = self.source(state, inst, Field::Src0);
+        let mut set = self.values.set(value);
+        let inherited = Term::exact(Base::Argument(Holder::Lane(vgpr % 256, lane)), 0);
+        set.terms.extend((self.inherits_lanes && value != Value::NEVER).then_some(inherited));
+        self.values.value(set)
+    }
+
     fn lane_in_any_bank(&self, state: &State, inst: &Inst, field: Field) -> Option<(Vgprs, u8)> {
         let vgprs = Vgprs::of(inst.info().operand(field)?, inst.operand(field), state.banks)?;
         match self.operand(state, inst, Field::Src1) {
@@ -76,7 +86,7 @@ impl Walk<'_> {
         let number = Self::vgpr(state, inst, Field::Src0)?.first;
         let value = match state.lane((number, exact)) {
             Some(value) => value,
-            None => self.source(state, inst, Field::Src0),
+            None => self.untracked_lane(state, inst, number, lane as u8 % 32),
         };
         let value =
             self.values.join(value, state.lane((number, overwritten)).unwrap_or(value), false);

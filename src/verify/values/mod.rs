@@ -147,9 +147,6 @@ pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>)
         }
         analysis.settle();
     }
-    while landings.is_some() && !code.object.kernels.is_empty() && analysis.resume_dead_calls() {
-        analysis.settle();
-    }
     analysis.facts
 }
 

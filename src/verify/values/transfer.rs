@@ -203,23 +203,6 @@ impl Analysis<'_> {
         Some(self.at_calls.get(&call)?.resuming(entry, exit, &mut self.crowd))
     }
 
-    /// Code that no kernel reaches may call a function by another way than the kernels do, such as
-    /// a veneer, and so never learn that it returns. Returns whether there was such a call.
-    pub(super) fn resume_dead_calls(&mut self) -> bool {
-        let is_open = |at: &&Address| {
-            !self.facts.returning_calls.contains(at)
-                && self.code.dword(**at).is_some_and(|it| !self.is_closed(it))
-        };
-        let mut calls: Vec<_> = self.at_calls.keys().filter(is_open).copied().collect();
-        calls.sort_unstable();
-        for &at in &calls {
-            self.facts.returning_calls.insert(at);
-            let resumed = self.at_calls[&at].after_foreign_code();
-            self.flow(at + self.code.inst(at).map_or(4, |call| call.size()), &resumed);
-        }
-        !calls.is_empty()
-    }
-
     fn leave_frame(&mut self, at: Address, state: &State) {
         let mut links = state.get(Place::Frame).to_vec();
         if links.contains(&Atom::Crowd) {

@@ -114,6 +114,8 @@ impl Generator<'_> {
 
     fn site(&mut self) -> String {
         let names = SITES.lines().filter_map(|line| line.strip_prefix(".macro SITE_"));
+        // It reads every SGPR, so that each address left in one must keep its value.
+        let names = names.filter(|&name| !self.is_large || name != "NO_SPARE_SGPR");
         // Half are the kinds that must grow and whose results the tracer computes.
         let name = match self.random.one_in(2) {
             true => self.random.pick(&["TWO_ADDRESSES", "ADDTID", "E5M3_DECODE", "EXCHANGE"]),
