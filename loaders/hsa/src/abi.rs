@@ -28,6 +28,7 @@ macro_rules! handles {
 handles!(Agent, Isa, Executable, Reader, CodeObject);
 
 pub const AGENT_INFO_ASIC_REVISION: c_int = 0xa012;
+pub const B0_REVISION: u32 = 1;
 pub const ISA_INFO_NAME_LENGTH: c_int = 0;
 pub const ISA_INFO_NAME: c_int = 1;
 

@@ -1,23 +1,45 @@
-//! The two functions that the runtime looks for.
+//! What the runtime looks for in a tool.
 
 use crate::abi::{CORE_MAJOR, Core, RootTable, Version, offset};
-use crate::{hooks, session, settings};
+use crate::entries::ENTRIES;
+use crate::session;
+use crate::settings::{self, SETTINGS};
 use hotswap_boundary::{contain, lock, log};
 use std::ffi::c_char;
 use std::sync::Mutex;
 
-/// The entries that were replaced. There are none between `OnUnload` and the next `OnLoad`.
-static REPLACED: Mutex<Vec<Replaced>> = Mutex::new(Vec::new());
+/// The runtime starts any loaded library that has this, whatever `HSA_TOOLS_LIB` has become.
+/// The lowest number comes first, nearest to the runtime.
+#[unsafe(no_mangle)]
+static HSA_AMD_TOOL_PRIORITY: u32 = 0;
 
-struct Replaced {
-    table: *mut Version,
-    entry: *mut *const (),
-    original: *const (),
-    hook: *const (),
+/// The copies of the runtime that have been served. The position is a copy's number.
+static RUNTIMES: Mutex<Vec<Runtime>> = Mutex::new(Vec::new());
+
+struct Runtime {
+    /// The address of its core table.
+    table: usize,
+    /// Whether some runtime has shut down since this one started. `OnUnload` does not tell which.
+    may_have_ended: bool,
 }
 
-// SAFETY: these are addresses of functions and of the runtime's static table, which no thread owns.
-unsafe impl Send for Replaced {}
+pub fn runtimes_served() -> usize {
+    lock(&RUNTIMES).len()
+}
+
+/// A runtime that starts again gets its old number. One that has not ended gets a new one, since
+/// our hooks may be in its table under another tool's, and would then call themselves for ever.
+fn number_for(table: usize) -> Option<usize> {
+    let mut runtimes = lock(&RUNTIMES);
+    let ended = runtimes.iter().position(|it| it.table == table && it.may_have_ended);
+    let started = Runtime { table, may_have_ended: false };
+    match ended {
+        Some(number) => runtimes[number] = started,
+        None if runtimes.len() < ENTRIES.len() => runtimes.push(started),
+        None => return None,
+    }
+    Some(ended.unwrap_or(runtimes.len() - 1))
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnLoad(
@@ -40,29 +62,30 @@ unsafe extern "C" fn OnLoad(
 /// `table` is null or the runtime's core table, and no other thread uses it.
 unsafe fn install(table: *mut Version) -> Result<(), &'static str> {
     const UNKNOWN: &str = "the function table is unknown";
-    let mut replaced = lock(&REPLACED);
-    match replaced.first() {
-        // The tool is listed twice. Hooks around our own hooks would call themselves for ever.
-        Some(first) if first.table == table => return Ok(()),
-        // A hook cannot tell which runtime it is called for.
-        Some(_) => return Err("the tool already serves another runtime in this process"),
-        None => {}
-    }
     // SAFETY: every version of the table begins with its version.
     if table.is_null() || unsafe { (*table).major } != CORE_MAJOR {
         return Err(UNKNOWN);
     }
     // SAFETY: the version is the one that `Core` describes.
     let core = unsafe { Core::read(table) }.ok_or(UNKNOWN)?;
+
+    // The tool may be listed twice.
+    let load = core.load_agent_code_object;
+    if ENTRIES.iter().any(|ours| std::ptr::fn_addr_eq(load, ours.load_agent_code_object)) {
+        return Ok(());
+    }
+    let number =
+        number_for(table.addr()).ok_or("this process has too many copies of the runtime")?;
+    let ours = &ENTRIES[number];
     settings::announce();
 
-    // The array makes each hook have the type of the entry that it replaces.
-    macro_rules! hooks {
+    // The array makes each of ours have the type of the entry that it replaces.
+    macro_rules! entries {
         ($($name:ident),*) => {
-            [$((offset::$name, [hooks::$name, core.$name][0] as *const ())),*]
+            vec![$((offset::$name, [ours.$name, core.$name][0] as *const ())),*]
         };
     }
-    let hooks = hooks![
+    let mut entries = entries![
         get_extension_table,
         get_major_extension_table,
         reader_from_file,
@@ -73,27 +96,20 @@ unsafe fn install(table: *mut Version) -> Result<(), &'static str> {
         load_code_object,
         executable_destroy
     ];
-    session::begin(core);
-    replaced.extend(hooks.map(|(offset, hook)| {
+    if SETTINGS.reports_b0 {
+        entries.extend(entries![agent_get_info]);
+    }
+    session::begin(number, core);
+    for (offset, entry) in entries {
         // SAFETY: `Core::read` found an entry there.
-        unsafe {
-            let entry = table.byte_add(offset).cast::<*const ()>();
-            Replaced { table, entry, original: entry.replace(hook), hook }
-        }
-    }));
+        unsafe { table.byte_add(offset).cast::<*const ()>().write(entry) };
+    }
     Ok(())
 }
 
-/// Frees no code: the loader outlives this call.
+/// Removes no hooks: another runtime may still need its own, and the one that ends resets its
+/// table. Frees no code: the loader outlives this call.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OnUnload() {
-    for Replaced { entry, original, hook, .. } in lock(&REPLACED).drain(..) {
-        // SAFETY: the runtime keeps its table until its tools are unloaded.
-        unsafe {
-            // A later tool may have put its own hook there, which is not ours to remove.
-            if entry.read() == hook {
-                entry.write(original);
-            }
-        }
-    }
+extern "C" fn OnUnload() {
+    lock(&RUNTIMES).iter_mut().for_each(|runtime| runtime.may_have_ended = true);
 }

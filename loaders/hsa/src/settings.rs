@@ -15,6 +15,8 @@ pub struct Settings {
     options: Result<Options, String>,
     /// Whether something was asked for that B0 gets too.
     pub covers_b0: bool,
+    /// Whether the program is told that an A0 is a B0.
+    pub reports_b0: bool,
     pub level: Level,
     pub cache_budget: usize,
     pub refused_dir: Option<PathBuf>,
@@ -56,6 +58,7 @@ impl Settings {
         Settings {
             options: with_variables(options),
             covers_b0: entry_trampolines || strict_mode,
+            reports_b0: is_on("HOTSWAP_REPORT_B0"),
             level,
             cache_budget: cache_mib.saturating_mul(1 << 20),
             refused_dir: std::env::var_os("HOTSWAP_REFUSED_DIR").and_then(absolute),
