@@ -39,7 +39,7 @@ did not pass; 2 bad usage, bad input or an I/O error; 3 --check found code to re
 pub struct Args {
     /// A code object, library, wheel, tarball, image, kernel cache or folder; - for standard input.
     /// Two ISA names may follow, as in comgr: amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+ is B0
-    #[arg(id = "input", value_name = "INPUT", required_unless_present_any = ["list_rules", "run", "generate"])]
+    #[arg(id = "input", value_name = "INPUT", required_unless_present_any = ["list_rules", "run", "doctor", "generate"])]
     pub inputs: Vec<PathBuf>,
     #[arg(skip)]
     isa_names: Option<[String; 2]>,
@@ -113,6 +113,9 @@ pub struct Args {
     /// The program for --run, and its arguments.
     #[arg(skip)]
     pub command: Vec<OsString>,
+    /// Show the GPUs, the ROCm runtimes and the HSA tool of this machine, and what to run on it
+    #[arg(long, exclusive = true)]
+    pub doctor: bool,
     /// Print the man page, or completions for a shell
     #[arg(long, value_enum, value_name = "WHAT", exclusive = true)]
     pub generate: Option<Generated>,

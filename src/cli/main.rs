@@ -5,6 +5,7 @@ mod console;
 mod costs;
 mod database;
 mod diff;
+mod doctor;
 mod exit;
 mod flood;
 mod folder;
@@ -13,6 +14,7 @@ mod interrupt;
 mod lock;
 mod manual;
 mod output;
+mod probe;
 mod results;
 mod run;
 mod selection;
@@ -42,6 +44,9 @@ fn main() -> ExitCode {
 fn answer(args: &Args) -> Result<Exit> {
     if args.list_rules {
         return args.console().show(&summary::rules()).map(|()| Exit::Done);
+    }
+    if args.doctor {
+        return doctor::run(args.console());
     }
     if let Some(what) = args.generate {
         let text = manual::generate(what)?;

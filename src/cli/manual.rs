@@ -6,7 +6,7 @@ use clap_complete::Shell;
 use std::io::{self, Write};
 
 /// The HSA tool reads these. `--run` sets them from its options.
-const VARIABLES: [(&str, &str); 11] = [
+const VARIABLES: [(&str, &str); 13] = [
     ("HOTSWAP_PRESET", "As --preset."),
     ("HOTSWAP_RULES", "Rule settings, as for --rule, with commas between them."),
     ("HOTSWAP_PLACEMENT", "As --placement."),
@@ -17,6 +17,8 @@ const VARIABLES: [(&str, &str); 11] = [
     ("HOTSWAP_LOG", "How much is printed: error, warning or info."),
     ("HOTSWAP_REFUSED_DIR", "A folder that gets a copy of each object that cannot be rewritten."),
     ("HOTSWAP_CACHE_MIB", "The memory for remembered rewrites, in MiB. The default is 1024."),
+    ("HOTSWAP_REPORT_B0", "1 tells the program that an A0 has the ASIC revision of a B0."),
+    ("HOTSWAP_SYSROOT", "A folder that --doctor examines in place of /."),
     ("TMPDIR", "Where the command keeps what archives expand to."),
 ];
 
@@ -26,7 +28,7 @@ fn man_page(command: clap::Command) -> io::Result<Vec<u8>> {
     writeln!(text, ".SH ENVIRONMENT")?;
     writeln!(
         text,
-        "The HOTSWAP_ variables steer the rewriting in a program that \\-\\-run starts."
+        "Most HOTSWAP_ variables steer the rewriting in a program that \\-\\-run starts."
     )?;
     for (name, meaning) in VARIABLES {
         writeln!(text, ".TP\n\\fB{name}\\fR\n{}", meaning.replace('-', "\\-"))?;
