@@ -1,9 +1,8 @@
 // Programs that know nothing of the tool, on the runtime of runtime.h. `host SCENARIO` runs one.
+// They are the cases that AMD's runtime cannot be brought to, or that need the memory checker.
 // What a load got is saved to a file, for LLVM to judge.
 #include "runtime.h"
 #include <fcntl.h>
-#include <pthread.h>
-#include <set>
 #include <valgrind/memcheck.h>
 
 using namespace runtime;
@@ -78,49 +77,9 @@ static void mixed_agents() {
   CHECK(readers.empty());
 }
 
-// calls.co has a table of function pointers, and its functions move.
-static void relocations() {
-  Load before(B0, contents("calls.co")), after(A0, contents("calls.co"));
-  after.save("out.co");
-  auto distance = [](Image &image) {
-    return image.u64_at(image.address_of("steps")) - image.address_of("steps");
-  };
-  CHECK(distance(*before.got.image) != distance(*after.got.image));
-  for (auto &image : {before.got.image, after.got.image}) {
-    CHECK(image->u64_at(image->address_of("steps")) == image->address_of("_Z5twicei"));
-    CHECK(image->u64_at(image->address_of("steps") + 8) == image->address_of("_Z5counti"));
-    CHECK(image->entry_of("calls") == image->address_of("calls"));
-  }
-}
-
-template <class Make> static hsa_code_object_reader_t file_reader(std::string bytes, Make make) {
-  write_file("reader.tmp", bytes.data(), bytes.size());
-  int file = open("reader.tmp", O_RDWR);
-  hsa_code_object_reader_t reader;
-  CHECK(lseek(file, 7, SEEK_SET) == 7 && !make(file, &reader) && lseek(file, 0, SEEK_CUR) == 7);
-  CHECK(ftruncate(file, 0) == 0 && close(file) == 0);
-  return reader;
-}
-
-static void all_readers() {
+static void edges_of_readers() {
   std::string faulty(contents("faulty.co")), safe(contents("safe.co"));
-  auto whole = api.hsa_code_object_reader_create_from_file_fn;
-  std::string rewritten = Load(A0, file_reader(faulty, whole)).save("out.co").got.as_loaded;
-  // A load that is passed on keeps its file reader.
-  CHECK(Load(B0, file_reader(faulty, whole)).got.reader.file_contents);
-  CHECK(Load(A0, file_reader(safe, whole)).got.reader.file_contents);
-
-  hsa_ven_amd_loader_1_02_pfn_t by_size, by_version;
-  CHECK(!api.hsa_system_get_major_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, sizeof by_size,
-                                                     &by_size));
-  CHECK(!api.hsa_system_get_extension_table_fn(HSA_EXTENSION_AMD_LOADER, 1, 2, &by_version));
-  for (auto &table : {by_size, by_version}) {
-    auto part = [&](int file, hsa_code_object_reader_t *reader) {
-      return table.hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size(
-          file, safe.size(), faulty.size(), reader);
-    };
-    CHECK(Load(A0, file_reader(safe + faulty + safe, part)).got.as_loaded == rewritten);
-  }
+  std::string rewritten = Load(A0, faulty).save("out.co").got.as_loaded;
 
   // Tables that are too short for that reader, or of another extension, stay as they are.
   auto older = std::make_unique<hsa_ven_amd_loader_1_01_pfn_t>();
@@ -146,18 +105,15 @@ static void all_readers() {
   CHECK(Load(A0, early).got.as_loaded == rewritten);
 
   hsa_code_object_reader_t reader;
-  CHECK(whole(-1, &reader) == HSA_STATUS_ERROR_INVALID_FILE);
+  CHECK(api.hsa_code_object_reader_create_from_file_fn(-1, &reader) ==
+        HSA_STATUS_ERROR_INVALID_FILE);
   CHECK(api.hsa_code_object_reader_create_from_memory_fn(nullptr, 9, nullptr) ==
         HSA_STATUS_ERROR_INVALID_ARGUMENT);
 }
 
-static hsa_status_t for_program(std::string_view bytes) {
-  return api.hsa_executable_load_program_code_object_fn(new_executable(), memory_reader(bytes), "",
-                                                        nullptr);
-}
-
-static hsa_status_t deprecated(uint64_t agent) {
-  return api.hsa_executable_load_code_object_fn(new_executable(), {agent}, {1}, "");
+static hsa_status_t deprecated(uint64_t agent, const char *object) {
+  return api.hsa_executable_load_code_object_fn(new_executable(), {agent},
+                                                {reinterpret_cast<uint64_t>(object)}, "");
 }
 
 static void refusals() {
@@ -176,23 +132,13 @@ static void refusals() {
   CHECK(refused(Load(A0, unseen()), HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER));
   CHECK(!Load(B0, unseen()).status);
 
-  CHECK(for_program(faulty) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS && !loads_without_agent);
-  CHECK(!for_program(contents("safe.co")) && loads_without_agent == 1);
-  CHECK(deprecated(A0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
-  CHECK(deprecated(0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
-  CHECK(!deprecated(B0));
-  agents.resize(A0 - 1);
-  CHECK(!for_program(faulty) && loads_without_agent == 2 && !deprecated(0));
-}
+  CHECK(deprecated(MUTE, faulty.data()) == HSA_STATUS_ERROR_INVALID_AGENT);
+  CHECK(deprecated(A0, nullptr) == HSA_STATUS_ERROR_INVALID_CODE_OBJECT);
+  // The memory checker sees it if the tool looks for the end of this one past its block.
+  CHECK(!deprecated(A0, faulty.data()));
 
-// With a setting that changes code for B0, on a machine that has no A0.
-static void covered_b0() {
-  agents.resize(A0 - 1);
-  CHECK(for_program(contents("faulty.co")) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
-  CHECK(!for_program(contents("safe.co")) && loads_without_agent == 1);
-  CHECK(deprecated(B0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
-  CHECK(deprecated(0) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
-  CHECK(!deprecated(GFX942) && !Load(B0, contents("generic.co")).status);
+  agents.erase(agents.begin() + A0 - 1, agents.end() - 1);
+  CHECK(deprecated(0, faulty.data()) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
 }
 
 static bool is_freed(const char *address) {
@@ -222,7 +168,7 @@ static void lifetimes() {
   CHECK(!is_freed(failed.address()) && !failed.destroy() && is_freed(failed.address()));
 }
 
-static bool table_is_restored() { return !memcmp(&api, &without_tools, sizeof api); }
+static bool table_is_untouched() { return !memcmp(&api, &without_tools, sizeof api); }
 
 static void restarts() {
   for (int round = 0; round < 4; round++) {
@@ -230,9 +176,7 @@ static void restarts() {
     CHECK(!api.hsa_executable_destroy_fn(new_executable()));
     Load(A0, contents("faulty.co")).save("out.co");
     empty_the_cache();
-    CHECK(!table_is_restored());
     shut_down();
-    CHECK(table_is_restored());
     setenv("HOTSWAP_RULES", "all=off", 1);
     init();
   }
@@ -251,15 +195,26 @@ static void unknown_tables() {
     shut_down();
     init(major, size);
     bool is_known = major == 2 && size == end;
-    CHECK(tools.empty() != is_known && table_is_restored() != is_known);
+    CHECK(tools.empty() != is_known && table_is_untouched() != is_known);
   }
 }
 
-// Two Python packages may each bring a runtime of their own.
-static void second_runtime() {
-  HsaApiTableContainer other;
-  other.core = without_tools;
-  CHECK(!on_load(tools.at(0), &other.root) && !memcmp(&other.core, &without_tools, sizeof api));
+static void many_runtimes() {
+  static HsaApiTableContainer others[8];
+  for (auto &other : others) {
+    other.core = without_tools;
+    bool has_room = &other != &others[7];
+    CHECK(on_load(tools.at(0), &other.root) == has_room);
+    CHECK(bool(memcmp(&other.core, &without_tools, sizeof api)) == has_room);
+  }
+  Load(A0, contents("faulty.co")).save("out.co");
+}
+
+// As if the tool were listed both before and after a tracer.
+static void around_another_tool() {
+  static auto ours = api.hsa_executable_load_agent_code_object_fn;
+  api.hsa_executable_load_agent_code_object_fn = [](auto... all) { return ours(all...); };
+  CHECK(on_load(tools.at(0), &tables.root));
   Load(A0, contents("faulty.co")).save("out.co");
 }
 
@@ -270,7 +225,7 @@ static void starved() {
   CHECK(Load(A0, huge).status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
   CHECK(!setrlimit(RLIMIT_AS, &plenty));
 
-  // Room for the runtime's copy of the file, and not for the tool's.
+  // Room for the runtime's copy of the file, and not for the tool's mapping.
   void *room = malloc(huge.size());
   run_short_of_memory();
   free(room);
@@ -278,42 +233,6 @@ static void starved() {
   CHECK(!setrlimit(RLIMIT_AS, &plenty));
   CHECK(Load(A0, from_file).status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
   Load(A0, huge).save("out.co");
-}
-
-static void threads() {
-  enum { COUNT = 16 };
-  static pthread_barrier_t barrier;
-  struct Worker {
-    pthread_t thread;
-    uint64_t agent;
-    std::string_view large = contents("large.co"), small = contents("faulty.co");
-    std::set<const char *> addresses;
-  } workers[COUNT];
-
-  auto work = [](void *data) -> void * {
-    auto &worker = *static_cast<Worker *>(data);
-    pthread_barrier_wait(&barrier);
-    for (int round = 0; round < 50; round++) {
-      auto bytes = round == 0 ? worker.large : worker.small;
-      Load on_a0(worker.agent, bytes), on_b0(B0, worker.small);
-      CHECK(!on_a0.status && on_b0.address() == worker.small.data());
-      CHECK(round < 2 || (!on_a0.destroy() && !on_b0.destroy()));
-      worker.addresses.insert(on_a0.address());
-    }
-    return nullptr;
-  };
-  // A program's threads may have small stacks.
-  pthread_attr_t attributes;
-  CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, 128 << 10));
-  CHECK(!pthread_barrier_init(&barrier, nullptr, COUNT));
-  for (auto &worker : workers) {
-    worker.agent = A0 + (&worker - workers) % 8;
-    CHECK(!pthread_create(&worker.thread, &attributes, work, &worker));
-  }
-  for (auto &worker : workers) CHECK(!pthread_join(worker.thread, nullptr));
-  for (auto &worker : workers)
-    CHECK(worker.addresses.size() == 2 && worker.addresses == workers[0].addresses);
-  Load(A0, workers[0].large).save("out.co");
 }
 
 // `host a0|b0 FILE` prints the status of one load.
@@ -325,12 +244,11 @@ static void load_one(uint64_t agent, const char *path) {
 
 int main(int argc, char **argv) {
   const std::map<std::string, void (*)()> scenarios = {
-      {"mixed_agents", mixed_agents}, {"relocations", relocations},
-      {"all_readers", all_readers},   {"refusals", refusals},
-      {"lifetimes", lifetimes},       {"restarts", restarts},
-      {"threads", threads},           {"unknown_tables", unknown_tables},
-      {"starved", starved},           {"second_runtime", second_runtime},
-      {"covered_b0", covered_b0},
+      {"mixed_agents", mixed_agents},   {"edges_of_readers", edges_of_readers},
+      {"refusals", refusals},           {"lifetimes", lifetimes},
+      {"restarts", restarts},           {"unknown_tables", unknown_tables},
+      {"many_runtimes", many_runtimes}, {"around_another_tool", around_another_tool},
+      {"starved", starved},
   };
   // Set before the tool is loaded, so that it runs after anything that the tool does at exit.
   atexit([] {

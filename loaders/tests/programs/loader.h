@@ -11,7 +11,8 @@
 
 class Image {
 public:
-  explicit Image(std::string_view file) : file(file) {
+  // It is relocated for `address`, or else for where it lies.
+  explicit Image(std::string_view file, uint64_t address = 0) : file(file), address(address) {
     auto header = read<Elf64_Ehdr>(0);
     CHECK(header.e_machine == EM_AMDGPU);
     map_segments(header);
@@ -29,27 +30,17 @@ public:
   }
   Image(const Image &) = delete;
 
+  std::string_view bytes() const { return {memory.data(), memory.size()}; }
+
   uint64_t address_of(const std::string &symbol) const { return base() + symbols.at(symbol); }
-
-  uint64_t u64_at(uint64_t address) const {
-    uint64_t value;
-    CHECK(address >= base() && address - base() + sizeof value <= memory.size());
-    memcpy(&value, &memory[address - base()], sizeof value);
-    return value;
-  }
-
-  // Where the hardware starts a kernel.
-  uint64_t entry_of(const std::string &kernel) const {
-    uint64_t descriptor = address_of(kernel + ".kd");
-    return descriptor + u64_at(descriptor + 16);
-  }
 
 private:
   std::string_view file;
+  uint64_t address;
   std::vector<char> memory;
   std::map<std::string, uint64_t> symbols;
 
-  uint64_t base() const { return reinterpret_cast<uint64_t>(memory.data()); }
+  uint64_t base() const { return address ? address : reinterpret_cast<uint64_t>(memory.data()); }
 
   template <class T> T read(size_t table, size_t index = 0) const {
     T value;

@@ -36,7 +36,6 @@ struct Loaded {
 
 inline std::vector<Agent> agents;
 inline bool loads_fail_late, destroys_fail;
-inline int loads_without_agent;
 
 inline HsaApiTableContainer tables;
 inline CoreApiTable &api = tables.core;
@@ -147,10 +146,7 @@ inline void add_executable_functions() {
         loaded->handle = all.size();
         return HSA_STATUS_SUCCESS;
       };
-  api.hsa_executable_load_program_code_object_fn = [](auto...) {
-    loads_without_agent++;
-    return HSA_STATUS_SUCCESS;
-  };
+  api.hsa_executable_load_program_code_object_fn = [](auto...) { return HSA_STATUS_SUCCESS; };
   api.hsa_executable_load_code_object_fn = [](auto...) { return HSA_STATUS_SUCCESS; };
   api.hsa_executable_destroy_fn = [](hsa_executable_t executable) {
     std::lock_guard lock(mutex);

@@ -10,6 +10,13 @@ const FAULTY: &str = "s_clause 0
     ds_load_2addr_b32 v[0:1], v2 offset1:5
     tensor_load_to_lds s[0:3], s[4:11]";
 const UNFIXABLE: &str = "s_barrier_signal_isfirst -3\n s_cselect_b32 s2, 1, 0";
+const CROWDED_METADATA: &str = ".amdgpu_metadata
+amdhsa.version: [1, 2]
+amdhsa.kernels:
+  - {.name: k, .symbol: k.kd, .vgpr_count: 128, .sgpr_count: 106, .max_flat_workgroup_size: 512,
+     .wavefront_size: 32, .kernarg_segment_size: 0, .kernarg_segment_align: 4,
+     .group_segment_fixed_size: 0, .private_segment_fixed_size: 0}
+.end_amdgpu_metadata";
 
 fn kernel(name: &str, body: &str) -> String {
     format!("KERNEL {name}\n{body}\ns_endpgm\nEND_KERNEL {name}\n")
@@ -31,7 +38,7 @@ pub static INPUTS: LazyLock<PathBuf> = LazyLock::new(|| {
     };
     let gfx1250 = |name, text: &str| build(name, &["-mcpu=gfx1250"], text);
     gfx1250("faulty.co", &kernel("k", FAULTY));
-    gfx1250("safe.co", &kernel("k", "v_mov_b32 v0, 1"));
+    gfx1250("safe.co", &kernel("k", "v_nop\nv_mov_b32 v0, 1"));
     gfx1250("unfixable.co", &kernel("elects", UNFIXABLE));
     gfx1250("data.co", ".data\n.long 7");
     gfx1250(
@@ -40,6 +47,14 @@ pub static INPUTS: LazyLock<PathBuf> = LazyLock::new(|| {
             .unwrap()
             .replace(".include \"kernel.inc\"", ""),
     );
+    // Every VGPR is live where a fix needs one. With 512 threads, the kernel has room for more.
+    for (name, scalars) in [("crowded.co", ""), ("overcrowded.co", "READ_ALL_SCALARS")] {
+        let body = format!("{FAULTY}\nds_store_addtid_b32 v7\n{scalars}\nREAD_VGPRS 0, 127");
+        gfx1250(
+            name,
+            &format!("KERNEL k\n{body}\ns_endpgm\nEND_KERNEL k, 128\n{CROWDED_METADATA}"),
+        );
+    }
     gfx1250("huge.co", &(kernel("k", FAULTY) + ".data\n.fill 1 << 22, 8, 1"));
     // It takes long enough for threads to meet, and the rewriter starts threads of its own for it.
     let long = format!("{FAULTY}\n.fill 20000, 4, 0xbf800000");

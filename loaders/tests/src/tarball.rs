@@ -46,7 +46,7 @@ fn each_library_exports_only_its_own_symbols() {
         ("libhotswap.so", "--dynamic", "hotswap_", c_api),
         ("libhotswap.a", "--extern-only", "hotswap_", c_api),
         ("libhotswap_comgr.so", "--dynamic", "amd_comgr_", comgr),
-        ("libhotswap_hsa.so", "--dynamic", "", "OnLoad OnUnload"),
+        ("libhotswap_hsa.so", "--dynamic", "", "HSA_AMD_TOOL_PRIORITY OnLoad OnUnload"),
     ] {
         let mut nm = llvm("llvm-nm");
         nm.args([table, "--defined-only", "--just-symbol-name"]);
