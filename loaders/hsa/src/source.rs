@@ -56,7 +56,7 @@ impl Source {
     /// An ELF file that ends where its headers say, which is all that the runtime knows of it.
     ///
     /// # Safety
-    /// `start` is null, or leads to an ELF header and all that it describes, which outlast the result.
+    /// `start` is null, or leads to a whole file that outlasts the result.
     pub unsafe fn of_unknown_size(start: *const u8) -> Source {
         // SAFETY: by this function's contract; each size comes from the bytes before.
         let first = |size: u64| unsafe { Source::in_memory(start, size as usize) };

@@ -4,6 +4,7 @@
 // The topology is read below FAKE_MACHINE. GPU memory is plain memory, and packets are completed
 // without being executed.
 #include "check.h"
+#include <amd_hsa_signal.h>
 #include <atomic>
 #include <cerrno>
 #include <cstdarg>
@@ -12,7 +13,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <hsa.h>
-#include <amd_hsa_signal.h>
 #include <linux/kfd_ioctl.h>
 #include <map>
 #include <mutex>
@@ -20,6 +20,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <thread>
 
 #define NEXT(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
@@ -130,7 +131,8 @@ int get_version(kfd_ioctl_get_version_args &request) {
 
 int get_clocks(kfd_ioctl_get_clock_counters_args &request) {
   std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
-  request.gpu_clock_counter = request.cpu_clock_counter = request.system_clock_counter = now.count();
+  request.system_clock_counter = now.count();
+  request.gpu_clock_counter = request.cpu_clock_counter = now.count();
   request.system_clock_freq = std::nano::den;
   return 0;
 }
@@ -213,7 +215,7 @@ int ioctl(int file, unsigned long command, ...) noexcept {
   void *request = va_arg(rest, void *);
   va_end(rest);
   if (is_device(file)) return answer(_IOC_NR(command), request);
-  return reinterpret_cast<int (*)(int, unsigned long, ...)>(dlsym(RTLD_NEXT, "ioctl"))(file, command, request);
+  return syscall(SYS_ioctl, file, command, request);
 }
 
 void *mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) noexcept {

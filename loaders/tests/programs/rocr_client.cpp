@@ -135,7 +135,8 @@ static Loaded read_back(hsa_executable_t executable, hsa_agent_t gpu) {
     return HSA_STATUS_SUCCESS;
   };
   auto table = loader();
-  CHECK(!table.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, keep, &object));
+  CHECK(!table.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, keep,
+                                                                         &object));
 #define GET(attribute, value)                                                                      \
   CHECK(!table.hsa_ven_amd_loader_loaded_code_object_get_info(                                     \
       object, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_##attribute, value))
@@ -187,7 +188,8 @@ static void print(const Loaded &loaded) {
   printf("%#x", loaded.status);
   if (!loaded.status) {
     auto path = "loaded-" + std::to_string(count++) + ".co";
-    for (auto name : {path.c_str(), "out.co"}) write_file(name, loaded.elf.data(), loaded.elf.size());
+    for (auto name : {path.c_str(), "out.co"})
+      write_file(name, loaded.elf.data(), loaded.elf.size());
     printf(" %s %s", path.c_str(), loaded.origin.c_str());
   }
   puts("");

@@ -1,6 +1,6 @@
 // The runtime under test predates gfx1250, so a gfx1201 stands in for it. This library shows the
-// runtime's loader a gfx1250 object as a gfx1201 one, and, as the tool nearest to the runtime, shows
-// a gfx1201 agent as a gfx1250. No byte of an object or of the runtime is changed.
+// runtime's loader a gfx1250 object as a gfx1201 one, and, as the tool nearest to the runtime,
+// shows a gfx1201 agent as a gfx1250. No byte of an object or of the runtime is changed.
 #include <cstring>
 #include <dlfcn.h>
 #include <gelf.h>

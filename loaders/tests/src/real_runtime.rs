@@ -169,7 +169,7 @@ fn each_copy_of_the_runtime_is_served_through_its_restarts() {
     let output = offline(&folder, "faulty.co", "a0.co", &[]);
     let (first, second) = (start(&library()), start(&copy));
     let mut client = with_tool(&folder, &[A0]);
-    // Each goes on after the other's shutdown, and there are more starts than the tool has room for.
+    // Each goes on after the other's shutdown. The tool has room for fewer runtimes than starts.
     const ROUNDS: usize = 5;
     for _ in 0..ROUNDS {
         for runtime in [&second, &first] {

@@ -58,7 +58,8 @@ fn tells_at_exit_if_a_runtime_may_have_skipped_the_tool() {
     let folder = Folder::new();
     let log = |switch: &str, preloaded: &str| {
         let script = format!(
-            "HSA_TOOLS_ROCPROFILER_V1_TOOLS={switch} LD_PRELOAD=$LD_PRELOAD:{preloaded} exec env true"
+            "HSA_TOOLS_ROCPROFILER_V1_TOOLS={switch} \
+            LD_PRELOAD=$LD_PRELOAD:{preloaded} exec env true"
         );
         succeed(launcher(&folder, &[]).args(["sh", "-c", &script])).stderr
     };

@@ -143,7 +143,7 @@ impl Machine {
         const RUN: &str = "hotswap-rewrite --run -- PROGRAM";
         const FOR_ANY_RUNTIME: &str = "hotswap-rewrite PATH --in-place --device-name both";
         if self.gpus.is_empty() {
-            let why = "The amdgpu driver shows no GPU, or is not loaded. To prepare files for an A0 elsewhere:";
+            let why = "The amdgpu driver shows no GPU. To prepare files for an A0 elsewhere:";
             return vec![why.into(), format!("  {FOR_ANY_RUNTIME}")];
         }
         if !self.has_a0() && !self.is_in_doubt() {
