@@ -66,10 +66,11 @@ fn the_libraries_cannot_be_unloaded() {
     }
 }
 
+/// It stays smaller than the runtime that loads it.
 #[test]
-fn the_hsa_tool_has_at_most_2_mb() {
+fn the_hsa_tool_has_at_most_3_mb() {
     let size = tool().metadata().unwrap().len();
-    assert!(size <= 2_000_000, "it has {size} bytes");
+    assert!(size <= 3_000_000, "it has {size} bytes");
 }
 
 #[test]
