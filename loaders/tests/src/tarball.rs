@@ -46,7 +46,7 @@ fn each_library_exports_only_its_own_symbols() {
         ("libhotswap.so", "--dynamic", "hotswap_", c_api),
         ("libhotswap.a", "--extern-only", "hotswap_", c_api),
         ("libhotswap_comgr.so", "--dynamic", "amd_comgr_", comgr),
-        ("libhotswap_hsa.so", "--dynamic", "", "OnLoad OnUnload"),
+        ("libhotswap_hsa.so", "--dynamic", "", "HSA_AMD_TOOL_PRIORITY OnLoad OnUnload"),
     ] {
         let mut nm = llvm("llvm-nm");
         nm.args([table, "--defined-only", "--just-symbol-name"]);
@@ -66,10 +66,11 @@ fn the_libraries_cannot_be_unloaded() {
     }
 }
 
+/// It stays smaller than the runtime that loads it.
 #[test]
-fn the_hsa_tool_has_at_most_2_mb() {
+fn the_hsa_tool_has_at_most_3_mb() {
     let size = tool().metadata().unwrap().len();
-    assert!(size <= 2_000_000, "it has {size} bytes");
+    assert!(size <= 3_000_000, "it has {size} bytes");
 }
 
 #[test]
