@@ -1,16 +1,13 @@
 //! Builds the release: a folder laid out like `/usr/local`, and a tarball of it.
 
 use crate::llvm::install_missing;
-use crate::shell::{cargo, root, run, stdout_of, target_dir, work_dir};
+use crate::release::Release;
+use crate::shell::{root, run, stdout_of, work_dir};
 use anyhow::{Context, Result};
 use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-/// Two builds, since cargo would otherwise give the loaders the command's features.
-const PACKAGES: [&[&str]; 2] =
-    [&["hotswap-rewrite"], &["hotswap-c", "hotswap-comgr", "hotswap-hsa"]];
 
 /// What cargo builds, and where it goes.
 const BUILT: [(&str, &str); 4] = [
@@ -40,12 +37,8 @@ pub struct Dist {
 
 pub fn build() -> Result<Dist> {
     install_missing(&[("objcopy", "binutils")])?;
-    for packages in PACKAGES {
-        let packages = packages.iter().map(|package| format!("--package={package}"));
-        run(cargo().args(["build", "--quiet", "--release", "--locked"]).args(packages))?;
-    }
-    let release = target_dir().join("release");
-    let ask = |words: &[&str]| stdout_of(Command::new(release.join("hotswap-rewrite")).args(words));
+    let release = Release::build()?;
+    let ask = |words: &[&str]| stdout_of(Command::new(release.file("hotswap-rewrite")).args(words));
     let version = ask(&["--version"])?;
     let version = version.split_whitespace().last().context("the command has no version")?;
 
@@ -60,10 +53,10 @@ pub fn build() -> Result<Dist> {
         Ok(path)
     };
     for (from, to) in BUILT {
-        run(Command::new("strip").arg(release.join(from)).arg("-o").arg(place(to)?))?;
+        run(Command::new("strip").arg(release.file(from)).arg("-o").arg(place(to)?))?;
     }
     run(Command::new("ln").args(["-s", "libhotswap.so.0"]).arg(place("lib/libhotswap.so")?))?;
-    seal_archive(&release.join("libhotswap_c.a"), &place("lib/libhotswap.a")?)?;
+    seal_archive(&release.file("libhotswap_c.a"), &place("lib/libhotswap.a")?)?;
     for (from, to) in COPIED {
         run(Command::new("cp").arg("-R").arg(root().join(from)).arg(place(to)?))?;
     }

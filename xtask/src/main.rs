@@ -11,8 +11,10 @@ mod isa;
 mod llvm;
 mod programs;
 mod python;
+mod release;
 mod shell;
 mod suites;
+mod wheel;
 
 use anyhow::Result;
 use clap::Parser;
@@ -26,6 +28,8 @@ enum Task {
     Lit { filters: Vec<String> },
     /// Run the tests of the libraries and the tarball, or those whose names contain a word
     Loaders { filters: Vec<String> },
+    /// Install the wheel in a fresh environment, and run its tests, or those whose names contain a word
+    Python { filters: Vec<String> },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy
     Lint,
     /// Rewrite and check the gfx1250 objects of the JAX wheels, or the .co files below a folder
@@ -45,7 +49,7 @@ enum Task {
         #[arg(long)]
         folder: Option<std::path::PathBuf>,
     },
-    /// Build a tarball of the command, the libraries, the header and the manual
+    /// Build a tarball of the command, the libraries, the header and the manual, and a wheel
     Dist,
     /// Fuzz the parsers and the whole rewrite, or the targets whose names contain one of these words
     Fuzz {
@@ -75,11 +79,15 @@ fn main() -> Result<()> {
         Task::Test => suites::test(),
         Task::Lit { filters } => suites::lit(&filters),
         Task::Loaders { filters } => suites::loaders(&filters),
+        Task::Python { filters } => wheel::test(&filters),
         Task::Lint => suites::lint(),
         Task::Corpus { folder } => corpus::check(folder.as_deref()),
         Task::Programs { count, seed } => programs::judge(count, seed),
         Task::Bench { filters, folder } => bench::measure(filters, folder.as_deref()),
-        Task::Dist => dist::build().map(|dist| println!("{}", dist.tarball.display())),
+        Task::Dist => {
+            println!("{}\n{}", dist::build()?.tarball.display(), wheel::build()?.display());
+            Ok(())
+        }
         Task::Fuzz { filters, seconds } => fuzz::run_targets(&filters, seconds),
         Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),

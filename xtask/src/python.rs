@@ -6,11 +6,17 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::process::Command;
 
+pub const TRITON: &str = "triton==3.9.0";
+
 pub struct Environment(PathBuf);
 
 impl Environment {
     pub fn with(name: &str, packages: &[&str]) -> Result<Self> {
-        let environment = Environment(work_dir("python")?.join(name));
+        Self::at(work_dir("python")?.join(name), packages)
+    }
+
+    pub fn at(folder: PathBuf, packages: &[&str]) -> Result<Self> {
+        let environment = Environment(folder);
         if !environment.0.join("bin/pip").exists() {
             let create =
                 || run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment.0));

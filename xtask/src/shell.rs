@@ -1,5 +1,6 @@
 //! Paths of the checkout, and running other programs.
 
+use crate::release::Release;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -27,8 +28,7 @@ pub fn cargo() -> Command {
 
 /// Builds the release binary and returns its path.
 pub fn release_binary() -> Result<PathBuf> {
-    run(cargo().args(["build", "--quiet", "--release", "--locked"]))?;
-    Ok(target_dir().join("release/hotswap-rewrite"))
+    Ok(Release::build()?.file("hotswap-rewrite"))
 }
 
 /// The program and its arguments. `Debug` would add the environment, which can be pages long.

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 const LOADER_TESTS: &str = "hotswap-loader-tests";
 
-/// Every suite that needs no download.
+/// Every suite but those that need the corpus.
 pub fn test() -> Result<()> {
     let llvm = Llvm::find_or_install()?;
     install_missing(&[
@@ -27,7 +27,8 @@ pub fn test() -> Result<()> {
         .args(["test", "--workspace", "--locked", "--exclude", LOADER_TESTS])
         .env(BIN_VARIABLE, &llvm.bin))?;
     lit(&[])?;
-    loaders(&[])
+    loaders(&[])?;
+    crate::wheel::test(&[])
 }
 
 /// The tests of the release tarball whose names contain one of `filters`; all, if there are none.
@@ -81,14 +82,11 @@ pub fn lint() -> Result<()> {
     };
     tool("ruff", &["check", "--no-cache"])?;
     tool("ruff", &["format", "--check", "--no-cache"])?;
-    // Triton is installed only for the fixtures and the benchmark.
-    tool(
-        "mypy",
-        &[
-            "--disallow-untyped-defs",
-            "--ignore-missing-imports",
-            "--cache-dir=/dev/null",
-            "fixtures/src",
-        ],
-    )
+    // The stubs of Triton and maturin are not worth their download.
+    let mypy = |arguments: &[&str]| {
+        tool("mypy", &[&["--ignore-missing-imports", "--cache-dir=/dev/null"], arguments].concat())
+    };
+    mypy(&["--disallow-untyped-defs", "fixtures/src"])?;
+    let typed = ["python/hotswap_rewrite", "python/backend", "python/bench.py"];
+    mypy(&[&["--strict", "--python-version=3.10"], &typed[..]].concat())
 }

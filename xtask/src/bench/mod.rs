@@ -6,6 +6,7 @@ mod gpu_cost;
 mod large;
 mod latency;
 mod library;
+mod module;
 mod native;
 mod shapes;
 mod timing;
@@ -50,6 +51,9 @@ pub fn measure(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
     }
     if bench.wants("latency") {
         latency::measure(folder)?;
+    }
+    if bench.wants("python") {
+        module::measure(&bench)?;
     }
     if bench.wants("debug") {
         debug::measure(&bench)?;
