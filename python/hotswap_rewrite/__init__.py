@@ -10,7 +10,9 @@
 Calls are thread-safe, and release the GIL.
 """
 
-from . import _native, report, triton
+from . import _native
+from . import report as report
+from . import triton as triton
 from ._api import check, rewrite, verify
 from ._errors import (
     Error,
@@ -41,8 +43,6 @@ __all__ = [
     "VerificationError",
     "VerifyOptions",
     "check",
-    "report",
     "rewrite",
-    "triton",
     "verify",
 ]

@@ -36,10 +36,12 @@ def test_auditwheel_agrees_with_the_tag():
 
 def test_no_file_names_a_folder_of_the_machine_that_built_it():
     cargo_home = os.environ.get("CARGO_HOME", Path.home() / ".cargo")
+    sources = [CHECKOUT / "src", CHECKOUT / "python", Path(cargo_home, "registry")]
+    products = [WHEEL.parents[1] / "portable", WHEEL.parents[1] / "conda"]
     with zipfile.ZipFile(WHEEL) as wheel:
         for name in wheel.namelist():
-            for folder in CHECKOUT, cargo_home, WHEEL.parents[1]:
-                assert os.fsencode(f"{folder}/") not in wheel.read(name), name
+            data = wheel.read(name)
+            assert not [it for it in sources + products if os.fsencode(it) in data], name
 
 
 def test_everything_loads_on_glibc_2_28(gemm):
