@@ -4,6 +4,7 @@ Usage: bench.py LIBHOTSWAP OBJECT...
 """
 
 import ctypes
+import random
 import statistics
 import sys
 import time
@@ -21,7 +22,9 @@ def medians(calls: list[Callable[[], object]]) -> list[float]:
     """In milliseconds. The calls take turns, so that a busy moment hits them alike."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(RUNS):
-        for call, own in zip(calls, times, strict=True):
+        # In a fixed order, one call would always find the caches that another has warmed.
+        for call, own in random.sample(list(zip(calls, times, strict=True)), len(calls)):
+            call()
             start = time.perf_counter()
             call()
             own.append(1e3 * (time.perf_counter() - start))
@@ -30,7 +33,6 @@ def medians(calls: list[Callable[[], object]]) -> list[float]:
 
 def measure(library: ctypes.CDLL, path: Path) -> None:
     data = path.read_bytes()
-    mutable = bytearray(data)
 
     def from_c() -> None:
         result, size = ctypes.c_void_p(), ctypes.c_size_t(len(data))
@@ -39,15 +41,10 @@ def measure(library: ctypes.CDLL, path: Path) -> None:
         if verdict != REWRITTEN:
             sys.exit(f"{path} was not rewritten")
 
-    base, of_bytes, of_bytearray = medians(
-        [from_c, lambda: hotswap.rewrite(data).data, lambda: hotswap.rewrite(mutable).data]
-    )
-    print(f"{path.stem}: {len(data) / 1e6:.2f} MB; the library takes {base:.2f} ms")
-    for kind, own in [("bytes", of_bytes), ("bytearray", of_bytearray)]:
-        judged = "within" if own / base <= TARGET else "OVER"
-        print(
-            f"  {kind}: {own:.2f} ms, {own / base:.3f} times that, {judged} the target of {TARGET}"
-        )
+    base, own = medians([from_c, lambda: hotswap.rewrite(data).data])
+    judged = "within" if own / base <= TARGET else "OVER"
+    print(f"{path.stem}: {len(data) / 1e6:.2f} MB; library {base:.2f} ms, module {own:.2f} ms")
+    print(f"  {own / base:.3f} times as long, {judged} the target of {TARGET}")
 
 
 if __name__ == "__main__":

@@ -75,12 +75,8 @@ fn verify(
     verification::require_pass(py, &result.map_err(|error| errors::of(py, &error))?)
 }
 
-/// `PyBytes::new` would panic without memory.
+/// Without memory this panics. `PyBytes::new_with` does not, but it writes every byte twice.
 fn copy<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
-    let fill = |copy: &mut [u8]| {
-        copy.copy_from_slice(bytes);
-        Ok(())
-    };
-    PyBytes::new_with(py, bytes.len(), fill)
+    hotswap_boundary::contain(|| PyBytes::new(py, bytes))
         .map_err(|_| errors::of(py, &Error::OutOfMemory(bytes.len())))
 }
