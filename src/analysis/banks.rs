@@ -75,10 +75,8 @@ impl BankChanges {
 /// If the instruction at `id` writes back the banks that one from `start` on has read, that one.
 /// Code that changes the rounding mode for a while does so.
 fn read_that_is_restored(analysis: &Analysis, start: InstId, id: InstId) -> Option<InstId> {
-    let has_banks = |inst: &Inst, op: Op| {
-        inst.op() == op
-            && matches!(inst.hwreg(), Some(HwReg { id: HwReg::MODE, offset: 0, size: 20.. }))
-    };
+    let has_banks =
+        |inst: &Inst, op: Op| inst.op() == op && inst.hwreg().is_some_and(HwReg::holds_banks);
     let (function, write) = (analysis.function, analysis.text().inst(id));
     let source =
         has_banks(&write, Op::S_SETREG_B32).then(|| write.operand(Field::Sdst).sgpr())??;

@@ -115,6 +115,11 @@ impl HwReg {
     /// Whether a result too large for a narrow float becomes its largest value.
     pub const FP16_OVERFLOW: HwReg = HwReg { id: Self::MODE, offset: 23, size: 1 };
 
+    /// Whether these are bits of MODE that hold all the banks, in their own position.
+    pub fn holds_banks(self) -> bool {
+        matches!(self, HwReg { id: Self::MODE, offset: 0, size: 20.. })
+    }
+
     fn from_immediate(bits: u32) -> Self {
         Self {
             id: (bits & 63) as u8,

@@ -2,8 +2,8 @@
 //! call, with the value that the caller has there.
 
 use super::InstId;
-use super::values::{Addend, Base, Holder, Other, Set, Term, Transfer, Use};
-use crate::inst::{ScalarSet, Sgpr};
+use super::values::{Addend, Base, Exit, Holder, Other, Set, Term, Transfer, Use};
+use crate::inst::{ScalarSet, Sgpr, Vgprs};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::discriminant;
 
@@ -31,6 +31,8 @@ pub struct Resolved {
 pub struct Arguments {
     nodes: FxHashMap<Callee, Node>,
     pointed_at: FxHashSet<InstId>,
+    exits: FxHashMap<Exit, Transfer>,
+    taken_exits: FxHashSet<(Exit, Callee)>,
     pending: Vec<(Callee, Term, Use)>,
     resolved: Vec<Resolved>,
 }
@@ -46,6 +48,26 @@ impl Arguments {
             apply(from, &transfer, term, how, &mut self.pending, &mut self.resolved);
         }
         node.transfers.push((from, transfer));
+    }
+
+    pub fn add_exit(&mut self, exit: Exit, transfer: Transfer) {
+        self.exits.insert(exit, transfer);
+    }
+
+    /// Takes in that `exit` leads somewhere else than back to a call, as a return past data does.
+    pub fn take_exit(&mut self, exit: Exit, to: Callee) {
+        if let Some(transfer) = self.exits.get(&exit)
+            && self.taken_exits.insert((exit, to))
+        {
+            self.add_transfer(
+                exit.entry,
+                Transfer { to, is_for_loads: to.is_none(), ..transfer.clone() },
+            );
+        }
+    }
+
+    pub fn is_resolved(&self) -> bool {
+        self.pending.is_empty() && self.resolved.is_empty()
     }
 
     pub fn add_pointer_to(&mut self, entry: InstId) {
@@ -71,6 +93,10 @@ impl Arguments {
             if node.uses.iter().filter(is_alike).count() >= MAX_USES
                 && !node.uses.contains(&(term, how))
             {
+                if let Use::Onward(exit) = how {
+                    self.take_exit(exit, None);
+                    continue;
+                }
                 term = term.blurred();
             }
             if node.uses.contains(&(term, how)) {
@@ -97,18 +123,29 @@ fn apply(
     resolved: &mut Vec<Resolved>,
 ) {
     let Base::Argument(holder) = used.base else { return };
+    if transfer.is_for_loads && !matches!(how, Use::Load { .. }) {
+        return;
+    }
+    let is_set = |it: &(Holder, Set)| it.0 == holder && it.1.other == Other::Nothing;
     match holder {
         Holder::Scalar(code) if transfer.unchanged.meets(ScalarSet::of(Sgpr(code), 1)) => {
             return pending.push((Some(from), used, how));
         }
-        Holder::Lane(..) if transfer.is_call => return,
-        Holder::Lane(..) => pending.push((Some(from), used, how)),
-        Holder::Scalar(_) => {}
+        Holder::Lane(vgpr, _) if !transfer.is_call && !transfer.arguments.iter().any(is_set) => {
+            pending.push((Some(from), used, how));
+            if transfer.written.as_ref().is_some_and(|it| !it.meets(Vgprs::physical(vgpr, 1))) {
+                return;
+            }
+        }
+        _ => {}
     }
     let mut passed = transfer.arguments.iter().filter(|it| it.0 == holder).map(|it| &it.1);
     let mut given =
         passed.next().cloned().unwrap_or(Set { other: Other::Foreign, ..Set::default() });
-    given.terms.extend(passed.flat_map(|set| set.terms.iter().copied()));
+    for set in passed {
+        given.terms.extend(set.terms.iter().copied());
+        given.other = given.other.max(set.other);
+    }
     let is_sure = given.only().is_some() && transfer.to.is_some();
     let how = match how {
         Use::Load { size, is_certain } => Use::Load { size, is_certain: is_certain && is_sure },
@@ -125,7 +162,7 @@ fn apply(
             _ => value.terms.push(term),
         }
     }
-    if !value.terms.is_empty() || matches!(how, Use::Jump { .. }) {
+    if !value.terms.is_empty() || matches!(how, Use::Jump { .. } | Use::Onward(_)) {
         resolved.push(Resolved { entry: from, value, how });
     }
 }

@@ -119,6 +119,9 @@ impl Search<'_> {
             None if self.pointers.data.contains(id) => return Ok(()),
             None if kind == Candidate::Uncalled && self.is_in_readable_gap(id) => return Ok(()),
             None if has_prologue(self.text, id) => true,
+            None if kind == Candidate::Pointer && self.pointers.arrays.contains(&id) => {
+                return Ok(());
+            }
             // Bytes that no code reads are safe to fix, whatever they are.
             None if kind == Candidate::Unnamed && self.pointers.are_read_through => return Ok(()),
             None if !self.is_plausible(id, kind == Candidate::Target) => return Ok(()),

@@ -28,11 +28,15 @@ pub fn discover<'a>(
 ) -> Result<Program<'a>> {
     let (text, memory) = (Text::new(object), Memory::new(object));
     let (seeds, mut stops) = (Seeds::of(object, &text), BTreeSet::new());
-    let mut searches = 1..MAX_SEARCHES;
+    let (mut searches, mut doubts_returns) = (1..MAX_SEARCHES, true);
     loop {
         let mut search = Search::run(&text, &memory, &seeds, &stops, table, workers)?;
+        if doubts_returns && stops::is_refuted(&search) {
+            (stops, searches, doubts_returns) = (BTreeSet::new(), 1..MAX_SEARCHES, false);
+            continue;
+        }
         let mut functions = assemble::functions(&mut search, workers);
-        let new_stops = stops::find(&search, &functions);
+        let new_stops = stops::find(&search, &functions, doubts_returns);
         if new_stops.is_empty() || searches.next().is_none() {
             let data = data(&search, &functions);
             lock(&search, &mut functions);

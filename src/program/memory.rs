@@ -126,3 +126,10 @@ pub fn has_prologue(text: &Text, id: InstId) -> bool {
     let mut waits = |op| insts.next().is_some_and(|inst| inst.op() == op && inst.simm16() == 0);
     waits(Op::S_WAIT_LOADCNT_DSCNT) && waits(Op::S_WAIT_KMCNT)
 }
+
+/// The same, also by way of the branch that a compiled function leaves behind when it moves.
+pub fn leads_to_prologue(text: &Text, id: InstId) -> bool {
+    let veneer = text.insts(id..id + 4).next().filter(|it| it.1.op() == Op::S_BRANCH);
+    let target = veneer.and_then(|it| text.id((text.address(id) + 4).offset(it.1.distance()?)));
+    has_prologue(text, target.unwrap_or(id))
+}

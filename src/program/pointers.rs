@@ -2,7 +2,7 @@
 //! values can follow their target when it moves.
 
 use super::candidates::Candidate;
-use super::memory::{Memory, Word, has_prologue};
+use super::memory::{Memory, Word, leads_to_prologue};
 use super::ranges::Ranges;
 use super::search::Search;
 use super::seeds::{Seeds, dwords_at};
@@ -27,6 +27,12 @@ pub struct Origin {
     pub is_loaded_from: bool,
 }
 
+impl Origin {
+    pub fn is_skipped(&self) -> bool {
+        self.is_loaded_from && !self.targets.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub struct Pointers {
     pub origins: BTreeMap<InstId, Origin>,
@@ -36,6 +42,8 @@ pub struct Pointers {
     pub data: Ranges,
     /// Places there from which an unknown stretch may be read.
     pub readable: BTreeSet<InstId>,
+    /// Those of them that some load certainly counts from.
+    pub arrays: BTreeSet<InstId>,
     /// Places there to which some jump is known to go.
     pub jumped_to: BTreeSet<InstId>,
     /// Places there whose address must stay what it is.
@@ -102,14 +110,20 @@ impl Pointers {
 }
 
 fn is_function(text: &Text, seeds: &Seeds, at: InstId) -> bool {
-    seeds.starts.binary_search(&at).is_ok() || (at.0.is_multiple_of(4) && has_prologue(text, at))
+    seeds.starts.binary_search(&at).is_ok()
+        || (at.0.is_multiple_of(4) && leads_to_prologue(text, at))
 }
 
 impl Search<'_> {
     pub(super) fn note_open_jump(&mut self, entry: InstId, to: Other, how: Use) {
-        if to != Other::Nothing && matches!(how, Use::Jump { .. }) {
-            self.pointers.jumps_to = self.pointers.jumps_to.max(to);
-            self.calls.insert((Some(entry), None));
+        match how {
+            _ if to == Other::Nothing => {}
+            Use::Jump { .. } => {
+                self.pointers.jumps_to = self.pointers.jumps_to.max(to);
+                self.calls.insert((Some(entry), None));
+            }
+            Use::Onward(exit) => self.arguments.take_exit(exit, None),
+            _ => {}
         }
     }
 
@@ -140,8 +154,10 @@ impl Search<'_> {
             (Addend::Nothing, _, Some(place)) => self.pointers.escape(text, seeds, place, true),
             (_, _, Some(place)) => {
                 self.pointers.readable.insert(place);
+                let is_array = matches!(how, Use::Load { is_certain: true, .. });
+                self.pointers.arrays.extend(is_array.then_some(place));
                 // Nothing enters a compiled function at an offset, but a stale address may be added to.
-                let may_be_target = place.0.is_multiple_of(4) && !has_prologue(text, place);
+                let may_be_target = place.0.is_multiple_of(4) && !leads_to_prologue(text, place);
                 self.pointers
                     .escaped_sums
                     .extend((how == Use::Escape && may_be_target).then_some(term));
@@ -152,7 +168,17 @@ impl Search<'_> {
     /// Returns whether there is no more to say of the use.
     fn note_origin(&mut self, term: Term, how: Use) -> bool {
         let is_exact_jump = matches!(how, Use::Jump { .. }) && term.addend == Addend::Nothing;
+        let is_return = |at: InstId| {
+            self.pointers.origins.get(&at).is_some_and(|origin| origin.calls)
+                && term == Term::exact(term.base, self.text.address(at).0 as i64 + 4)
+        };
         match (term.base, how) {
+            (Base::Pc(at), Use::Onward(_)) if is_return(at) => return true,
+            (_, Use::Onward(exit)) => {
+                let exact = term.address().filter(|_| term.addend == Addend::Nothing);
+                self.arguments.take_exit(exit, exact.and_then(|it| self.text.id(it)));
+                return true;
+            }
             (_, Use::Prefetch(at)) => {
                 let known = self.pointers.prefetches.entry(at).or_insert(Some(term));
                 *known = known.filter(|&known| known == term);

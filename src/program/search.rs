@@ -82,7 +82,10 @@ impl<'a> Search<'a> {
                     .iter()
                     .for_each(|&it| search.note(resolved.entry, it, resolved.how));
             }
-            if search.queue.is_empty() && !search.judge_candidates()? {
+            if search.queue.is_empty()
+                && search.arguments.is_resolved()
+                && !search.judge_candidates()?
+            {
                 return Ok(search);
             }
         }
@@ -176,6 +179,9 @@ impl<'a> Search<'a> {
                     }
                     _ => self.note(entry, term, how),
                 }
+            }
+            for (exit, transfer) in std::mem::take(&mut uses.exits) {
+                self.arguments.add_exit(exit, transfer);
             }
             for transfer in std::mem::take(&mut uses.transfers) {
                 self.calls.extend(transfer.to.is_none().then_some((Some(entry), None)));

@@ -16,7 +16,7 @@ enum End {
 }
 
 /// The places at which the next search has to stop.
-pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
+pub fn find(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<InstId> {
     let pointers = &search.pointers;
     let is_code = |id: &InstId| {
         index_at(functions, *id).is_some_and(|it| functions[it].run_at(*id).is_some())
@@ -30,7 +30,7 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
         return Vec::new();
     }
 
-    let ends = ends(search, functions);
+    let ends = ends(search, functions, doubts_returns);
     let targets = functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1);
     let entries = functions.iter().flat_map(|function| &function.entries).map(|entry| entry.0);
     let labels: BTreeSet<_> = targets.collect();
@@ -52,8 +52,18 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
     signs.into_iter().filter_map(stop).filter(|id| !search.stops.contains(id)).collect()
 }
 
-/// Sorted.
-fn ends(search: &Search, functions: &[Function]) -> Vec<(InstId, End)> {
+/// Whether a call returns to a place at which the search has stopped.
+pub fn is_refuted(search: &Search) -> bool {
+    search
+        .pointers
+        .origins
+        .iter()
+        .any(|(&call, it)| it.returns && search.stops.contains(&(call + 4)))
+}
+
+/// Sorted. Data that is taken for code can seem to return to itself. So with `doubts_returns`, a
+/// return counts for nothing if the callee also reads from there and returns further on.
+fn ends(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<(InstId, End)> {
     let walks = || search.procedures.iter().filter_map(|it| Some((it.entry, it.uses.as_deref()?)));
     let may_return: BTreeSet<_> =
         walks().filter(|it| it.1.may_return_elsewhere).map(|it| it.0).collect();
@@ -65,6 +75,9 @@ fn ends(search: &Search, functions: &[Function]) -> Vec<(InstId, End)> {
     for marked in functions.iter().flat_map(|it| it.marked(Marks::CALL_OR_JUMP | Marks::TRAP)) {
         let end = match marked.op.info().flow {
             Flow::Call | Flow::CallIndirect => match search.pointers.origins.get(&marked.id) {
+                Some(origin) if doubts_returns && origin.returns && origin.is_skipped() => {
+                    End::Likely
+                }
                 Some(origin) if origin.returns || !origin.calls => continue,
                 _ if is_known.get(&marked.id) == Some(&true) => End::Certain,
                 _ => End::Likely,

@@ -1,5 +1,6 @@
 //! The code sections of one object, and what its symbols and relocations say about them.
 
+use super::pc_sum::direct_target;
 use super::values::Context;
 use crate::address::Address;
 use crate::elf::{CodeObject, Kernel, LE, metadata};
@@ -73,9 +74,16 @@ impl<'a> Code<'a> {
         String::from_utf8_lossy(name.unwrap_or(b"(unnamed code)")).into()
     }
 
+    /// Where the function called at `at` lies. One that has moved leaves a branch behind.
+    pub fn past_veneer(&self, at: Address) -> Address {
+        let veneer = self.inst(at).filter(|inst| inst.op() == Op::S_BRANCH);
+        veneer.and_then(|branch| direct_target(at, &branch)).unwrap_or(at)
+    }
+
     /// Whether the code at `at` first waits for all that a caller may have left under way, as LLVM
     /// makes every function do.
     pub fn is_compiled_function(&self, at: Address) -> bool {
+        let at = self.past_veneer(at);
         let next =
             |(at, inst): &(Address, Inst)| Some((*at + inst.size(), self.inst(*at + inst.size())?));
         let insts =

@@ -50,9 +50,7 @@ impl Holder {
     /// Whether it may be a result, or the convention has a callee preserve it.
     fn may_be_the_callers(self) -> bool {
         match self {
-            Holder::Scalar(number) | Holder::Mask(number) => {
-                matches!(number, 30..40 | 48..56 | 64..72 | 80..88 | 96..106)
-            }
+            Holder::Scalar(number) | Holder::Mask(number) => registers::is_callee_saved(number),
             Holder::InactiveLanes(number)
             | Holder::ActiveLanes(number)
             | Holder::AllLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),

@@ -8,6 +8,11 @@ use std::ops::Range;
 /// SCC has no operand code among the SGPRs, so it takes that of `null`, which holds nothing.
 pub const SCC: u8 = Sgpr::NULL.0;
 
+/// Whether the calling convention has a callee give this SGPR back as it was.
+pub fn is_callee_saved(number: u8) -> bool {
+    matches!(number, 30..40 | 48..56 | 64..72 | 80..88 | 96..106)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Register {
     Scalar(u8),

@@ -10,6 +10,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const QUICK_COUNT: u64 = 120;
+/// Seeds beyond those, whose programs need the most of the analyses.
+const HARD_SEEDS: [u64; 10] = [815, 909, 1141, 1155, 1543, 1606, 1681, 2091, 2609, 2628];
 
 #[derive(Default)]
 struct Totals {
@@ -47,6 +49,14 @@ fn generated_programs_rewrite_verify_and_fire_every_rule() {
         assert!(silent.is_empty(), "no program fires {silent:?}");
         assert!(totals.ran_whole as u64 > count / 2, "the verifier gives up on too many runs");
     }
+}
+
+#[test]
+fn the_hardest_generated_programs_pass() {
+    let totals = Mutex::new(Totals::default());
+    HARD_SEEDS.into_iter().for_each(|seed| try_seed(seed, &totals));
+    let totals = totals.into_inner().unwrap();
+    assert!(totals.failures.is_empty(), "{:#?}", totals.failures);
 }
 
 fn try_seed(seed: u64, totals: &Mutex<Totals>) {

@@ -3,13 +3,15 @@
 use crate::support::loader::load;
 use crate::support::rewriting::PLACEMENTS;
 use crate::support::tracer::{BUFFER, Program};
-use hotswap::{Error, Options, Placement, VerifyOptions};
+use hotswap::{Error, Options, Placement, Preset, VerifyOptions};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Programs show a value by storing it in this much of their buffer. Pointers go beyond it, since a
 /// rewrite may change them.
 const SHOWN_BYTES: u64 = 1 << 20;
+
+type Variant = (Placement, Preset);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -31,8 +33,8 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn with(self, placement: Placement) -> Failure {
-        self.fault.because(format!("{}\nwith placement {placement:?}", self.message))
+    fn with(self, variant: Variant) -> Failure {
+        self.fault.because(format!("{}\nwith {variant:?}", self.message))
     }
 }
 
@@ -106,30 +108,31 @@ pub struct Pass {
 }
 
 pub fn judge(input: &[u8], launches: &[Launch]) -> Result<Pass, Failure> {
-    let (mut rules, mut outputs, mut placements) = (BTreeSet::new(), Vec::new(), Vec::new());
-    for placement in PLACEMENTS {
-        let rewrite = || hotswap::rewrite(input, &options(placement)).map_err(refusal);
-        let output = contained(Fault::Panic, rewrite).map_err(|it| it.with(placement))?;
+    let (mut rules, mut outputs, mut variants) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let other_presets = [Preset::Cautious, Preset::Fast].map(|preset| (Placement::Auto, preset));
+    for variant in PLACEMENTS.map(|it| (it, Preset::Standard)).into_iter().chain(other_presets) {
+        let rewrite = || hotswap::rewrite(input, &options(variant)).map_err(refusal);
+        let output = contained(Fault::Panic, rewrite).map_err(|it| it.with(variant))?;
         rules.extend(output.report().objects()[0].counts().iter().map(|it| it.rule().to_owned()));
         let output = output.into_bytes();
-        contained(Fault::Wrong, || Ok(load(&output))).map_err(|it| it.with(placement))?;
+        contained(Fault::Wrong, || Ok(load(&output))).map_err(|it| it.with(variant))?;
         if !outputs.contains(&output) {
             outputs.push(output);
-            placements.push(placement);
+            variants.push(variant);
         }
     }
-    runs_alike(input, &outputs, launches).map_err(|(index, it)| it.with(placements[index]))?;
+    runs_alike(input, &outputs, launches).map_err(|(index, it)| it.with(variants[index]))?;
     let mut ran_whole = true;
-    for (output, placement) in outputs.iter().zip(placements) {
+    for (output, variant) in outputs.iter().zip(variants) {
         let check =
-            || is_fixed_point(output, &options(placement)).and_then(|()| verifies(input, output));
-        ran_whole &= contained(Fault::Panic, check).map_err(|it| it.with(placement))?;
+            || is_fixed_point(output, &options(variant)).and_then(|()| verifies(input, output));
+        ran_whole &= contained(Fault::Panic, check).map_err(|it| it.with(variant))?;
     }
     Ok(Pass { rules, ran_whole })
 }
 
-fn options(placement: Placement) -> Options {
-    Options::new().placement(placement).jobs(1)
+fn options((placement, preset): Variant) -> Options {
+    Options::new().placement(placement).preset(preset).jobs(1)
 }
 
 /// An error has the index of the output.

@@ -13,7 +13,7 @@ use super::InstId;
 use super::memory::{Memory, has_prologue};
 use super::trace::Borders;
 use crate::address::Address;
-use crate::inst::{Banks, Class, Field, Flow, Inst, Op, ScalarSet, Sgpr};
+use crate::inst::{Banks, Class, Field, Flow, Inst, Op, ScalarSet, Sgpr, VgprSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use state::{Lanes, State};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,8 +31,17 @@ pub enum Use {
     },
     /// The instruction there prefetches from it.
     Prefetch(InstId),
+    /// The registers go there, from a jump that is usually a return.
+    Onward(Exit),
     /// It goes where we do not follow it, so its value must not change.
     Escape,
+}
+
+/// A jump to something that was passed in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Exit {
+    pub entry: InstId,
+    pub jump: InstId,
 }
 
 /// A way to another entry, with the addresses that the registers carry there.
@@ -43,7 +52,11 @@ pub struct Transfer {
     /// The registers that still hold what they held at our own entry.
     pub unchanged: ScalarSet,
     pub arguments: Vec<(Holder, Set)>,
+    /// The VGPRs that may differ from those at our own entry. `None` if any may.
+    pub written: Option<Box<VgprSet>>,
     pub is_call: bool,
+    /// It is most likely a return, so only the data that it may lead a load to is of interest.
+    pub is_for_loads: bool,
 }
 
 /// What the code behind one entry does with addresses.
@@ -53,6 +66,8 @@ pub struct AddressUses {
     pub origins: BTreeMap<InstId, bool>,
     pub uses: BTreeSet<(Term, Use)>,
     pub transfers: Vec<Transfer>,
+    /// What each exit carries, in case it is no plain return.
+    pub exits: BTreeMap<Exit, Transfer>,
     /// Jumps that go to one place, which is no entry.
     pub jumps: Vec<(InstId, InstId)>,
     /// Every such place that the walk went on to.
@@ -84,6 +99,8 @@ struct Walk<'a> {
     noted: FxHashSet<(u32, Use)>,
     /// Addresses that were in a register at a call or a return.
     passed: BTreeSet<Term>,
+    /// Addresses to which something has been added.
+    summands: FxHashSet<Term>,
     /// By the instruction and its target.
     transfers: BTreeMap<(InstId, Option<InstId>), Transfer>,
     /// Each jump's one target; `None` once it has shown another.
@@ -110,6 +127,7 @@ pub fn follow(
         found: AddressUses::default(),
         noted: FxHashSet::default(),
         passed: BTreeSet::new(),
+        summands: FxHashSet::default(),
         transfers: BTreeMap::new(),
         jumps: BTreeMap::new(),
     };
@@ -258,6 +276,12 @@ impl Walk<'_> {
             known.unwrap_or(vec![None]).into_iter().for_each(|to| self.transfer(state, id, to));
         } else {
             self.pass(state);
+            // A compiled function only returns.
+            if self.inherits_lanes {
+                let exit = Exit { entry: self.entry, jump: id };
+                self.note(target, Use::Onward(exit));
+                self.found.exits.insert(exit, self.carried(state, None, false));
+            }
         }
     }
 
@@ -272,16 +296,26 @@ impl Walk<'_> {
         }
     }
 
-    fn transfer(&mut self, state: &State, from: InstId, to: Option<InstId>) {
-        self.pass(state);
-        let is_call = self.found.origins.get(&from) == Some(&true);
-        let mut transfer =
-            Transfer { to, unchanged: ScalarSet::EMPTY, arguments: Vec::new(), is_call };
+    fn carried(&self, state: &State, to: Option<InstId>, is_call: bool) -> Transfer {
+        let is_plain = state.banks == Banks::ZERO;
+        let written = (self.inherits_lanes && is_plain).then(|| Box::new(state.written));
+        let mut transfer = Transfer {
+            to,
+            unchanged: ScalarSet::EMPTY,
+            arguments: Vec::new(),
+            written,
+            is_call,
+            is_for_loads: false,
+        };
         for &((vgpr, lanes), value) in
             state.vectors.iter().filter(|it| !is_call && it.1.has_terms())
         {
             if let Lanes::One(lane) | Lanes::Overwritten(lane) = lanes {
-                transfer.arguments.push((Holder::Lane(vgpr % 256, lane), self.values.set(value)));
+                let mut set = self.values.set(value);
+                if !is_plain || vgpr >= 256 || lanes != Lanes::One(lane) {
+                    set.other = set.other.max(Other::Foreign);
+                }
+                transfer.arguments.push((Holder::Lane(vgpr % 256, lane), set));
             }
         }
         for (code, &value) in (0..=Sgpr::VCC.0).zip(&state.scalars).step_by(2) {
@@ -293,6 +327,13 @@ impl Walk<'_> {
                 _ => transfer.arguments.push((Holder::Scalar(code), self.values.set(value))),
             }
         }
+        transfer
+    }
+
+    fn transfer(&mut self, state: &State, from: InstId, to: Option<InstId>) {
+        self.pass(state);
+        let is_call = self.found.origins.get(&from) == Some(&true);
+        let transfer = self.carried(state, to, is_call);
         // A jump that passes an address in code may be a call by hand, which comes back there.
         let exact = transfer.arguments.iter().filter_map(|it| it.1.only()?.address());
         let returns = exact.filter_map(|it| self.borders.text.id(it)).filter(|_| !is_call);
@@ -332,11 +373,15 @@ impl Walk<'_> {
         let found = &mut self.found;
         let loads = found.uses.iter().filter(|it| matches!(it.1, Use::Load { .. }));
         let loaded_from: BTreeSet<_> = loads.map(|it| it.0.base).collect();
-        // Compilers leave a callee's address, a table's, and their own return addresses lying in registers.
+        let jumps = found.uses.iter().filter(|it| matches!(it.1, Use::Jump { .. }));
+        let jumped_from: BTreeSet<_> = jumps.map(|it| it.0.base).collect();
+        // Code leaves a callee's address, a table's, the steps by which it computed them, and its own
+        // return addresses lying in registers.
         let is_left_over = |term: &Term| {
             let is_return = matches!(term.base, Base::Pc(at) if found.origins.get(&at) == Some(&true)
                 && term.address() == Some(self.borders.text.address(at) + 4));
             is_return
+                || (jumped_from.contains(&term.base) && self.summands.contains(term))
                 || loaded_from.contains(&term.base)
                 || [true, false]
                     .iter()

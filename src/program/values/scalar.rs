@@ -4,7 +4,8 @@ use super::state::State;
 use super::value::{Addend, Base, Other, Set, Term, Value};
 use super::{Use, Walk};
 use crate::inst::{
-    Field, Inst, Modifier, Op, Operand, SCC, SUMS, ScalarEffect, ScalarSet, Sgpr, sign_extend_24,
+    Field, HwReg, Inst, Modifier, Op, Operand, SCC, SUMS, ScalarEffect, ScalarSet, Sgpr,
+    sign_extend_24,
 };
 use crate::program::InstId;
 use crate::program::memory::Word;
@@ -86,8 +87,12 @@ impl Walk<'_> {
     }
 
     pub(super) fn scalar(&mut self, state: &mut State, id: InstId, inst: &Inst) {
-        state.banks = state.banks.after(inst);
         let (op, to) = (inst.op(), inst.operand(Field::Sdst));
+        let has_banks = || inst.hwreg().is_some_and(HwReg::holds_banks);
+        state.banks = match self.dword(state, to, 0) {
+            Value::Mode(saved) if op == Op::S_SETREG_B32 && has_banks() => saved,
+            _ => state.banks.after(inst),
+        };
         let sources = match op {
             Op::S_MOVK_I32 => [inst.operand(Field::Simm16), Operand::Absent],
             Op::S_ADDK_CO_I32 => [to, inst.operand(Field::Simm16)],
@@ -103,6 +108,7 @@ impl Walk<'_> {
                 let pc = self.values.value(Set::of(pc));
                 self.write_pair(state, to, pc);
             }
+            Op::S_GETREG_B32 if has_banks() => self.write(state, to, 0, Value::Mode(state.banks)),
             Op::S_MOV_B32 | Op::S_MOV_B64 | Op::S_MOVK_I32 => (0..dwords)
                 .zip([low, high])
                 .for_each(|(index, [a, _])| self.write(state, to, index, a)),
@@ -184,6 +190,7 @@ impl Walk<'_> {
             b.terms.retain(|term| term.is_constant());
             b.terms.iter_mut().for_each(|term| term.offset = term.offset.wrapping_neg());
         }
+        self.summands.extend(a.based().chain(b.based()));
         self.values.sum(a, &b)
     }
 

@@ -20,6 +20,8 @@ pub struct State {
     pub vectors: Vec<((u16, Lanes), Value)>,
     /// The VGPRs that hold a sum on every path.
     pub sums: VgprSet,
+    /// The VGPRs that may have been written since the entry, if that can have brought lanes.
+    pub written: VgprSet,
     pub banks: Banks,
     /// False behind a branch that known values keep from being taken.
     pub is_feasible: bool,
@@ -39,6 +41,7 @@ impl State {
             scalars: [Value::NEVER; 128],
             vectors: Vec::new(),
             sums: VgprSet::default(),
+            written: VgprSet::default(),
             banks: Banks::ZERO,
             is_feasible: false,
         }
@@ -46,6 +49,11 @@ impl State {
 
     pub fn lane(&self, key: (u16, Lanes)) -> Option<Value> {
         Some(self.vectors[self.vectors.binary_search_by_key(&key, |it| it.0).ok()?].1)
+    }
+
+    /// Whether an operand that names `vgpr` finds what it would have found at the entry.
+    pub fn keeps(&self, vgpr: u16) -> bool {
+        self.banks == Banks::ZERO && !self.written.meets(Vgprs::physical(vgpr, 1))
     }
 
     pub fn set_lane(&mut self, key: (u16, Lanes), value: Option<Value>) {
@@ -92,6 +100,7 @@ impl State {
             }
         }
         self.sums = self.sums.intersection(&other.sums);
+        self.written = self.written.union(&other.written);
         self.banks = self.banks.join(other.banks);
         *self != before
     }

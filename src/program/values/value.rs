@@ -2,7 +2,7 @@
 //! the object was loaded, and nothing about what is meant.
 
 use crate::address::Address;
-use crate::inst::Sgpr;
+use crate::inst::{Banks, Sgpr};
 use crate::program::InstId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -119,6 +119,8 @@ impl Set {
 pub enum Value {
     Other(Other),
     Constant(u32),
+    /// A copy of MODE, of which only the banks are known.
+    Mode(Banks),
     Argument(u8),
     Interned(u32),
 }
@@ -155,6 +157,7 @@ impl Interner {
     pub fn set(&self, value: Value) -> Set {
         match value {
             Value::Other(other) => Set { other, ..Set::default() },
+            Value::Mode(_) => self.set(Value::FOREIGN),
             Value::Constant(bits) => Set::of(Term::exact(Base::Zero, (bits as i32).into())),
             Value::Argument(code) => Set::of(Term::exact(Base::Argument(Holder::Scalar(code)), 0)),
             Value::Interned(number) => self.sets[number as usize].clone(),

@@ -12,6 +12,16 @@ use smallvec::SmallVec;
 
 impl Walk<'_> {
     pub(super) fn vector(&mut self, state: &mut State, inst: &Inst) {
+        if self.inherits_lanes {
+            Vgprs::visit(inst, state.banks, |info, vgprs| {
+                if info.access.writes() {
+                    state.written.add(vgprs);
+                }
+            });
+            if inst.info().flags & INDEXES_VGPRS != 0 {
+                (0..4).for_each(|part| state.written.add(Vgprs::physical(64 * part, 64)));
+            }
+        }
         let mut names_scalars = false;
         inst.visit_scalars(|_, _| names_scalars = true);
         let sums = inst.info().flags & SUMS != 0 && inst.partner().is_none();
@@ -56,7 +66,8 @@ impl Walk<'_> {
     /// What `v_readlane` finds in a lane that this walk has not written.
     fn untracked_lane(&mut self, state: &State, inst: &Inst, vgpr: u16, lane: u8) -> Value {
         let value = self.source(state, inst, Field::Src0);
-        let mut set = self.values.set(value);
+        let is_kept = self.inherits_lanes && state.keeps(vgpr);
+        let mut set = if is_kept { Set::default() } else { self.values.set(value) };
         let inherited = Term::exact(Base::Argument(Holder::Lane(vgpr % 256, lane)), 0);
         set.terms.extend((self.inherits_lanes && value != Value::NEVER).then_some(inherited));
         self.values.value(set)

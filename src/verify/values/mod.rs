@@ -92,6 +92,7 @@ struct Analysis<'a> {
     at_unknown_transfers: State,
     /// Without one, nothing goes to an address merely because it is taken.
     has_unknown_transfers: bool,
+    is_all_taken_code_compiled: bool,
     /// Whether all that kernels reach is known. What other code would pass there never arrives.
     is_past_kernels: bool,
     at_unbounded_jumps: Option<State>,
@@ -122,6 +123,7 @@ pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>)
         exits: FxHashMap::default(),
         at_unknown_transfers: State::at_conventional_entry(ANY_CALLEE),
         has_unknown_transfers: code.object.kernels.is_empty(),
+        is_all_taken_code_compiled: true,
         is_past_kernels: false,
         at_unbounded_jumps: None,
         crowd: BTreeSet::new(),
@@ -167,10 +169,14 @@ impl Analysis<'_> {
             }
             // Only now is it known which of them are loaded from.
             for address in std::mem::take(&mut self.candidates) {
-                if self.is_code(address)
-                    && self.facts.taken.insert(address)
-                    && self.has_unknown_transfers
-                {
+                if !self.is_code(address) || !self.facts.taken.insert(address) {
+                    continue;
+                }
+                if self.is_all_taken_code_compiled && !self.code.is_compiled_function(address) {
+                    self.is_all_taken_code_compiled = false;
+                    self.resume_all(ANY_CALLEE);
+                }
+                if self.has_unknown_transfers {
                     self.flow(address, &self.at_unknown_transfers.clone());
                 }
             }

@@ -6,7 +6,7 @@ use crate::elf::Kernel;
 use crate::inst::Sgpr;
 use crate::verify::banks::Banks;
 use crate::verify::launch::Launch;
-use crate::verify::registers::{bit, members};
+use crate::verify::registers::{bit, is_callee_saved, members};
 use smallvec::smallvec;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -160,13 +160,22 @@ impl State {
 
     /// After a call whose callee went from `entry` to `exit`. Those two mix all of its callers, so a
     /// register that it saves and restores is given back what this caller had.
-    pub fn resuming(&self, entry: &State, exit: &State, crowd: &mut BTreeSet<Atom>) -> State {
+    pub fn resuming(
+        &self,
+        entry: &State,
+        exit: &State,
+        is_compiled: bool,
+        crowd: &mut BTreeSet<Atom>,
+    ) -> State {
         let mut state = self.without_parked_numbers();
-        for place in members(exit.written).map(Place::Scalar) {
+        for number in members(exit.written) {
+            let place = Place::Scalar(number);
             let (own, before, after) = (self.get(place), entry.get(place), exit.get(place));
             let is_restored = has_address(&own) && addresses(&before).all(|it| after.contains(&it));
             let mut value = after;
-            if is_restored {
+            if is_compiled && is_callee_saved(number) && has_address(&value) {
+                value = own;
+            } else if is_restored {
                 value.retain(|atom| !before.contains(atom));
                 value.extend(own);
             } else if has_address(&value) {

@@ -172,14 +172,19 @@ impl Analysis<'_> {
         }
     }
 
-    fn call(&mut self, at: Address, inst: &Inst, callee: Address, state: &State) {
+    fn call(&mut self, at: Address, inst: &Inst, target: Address, state: &State) {
+        let callee = if self.code.is_compiled_function(target) {
+            self.code.past_veneer(target)
+        } else {
+            target
+        };
         if self.facts.callers.entry(callee).or_default().insert(at) {
             self.work.extend(self.link_readers.get(&callee).into_iter().flatten());
         }
         let entered = state.entering(callee, link_of(inst));
         match callee {
             ANY_CALLEE => self.enter_taken(&entered),
-            _ => _ = self.flow(callee, &entered),
+            _ => _ = self.flow(target, &entered),
         }
         let linked = after_link(at, inst, state);
         let known = self.at_calls.entry(at).or_insert_with(|| linked.clone());
@@ -200,7 +205,7 @@ impl Analysis<'_> {
         })?;
         self.link_readers.entry(callee).or_default().insert(self.current);
         let entry = self.states.get(&callee).unwrap_or(&self.at_unknown_transfers);
-        Some(self.at_calls.get(&call)?.resuming(entry, exit, &mut self.crowd))
+        Some(self.at_calls.get(&call)?.resuming(entry, exit, false, &mut self.crowd))
     }
 
     fn leave_frame(&mut self, at: Address, state: &State) {
@@ -223,19 +228,27 @@ impl Analysis<'_> {
         let is_first = !self.exits.contains_key(&callee);
         let all = self.exits.entry(callee).or_insert_with(|| exit.clone());
         if all.merge(&exit, &mut self.crowd) || is_first {
-            let calls = self.facts.callers.get(&callee).cloned().unwrap_or_default();
-            calls.into_iter().for_each(|call| self.resume(call, callee));
+            self.resume_all(callee);
         }
     }
 
+    pub(super) fn resume_all(&mut self, callee: Address) {
+        let calls = self.facts.callers.get(&callee).cloned().unwrap_or_default();
+        calls.into_iter().for_each(|call| self.resume(call, callee));
+    }
+
     fn resume(&mut self, call: Address, callee: Address) {
+        let is_compiled = match callee {
+            ANY_CALLEE => self.is_all_taken_code_compiled,
+            _ => self.code.is_compiled_function(callee),
+        };
         let entry = self.states.get(&callee).unwrap_or(&self.at_unknown_transfers);
         let (Some(before), Some(exit), Some(inst)) =
             (self.at_calls.get(&call), self.exits.get(&callee), self.code.inst(call))
         else {
             return;
         };
-        let resumed = before.resuming(entry, exit, &mut self.crowd);
+        let resumed = before.resuming(entry, exit, is_compiled, &mut self.crowd);
         self.facts.returning_calls.insert(call);
         self.flow(call + inst.size(), &resumed);
     }
