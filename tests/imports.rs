@@ -73,3 +73,20 @@ fn an_import_that_points_up_is_found() {
     let source = "use crate::inst::Op;\nuse crate::{elf, layout};\nfn f() { crate::rules::g() }";
     assert_eq!(faults(&rows(), "program", source), ["layout", "rules"]);
 }
+
+#[test]
+fn no_container_format_imports_another() {
+    let formats = root().join("src/container/formats");
+    let files = sources(&formats).into_iter().filter(|file| *file != formats.join("mod.rs"));
+    let mut count = 0;
+    for file in files {
+        // The way up from a file to the table, which holds the other formats.
+        let depth = file.strip_prefix(&formats).unwrap().components().count();
+        let up = "super::".repeat(depth - usize::from(file.ends_with("mod.rs")));
+        let source = std::fs::read_to_string(&file).unwrap();
+        let code = source.split("#[cfg(test)]").next().unwrap();
+        assert!(!code.contains("formats::") && !code.contains(&up), "{}", file.display());
+        count += 1;
+    }
+    assert!(count > 10);
+}

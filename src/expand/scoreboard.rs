@@ -17,6 +17,10 @@ const MAX_AGE: u8 = 14;
 /// Past this many, the oldest is settled for the worst case. That keeps the time linear.
 const MAX_FLIGHTS: usize = 96;
 
+/// How many more steps of the matrix pipe a wait may cover, so that it serves the next one too.
+/// Two are one scaled WMMA, which a run of memory operations would wait for a moment later.
+const MAX_SHARED: u8 = 2;
+
 /// An instruction of the patched code: its site, and its position in that site's code.
 type Place = (InstId, u16);
 
@@ -69,6 +73,8 @@ struct Pass<'a, 'e> {
     additions: BTreeMap<(Place, Addition), u8>,
     /// The rules that have demanded slots, and completion.
     rules: [Option<&'a ChosenRule>; 2],
+    /// The last wait added in this block since a matrix instruction, and the count that it needed.
+    shared_wait: Option<((Place, Addition), u8)>,
 }
 
 pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched) {
@@ -79,6 +85,7 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
         edits: &matched.edits,
         additions: BTreeMap::new(),
         rules: [None; 2],
+        shared_wait: None,
     };
     let mut boards = vec![None; cfg.len()];
     for &(block, entry) in &cfg.roots {
@@ -219,6 +226,7 @@ impl Pass<'_, '_> {
             .map(|it| it.id)
             .peekable();
         let (mut at, mut last_wait) = (range.start, None);
+        self.shared_wait = None;
         while at < range.end {
             if board.flights.is_empty() && board.old.is_none() {
                 // With nothing in flight, most instructions do not matter.
@@ -345,6 +353,7 @@ impl Pass<'_, '_> {
         operands: &Operands,
         demands: (u8, Option<Demand>),
     ) {
+        self.shared_wait = None;
         // A scaled WMMA counts twice, and the one that runs on the ordinary vector ALU not at all.
         let is_scaled = matches!(inst.info().family, Family::Scale | Family::Scale16);
         let count = if is_scaled { 2 } else { u8::from(inst.op() != Op::V_WMMA_F32_16X16X4_F32) };
@@ -446,8 +455,11 @@ impl Pass<'_, '_> {
         });
         let Some(count) = young.chain(old.map(|it| it.age)).min() else { return };
         let count = if operands.is_some() { count } else { 0 };
-        let key =
+        let own =
             last_wait.map_or((place, Addition::WaitBefore), |wait| (wait, Addition::WaitItself));
+        let is_near = |(_, needed): &(_, u8)| last_wait.is_none() && *needed <= count + MAX_SHARED;
+        let (key, _) =
+            *self.shared_wait.insert(self.shared_wait.filter(is_near).unwrap_or((own, count)));
         self.additions.entry(key).and_modify(|known| *known = count.min(*known)).or_insert(count);
         board.complete(count);
     }

@@ -1,11 +1,12 @@
 //! The fixtures: kernels as clang and Triton compile them.
 
-use crate::support::llvm::{code_object, disassemble};
+use crate::support::llvm::{code_object, command, disassemble};
 use crate::support::loader::load;
 use crate::support::tracer::number;
 use crate::support::{FIXTURES, fixture, inspect};
 use crate::{PLACEMENTS, SITE, rewritten};
-use hotswap::{Action, Options};
+use hotswap::{Action, Options, VerifyOptions};
+use std::process::Command;
 
 fn count(file: &[u8], part: &str) -> usize {
     disassemble(file).iter().filter(|(_, text)| text.contains(part)).count()
@@ -24,12 +25,43 @@ fn every_fixture_rewrites_in_every_placement() {
             assert!(!is_left, "{name} {placement:?}: {text}");
         }
         inspect("llvm-readelf", &["--all"], &output);
-        // Tools that copy an object must keep what was added.
-        let stripped = crate::support::llvm::stdout_of(
-            crate::support::llvm::command("llvm-strip").args(["-g", "-"]),
-            &output,
-        );
-        assert_eq!(disassemble(&stripped), disassemble(&output));
+    }
+}
+
+/// What a tool that changes a file in place makes of `object`.
+fn changed_by(mut tool: Command, object: &[u8]) -> Vec<u8> {
+    const MACHINE: std::ops::Range<usize> = 18..20;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, object).unwrap();
+    assert!(tool.arg(file.path()).status().unwrap().success());
+    let mut copy = std::fs::read(&file).unwrap();
+    // A GNU strip that was built for the host alone clears the machine number.
+    copy[MACHINE].copy_from_slice(&object[MACHINE]);
+    copy
+}
+
+#[test]
+fn an_output_survives_the_tools_that_its_input_survives() {
+    let tools: [(&str, &[&str]); 4] = [
+        ("llvm-strip", &[]),
+        ("llvm-strip", &["--strip-debug"]),
+        ("llvm-objcopy", &[]),
+        ("strip", &["--input-target=elf64-little"]),
+    ];
+    for (name, (program, arguments)) in FIXTURES.into_iter().flat_map(|it| tools.map(|t| (it, t))) {
+        let copy_of = |object: &[u8]| {
+            let mut tool =
+                if program == "strip" { Command::new(program) } else { command(program) };
+            tool.args(arguments);
+            changed_by(tool, object)
+        };
+        let input = fixture(name);
+        for placement in PLACEMENTS {
+            let copy = copy_of(&rewritten(&input, &Options::new().placement(placement)).0);
+            load(&copy);
+            let verdict = hotswap::verify(&copy_of(&input), &copy, &VerifyOptions::new()).unwrap();
+            assert!(verdict.passed(), "{name} {arguments:?}: {}", verdict.findings()[0]);
+        }
     }
 }
 

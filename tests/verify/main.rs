@@ -1,5 +1,6 @@
 //! The verifier judges every rule and placement, and is itself shown to reject wrong rewrites.
 
+mod added_waits;
 mod addresses;
 mod campaign;
 mod command;

@@ -1,7 +1,7 @@
 //! Runs the targets of `fuzz/`, seeded from our own fixtures.
 
 use crate::llvm::{BIN_VARIABLE, Llvm};
-use crate::shell::{cargo, files_below, root, run, work_dir};
+use crate::shell::{cargo, cargo_test, files_below, root, run, work_dir};
 use anyhow::{Result, ensure};
 use std::process::Stdio;
 
@@ -12,8 +12,8 @@ pub fn run_targets(filters: &[String], seconds: u32) -> Result<()> {
     if !version.args(["fuzz", "--version"]).stdout(Stdio::null()).status()?.success() {
         run(cargo().args(["install", "--locked", "cargo-fuzz"]))?;
     }
-    run(cargo()
-        .args(["test", "--quiet", "--locked", "--test", "containers", "seeds"])
+    run(cargo_test()
+        .args(["--quiet", "--test", "containers", "seeds"])
         .env("HOTSWAP_FUZZ_SEEDS", dir.join("corpus"))
         .env(BIN_VARIABLE, &llvm.bin))?;
 

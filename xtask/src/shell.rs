@@ -26,6 +26,15 @@ pub fn cargo() -> Command {
     command
 }
 
+pub const LOADER_TESTS: &str = "hotswap-loader-tests";
+
+/// Always for the same packages, since another choice has other features and is built anew.
+pub fn cargo_test() -> Command {
+    let mut command = cargo();
+    command.args(["test", "--workspace", "--locked", "--exclude", LOADER_TESTS]);
+    command
+}
+
 /// Builds the release binary and returns its path.
 pub fn release_binary() -> Result<PathBuf> {
     Ok(Release::build()?.file("hotswap-rewrite"))

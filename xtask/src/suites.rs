@@ -2,11 +2,9 @@
 
 use crate::llvm::{BIN_VARIABLE, Llvm, install_missing};
 use crate::python::Environment;
-use crate::shell::{cargo, root, run, target_dir, work_dir};
+use crate::shell::{LOADER_TESTS, cargo, cargo_test, root, run, target_dir, work_dir};
 use crate::{conda, dist};
 use anyhow::Result;
-
-const LOADER_TESTS: &str = "hotswap-loader-tests";
 
 /// Every suite but those that need the corpus.
 pub fn test() -> Result<()> {
@@ -23,9 +21,7 @@ pub fn test() -> Result<()> {
         ("zip", "zip"),
         ("zstd", "zstd"),
     ])?;
-    run(cargo()
-        .args(["test", "--workspace", "--locked", "--exclude", LOADER_TESTS])
-        .env(BIN_VARIABLE, &llvm.bin))?;
+    run(cargo_test().env(BIN_VARIABLE, &llvm.bin))?;
     lit(&[])?;
     loaders(&[])?;
     crate::wheel::test(&[])
@@ -54,7 +50,8 @@ pub fn loaders(filters: &[String]) -> Result<()> {
 /// The lit tests whose names contain one of `filters`; all, if there are none.
 pub fn lit(filters: &[String]) -> Result<()> {
     let llvm = Llvm::find_or_install()?;
-    run(cargo().args(["build", "--quiet", "--locked"]))?;
+    // Cargo builds the command for any integration test.
+    run(cargo_test().args(["--quiet", "--no-run", "--test", "imports"]))?;
     run(llvm
         .command("lit")
         .args(["--succinct", "--verbose", "--filter", &filters.join("|")])

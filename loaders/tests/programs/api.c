@@ -39,6 +39,7 @@ static void misuse(const char *input, size_t size) {
       {.size = whole, .placement = 3},
       {.size = whole, .on_failure = 2},
       {.size = whole, .preset = 3},
+      {.size = whole, .device_name = 3},
       {.size = whole, .flags = HOTSWAP_FLAG_DETAILS | HOTSWAP_FLAG_COUNTS_ONLY},
       {.size = whole, .rules = "clause-nop"},
       {.size = whole, .rules = "clause-nop=\xff"},
@@ -77,6 +78,7 @@ static void set(hotswap_options_t *options, const char *field, const char *value
   else if (!strcmp(field, "on_failure")) options->on_failure = atoi(value);
   else if (!strcmp(field, "flags")) options->flags = atoi(value);
   else if (!strcmp(field, "preset")) options->preset = atoi(value);
+  else if (!strcmp(field, "device_name")) options->device_name = atoi(value);
   else CHECK(!"a known field");
 }
 

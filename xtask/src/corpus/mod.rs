@@ -8,14 +8,21 @@ pub use bundles::{Bundle, bundles};
 pub use download::{jax_objects, jax_wheels};
 
 use crate::llvm::{BIN_VARIABLE, Llvm};
-use crate::shell::{cargo, files_below, release_binary, run, stdout_of, work_dir};
+use crate::shell::{cargo_test, files_below, release_binary, run, stdout_of, work_dir};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-const PLACEMENTS: [&str; 3] = ["auto", "trampoline", "inline"];
+/// Each placement with the default preset, and each other preset with the default placement.
+const VARIANTS: [&str; 5] = [
+    "--placement=auto",
+    "--placement=trampoline",
+    "--placement=inline",
+    "--preset=cautious",
+    "--preset=fast",
+];
 
 /// Parts of the mnemonics that A0 must never meet, written out here apart from the rules.
 const B0_ONLY: [&str; 10] = [
@@ -31,7 +38,7 @@ const B0_ONLY: [&str; 10] = [
     "v_wmma_f32_16x16x128_f8f6f4",
 ];
 
-/// Site counts by rule, placement and action.
+/// Site counts by rule, variant and action.
 type Tally = BTreeMap<(String, &'static str), BTreeMap<String, u64>>;
 
 pub fn check(folder: Option<&Path>) -> Result<()> {
@@ -41,17 +48,8 @@ pub fn check(folder: Option<&Path>) -> Result<()> {
     ensure!(!objects.is_empty(), "the folder holds no .co file");
     let (llvm, rewriter, scratch) =
         (Llvm::find_or_install()?, release_binary()?, work_dir("corpus/out")?);
-    run(cargo()
-        .args([
-            "test",
-            "--quiet",
-            "--locked",
-            "--lib",
-            "inst::tests::corpus",
-            "--",
-            "--ignored",
-            "--nocapture",
-        ])
+    run(cargo_test()
+        .args(["--quiet", "--lib", "inst::tests::corpus", "--", "--ignored", "--nocapture"])
         .env("HOTSWAP_CORPUS", std::env::join_paths(&objects)?)
         .env(BIN_VARIABLE, &llvm.bin))?;
 
@@ -67,7 +65,7 @@ pub fn check(folder: Option<&Path>) -> Result<()> {
             let failures = &failures;
             scope.spawn(move || {
                 while let Some(object) = next() {
-                    if let Err(error) = PLACEMENTS
+                    if let Err(error) = VARIANTS
                         .iter()
                         .try_for_each(|mode| checker.object(object, mode, &output).context(*mode))
                     {
@@ -78,10 +76,10 @@ pub fn check(folder: Option<&Path>) -> Result<()> {
             });
         }
     });
-    for ((rule, placement), actions) in tally.into_inner()? {
+    for ((rule, variant), actions) in tally.into_inner()? {
         let actions: Vec<_> =
             actions.iter().map(|(action, count)| format!("{count} {action}")).collect();
-        println!("{rule:22}{placement:12}{}", actions.join(", "));
+        println!("{rule:22}{variant:24}{}", actions.join(", "));
     }
     let failures = failures.into_inner()?;
     println!("corpus: {} passed, {failures} failed", objects.len() - failures);
@@ -99,26 +97,23 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn object(&self, object: &Path, placement: &'static str, output: &Path) -> Result<()> {
+    fn object(&self, object: &Path, variant: &'static str, output: &Path) -> Result<()> {
         let mut rewrite = Command::new(self.rewriter);
-        let result = rewrite
-            .arg(object)
-            .args(["--check-idempotent", "--placement", placement, "-o"])
-            .arg(output)
-            .output()?;
+        let result =
+            rewrite.arg(object).args(["--check-idempotent", variant, "-o"]).arg(output).output()?;
         let summary = String::from_utf8_lossy(&result.stderr);
         ensure!(result.status.success(), "{summary}");
         ensure!(
-            placement != "inline" || !summary.contains("by trampoline"),
+            variant != "--placement=inline" || !summary.contains("by trampoline"),
             "a function could not be moved"
         );
-        self.count(&summary, placement);
+        self.count(&summary, variant);
         let verified =
             Command::new(self.rewriter).arg(object).arg("--verify").arg(output).output()?;
         ensure!(verified.status.success(), "{}", String::from_utf8_lossy(&verified.stderr));
 
         // Disassembling is by far the slowest step, so LLVM reads only what users get by default.
-        if placement == PLACEMENTS[0] {
+        if variant == VARIANTS[0] {
             let listing = stdout_of(
                 self.llvm
                     .command("llvm-objdump")
@@ -148,7 +143,7 @@ impl Checker<'_> {
     }
 
     /// Adds up summary lines such as `clause-nop: 3 in place, 1 inline (what the rule does)`.
-    fn count(&self, summary: &str, placement: &'static str) {
+    fn count(&self, summary: &str, variant: &'static str) {
         let mut tally = self.tally.lock().expect("no worker panics");
         for (rule, rest) in summary.lines().filter_map(|line| line.split_once(": ")) {
             let parts = rest
@@ -161,7 +156,7 @@ impl Checker<'_> {
                 parts.filter_map(|(count, action)| Some((count.parse::<u64>().ok()?, action)))
             {
                 *tally
-                    .entry((rule.into(), placement))
+                    .entry((rule.into(), variant))
                     .or_default()
                     .entry(action.into())
                     .or_default() += count;

@@ -1,0 +1,78 @@
+//! No wait of the standard preset is stricter than it has to be, and the verifier sees the need.
+
+use crate::judge::{assert_passes, kernel, verify};
+use crate::support::{FIXTURES, fixture};
+use goblin::elf::Elf;
+use hotswap::{Detail, Options};
+
+/// The lowest bit and the highest value of `va_vdst` and `vm_vsrc`, which the verifier models.
+const ALU_COUNTS: [(u16, u16); 2] = [(12, 15), (2, 7)];
+
+/// Each way to weaken a wait's operand by one.
+fn weaker(text: &str, operand: u16) -> Vec<u16> {
+    if !text.starts_with("s_wait_alu") {
+        return vec![operand + 1];
+    }
+    let counted = ALU_COUNTS.into_iter().filter(|(bit, most)| operand >> bit & most < *most);
+    counted.map(|(bit, _)| operand + (1 << bit)).collect()
+}
+
+/// Returns how many weaker waits were tried.
+#[track_caller]
+fn assert_each_is_needed(original: &[u8]) -> usize {
+    let output = hotswap::rewrite(original, &Options::new().detail(Detail::Code)).unwrap();
+    assert_passes(original, output.bytes());
+    let sections = Elf::parse(output.bytes()).unwrap().section_headers;
+    let code = sections.iter().find(|it| it.is_executable()).unwrap();
+    let mut tried = 0;
+    for change in output.report().objects()[0].changes() {
+        let is_new = |text: &String| change.before().instructions().all(|old| old.1 != *text);
+        let code_after: Vec<_> = change.after().instructions().collect();
+        for (index, (address, text)) in code_after.iter().enumerate() {
+            let is_load =
+                |at: usize| code_after.get(at).is_some_and(|it| it.1.starts_with("ds_load"));
+            // AMD's compiler waits between two such loads, though no known hazard needs it.
+            let is_between_halves = is_load(index.wrapping_sub(1)) && is_load(index + 1);
+            if !text.starts_with("s_wait_") || !is_new(text) || is_between_halves {
+                continue;
+            }
+            let at = (code.sh_offset + address - code.sh_addr) as usize;
+            let operand = u16::from_le_bytes([output.bytes()[at], output.bytes()[at + 1]]);
+            for operand in weaker(text, operand) {
+                let mut weak = output.bytes().to_vec();
+                weak[at..at + 2].copy_from_slice(&operand.to_le_bytes());
+                let has_passed = verify(original, &weak).passed();
+                assert!(!has_passed, "`{text}` at {address:#x} passes with {operand:#x}");
+                tried += 1;
+            }
+        }
+    }
+    tried
+}
+
+#[test]
+fn in_compiled_kernels() {
+    let tried: usize = FIXTURES.iter().map(|name| assert_each_is_needed(&fixture(name))).sum();
+    assert!(tried >= 10, "{tried}");
+}
+
+#[test]
+fn loads_in_a_row_share_a_wait_if_it_costs_at_most_two_steps() {
+    let wmma = |index: u32| {
+        let (result, input) = (8 * index, 100 + 8 * index);
+        format!(
+            "v_wmma_f32_16x16x64_fp8_fp8 v[{result}:{}], v[{input}:{}], v[200:207], 0",
+            result + 7,
+            input + 7
+        )
+    };
+    let multiply = (0..6).map(wmma).collect::<Vec<_>>().join(" / ");
+    let load = |index: u32| format!("ds_load_b32 v{}, v250", 100 + 8 * index);
+    let with = |rest: String| {
+        kernel(&format!("s_setreg_imm32_b32 hwreg(26, 0, 2), 2 / {multiply} / {rest}"))
+    };
+    // The loads need the counts 5 to 0.
+    assert_eq!(assert_each_is_needed(&with((0..6).map(load).collect::<Vec<_>>().join(" / "))), 2);
+    // A WMMA between them changes what a count means.
+    assert_eq!(assert_each_is_needed(&with([load(0), wmma(7), load(1)].join(" / "))), 2);
+}
