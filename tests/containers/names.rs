@@ -90,7 +90,7 @@ fn a_bundles_entry_is_renamed_or_gets_a_twin() {
 
     scratch.write("in", named(&compressed_bundle(&[(GFX1250, &ours)]), DeviceName::Both));
     let listed = scratch.llvm("clang-offload-bundler", "--list --type=o --input=in");
-    let mut ids: Vec<_> = listed.lines().collect();
+    let mut ids: Vec<_> = listed.lines().map(|id| id.trim_end_matches('-')).collect();
     ids.sort();
     assert_eq!(ids, [GFX1250, STRICT, HOST]);
 

@@ -264,10 +264,9 @@ fn a_shared_list_counts_from_the_base_of_each_unit() {
 /// Of two sections with one name, GNU `addr2line` reads the first.
 #[test]
 fn new_lists_go_into_an_empty_section_of_their_name() {
-    let source = format!(
-        "KERNEL k\n{SITE}\n{DATA}\ns_endpgm\nEND_KERNEL k\n{MORE_DATA}\n.section .debug_ranges"
-    );
-    let input = assembled(&source, "-g --dwarf-version=4");
+    let source =
+        format!("KERNEL k\n{SITE}\n{DATA}\ns_endpgm\nEND_KERNEL k\n.section .debug_ranges");
+    let input = link(&[assemble(&source, "-g --dwarf-version=4"), assemble(MORE_DATA, "")], "");
     assert!(section(&input, ".debug_ranges").is_empty());
     let output = assert_follows(&input, &Options::new().placement(Placement::Trampoline)).output;
     let sections = debug_sections(&output);

@@ -19,6 +19,7 @@ KERNEL overwrites_an_input
   s_endpgm
 END_KERNEL overwrites_an_input
 
+// The first store would need only the count 1, but its wait serves the third too.
 // CHECK-LABEL: <stores_results>:
 KERNEL stores_results
   v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[16:23], v[48:55], v[0:7]
@@ -28,10 +29,9 @@ KERNEL stores_results
   ds_store_b128 v40, v[8:11]
 // CHECK-NEXT: v_wmma
 // CHECK-NEXT: v_wmma
-// CHECK-NEXT: s_wait_alu depctr_va_vdst(1)
+// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_store_b128 v40, v[0:3]
 // CHECK-NEXT: ds_store_b128 v40, v[4:7]
-// CHECK-NEXT: s_wait_alu depctr_va_vdst(0)
 // CHECK-NEXT: ds_store_b128 v40, v[8:11]
   s_endpgm
 END_KERNEL stores_results

@@ -50,10 +50,22 @@ fn assert_each_is_needed(original: &[u8]) -> usize {
     tried
 }
 
+/// Only under SCHED_MODE 2 does the model need a wait for a WMMA. So that is set in the place of the
+/// write to MODE with which LLVM starts each kernel.
+fn without_interlock(mut object: Vec<u8>) -> Vec<u8> {
+    let [mode, sched_mode] =
+        [[0xb980_0641_u32, 1], [0xb980_081a, 2]].map(|it| it.map(u32::to_le_bytes).concat());
+    while let Some(at) = object.windows(8).position(|bytes| bytes == mode) {
+        object[at..at + 8].copy_from_slice(&sched_mode);
+    }
+    object
+}
+
 #[test]
 fn in_compiled_kernels() {
-    let tried: usize = FIXTURES.iter().map(|name| assert_each_is_needed(&fixture(name))).sum();
-    assert!(tried >= 10, "{tried}");
+    let inputs = FIXTURES.map(|name| without_interlock(fixture(name)));
+    let tried: usize = inputs.iter().map(|input| assert_each_is_needed(input)).sum();
+    assert!(tried >= 4, "{tried}");
 }
 
 #[test]

@@ -204,14 +204,15 @@ impl Container for Tarball<'_> {
                     body.into_iter().for_each(|body| edit.rename(body));
                 })?;
             }
-            let own = Header::from_byte_slice(&headers[headers.len() - BLOCK..]).clone();
+            let own = headers.last_chunk::<BLOCK>().copied();
             new.append(self.content.slice(copied..entry.headers.start));
             new.append(headers);
             new.append(edit.content.clone());
             new.push(Store::Zeros, edit.size..edit.size.next_multiple_of(BLOCK as u64));
-            if let Some((path, _)) = &edit.twin {
+            if let (Some((path, _)), Some(own)) = (&edit.twin, &own) {
+                let own = Header::from_byte_slice(own);
                 new.append(
-                    hard_link(&entry.name, &own, path).map_err(|it| unreadable("tar file", it))?,
+                    hard_link(&entry.name, own, path).map_err(|it| unreadable("tar file", it))?,
                 );
             }
             copied = entry.end;
