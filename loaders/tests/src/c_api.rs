@@ -86,7 +86,7 @@ fn each_option_has_its_effect() {
     rewrite(&folder, &["faulty.co", "preset", "1"], REWRITTEN);
     folder.assert_output_has(&["s_wait_dscnt"], &[]);
     rewrite(&folder, &["faulty.co", "device_name", "1"], REWRITTEN);
-    assert!(String::from_utf8_lossy(&folder.read("out.co")).contains("--gfx1250-strict"));
+    assert_eq!(folder.read("out.co")[48], 0xeb, "the machine in e_flags is gfx1250-strict");
     let (warning, _) = rewrite(&folder, &["unfixable.co", "on_failure", "1"], REWRITTEN);
     folder.assert_output_has(&["s_trap 2"], &["isfirst"]);
     assert!(warning.contains("elects"), "{warning}");

@@ -10,6 +10,7 @@ mod module;
 mod native;
 mod shapes;
 mod timing;
+mod wheels;
 
 use crate::corpus::jax_objects;
 use crate::llvm::Llvm;
@@ -48,6 +49,9 @@ pub fn measure(filters: Vec<String>, folder: Option<&Path>) -> Result<()> {
     large::measure(&bench)?;
     if bench.wants("library") {
         library::measure(&bench)?;
+    }
+    if bench.wants("wheels") {
+        wheels::measure(&bench)?;
     }
     if bench.wants("latency") {
         latency::measure(folder)?;

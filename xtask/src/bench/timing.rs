@@ -19,7 +19,7 @@ pub fn medians(mut commands: Vec<Command>, runs: usize, output: &Path) -> Result
                 std::fs::remove_file(output)?;
             }
             let start = Instant::now();
-            run(command.stdout(Stdio::null()))?;
+            run(command.stdout(Stdio::null()).stderr(Stdio::null()))?;
             times.push(1e3 * start.elapsed().as_secs_f64());
         }
     }
@@ -39,6 +39,10 @@ pub fn peak_memory(command: &Command) -> Result<f64> {
     let record = tempfile::NamedTempFile::new()?;
     let mut timed = Command::new(GNU_TIME);
     timed.args(["--format=%M", "--output"]).arg(record.path());
-    run(timed.arg(command.get_program()).args(command.get_args()).stdout(Stdio::null()))?;
+    run(timed
+        .arg(command.get_program())
+        .args(command.get_args())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null()))?;
     Ok(1024.0 * std::fs::read_to_string(record.path())?.trim().parse::<f64>()?)
 }

@@ -5,7 +5,7 @@ mod download;
 mod wheels;
 
 pub use bundles::{Bundle, bundles};
-pub use download::{jax_objects, jax_wheels};
+pub use download::{jax_objects, jax_wheel_files, jax_wheels};
 
 use crate::llvm::{BIN_VARIABLE, Llvm};
 use crate::shell::{cargo_test, files_below, release_binary, run, stdout_of, work_dir};
