@@ -108,7 +108,7 @@ impl Cfg {
         self.successors[block].into_iter().flatten().map(|block| block as Block)
     }
 
-    pub fn predecessors(&self, block: Block) -> impl Iterator<Item = Block> {
+    pub fn predecessors(&self, block: Block) -> impl ExactSizeIterator<Item = Block> {
         let range = self.first_incoming[block] as usize..self.first_incoming[block + 1] as usize;
         self.incoming[range].iter().map(|&from| from as Block)
     }

@@ -3,7 +3,7 @@
 use crate::elf::metadata::{Count, Record};
 use crate::elf::{CodeObject, Descriptor};
 use crate::inst::Vgprs;
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::sync::OnceLock;
 
 const SIMDS_PER_WORKGROUP: u32 = 4;
@@ -105,7 +105,7 @@ impl<'a> Kernels<'a> {
     /// The metadata of the kernel with this index; none if several records claim its name.
     pub fn record(&self, kernel: usize) -> Option<&Record<'a>> {
         let matched = self.matched.get_or_init(|| {
-            let mut by_symbol = HashMap::new();
+            let mut by_symbol = HashMap::default();
             for (index, record) in self.records.iter().enumerate() {
                 by_symbol
                     .entry(record.symbol)

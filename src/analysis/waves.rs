@@ -7,7 +7,7 @@ use super::kernels::{Budget, Claims, Kernels};
 use super::liveness::{LiveVgprs, Liveness};
 use super::{Analysis, Live, ScalarUsage, VgprUsage};
 use crate::elf::CodeObject;
-use crate::inst::{Banks, HwReg, Op, ScalarSet, Sgpr, VgprSet, Vgprs};
+use crate::inst::{Banks, ScalarSet, Sgpr, VgprSet, Vgprs};
 use crate::program::{Marks, Program, has_prologue};
 use std::sync::OnceLock;
 
@@ -21,7 +21,6 @@ pub struct Group {
     is_compiled: OnceLock<bool>,
     scalars: OnceLock<(ScalarUsage, ScalarSet)>,
     vgprs: OnceLock<Box<(VgprUsage, LiveVgprs)>>,
-    sets_sched_mode: OnceLock<bool>,
 }
 
 pub struct Waves<'a> {
@@ -168,23 +167,6 @@ impl<'a> Waves<'a> {
             let active_lanes = if is_opaque { read } else { by_callees.active_lanes };
             Box::new((usage, LiveVgprs { active_lanes, any_lane: read }))
         })
-    }
-
-    /// Whether code of the wave may turn off the interlock between vector and memory operations.
-    pub(super) fn may_set_sched_mode(&self, analysis: &Analysis) -> bool {
-        let sets_it = |analysis: &Analysis| {
-            let writes =
-                analysis.function.marked(Marks::BANKS).filter(|it| it.op != Op::S_SET_VGPR_MSB);
-            writes
-                .filter_map(|it| analysis.text().inst(it.id).hwreg())
-                .any(|bits| bits.id == HwReg::SCHED_MODE)
-        };
-        if analysis.is_alone() {
-            return sets_it(analysis);
-        }
-        let group = self.group(analysis.index);
-        let is_open = group.calls_out || self.object.kernels.is_empty();
-        *group.sets_sched_mode.get_or_init(|| is_open || self.members(group).any(|it| sets_it(&it)))
     }
 
     pub(super) fn budget(&self, function: usize) -> Budget {

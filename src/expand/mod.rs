@@ -6,6 +6,7 @@ mod fragment;
 mod outcomes;
 mod recount;
 mod scoreboard;
+mod unfinished;
 mod waits;
 
 pub use dispatch::{Dispatcher, trap_for};

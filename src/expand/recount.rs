@@ -66,8 +66,8 @@ pub fn later_waits(analysis: &Analysis, edits: &mut Edits) {
         while let Some(id) = if is_idle { splits.peek().map(|&&split| split) } else { Some(at) }
             .filter(|&id| id < end)
         {
-            let inst = analysis.text().inst(id);
-            at = id + inst.size();
+            let (inst, size) = analysis.text().decode(id);
+            at = id + size;
             match count_of(&inst) {
                 Some(0) => (*added, is_idle) = (NONE, true),
                 Some(count) if added.0[count] != 0 => {

@@ -3,19 +3,22 @@
 
 use super::dispatch::{Dispatcher, Matched};
 use super::outcomes::{Match, Ruling};
+use super::unfinished::{MAX_AGE, Unfinished};
 use super::waits::wait_alu;
 use crate::analysis::{Analysis, Block, Direction, solve};
-use crate::inst::{Banks, Class, Family, Field, Flow, Inst, LDS_DMA, Op, VgprSet, Vgprs};
+use crate::inst::{Banks, Class, Family, Field, Flow, Inst, LDS_DMA, Op, Vgprs};
 use crate::options::ChosenRule;
 use crate::patch::{Change, Demand, Edits, Outcome, Patch, Site};
 use crate::program::{Entry, InstId, Marks};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
 
-/// The highest count for which `va_vdst` waits at all.
-const MAX_AGE: u8 = 14;
 /// Past this many, the oldest is settled for the worst case. That keeps the time linear.
 const MAX_FLIGHTS: usize = 96;
+/// The same at the end of a block, since a path that skips a WMMA ages none of the others.
+const MAX_CARRIED: usize = 24;
+/// The same for all the paths into one block together.
+const MAX_JOINED: usize = 16 * MAX_CARRIED;
 
 /// How many more steps of the matrix pipe a wait may cover, so that it serves the next one too.
 /// Two are one scaled WMMA, which a run of memory operations would wait for a moment later.
@@ -24,6 +27,7 @@ const MAX_SHARED: u8 = 2;
 /// An instruction of the patched code: its site, and its position in that site's code.
 type Place = (InstId, u16);
 
+/// A matrix instruction that may yet need a pad or a wait directly after it.
 #[derive(Clone, Copy, PartialEq)]
 struct Flight {
     place: Place,
@@ -32,19 +36,10 @@ struct Flight {
     /// The vector ALU slots that a dependent instruction needs, and how many have passed beside its pad.
     needed: u8,
     slots: u8,
-    completion: Option<Demand>,
-    /// By how much the matrix pipe's count has risen since.
-    age: u8,
+    /// Whether it has to be complete when its run ends.
+    is_in_run: bool,
     /// Whether it was issued in this block, so that all older ones have passed through it.
     is_local: bool,
-}
-
-/// The results and inputs of flights that have no other demand left, and the least of their ages.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Old {
-    results: VgprSet,
-    inputs: VgprSet,
-    age: u8,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,11 +47,12 @@ struct Board {
     banks: Banks,
     /// Oldest first.
     flights: Vec<Flight>,
-    old: Option<Old>,
+    /// What memory operations have to wait for.
+    unfinished: Unfinished,
 }
 
 /// What is added at one place, in the order of the code.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Addition {
     WaitBefore,
     /// The instruction is an `s_wait_alu`, which takes the count.
@@ -70,7 +66,7 @@ struct Pass<'a, 'e> {
     analysis: &'a Analysis<'a>,
     edits: &'e Edits,
     /// The size of each pad, and the count of each wait.
-    additions: BTreeMap<(Place, Addition), u8>,
+    additions: FxHashMap<(Place, Addition), u8>,
     /// The rules that have demanded slots, and completion.
     rules: [Option<&'a ChosenRule>; 2],
     /// The last wait added in this block since a matrix instruction, and the count that it needed.
@@ -83,15 +79,14 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
         dispatcher,
         analysis,
         edits: &matched.edits,
-        additions: BTreeMap::new(),
+        additions: FxHashMap::default(),
         rules: [None; 2],
         shared_wait: None,
     };
     let mut boards = vec![None; cfg.len()];
     for &(block, entry) in &cfg.roots {
         let banks = if entry == Entry::Kernel { Banks::ZERO } else { outside };
-        boards[block] =
-            join(&boards[block], &Some(Board { banks, flights: Vec::new(), old: None }));
+        boards[block] = join(&boards[block], &Some(Board::empty(banks)));
     }
     solve(
         cfg,
@@ -102,6 +97,8 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
     );
 
     let Pass { additions, rules, .. } = pass;
+    let mut additions = Vec::from_iter(additions);
+    additions.sort_unstable();
     // From the back, so that the positions still to come keep their meaning.
     for (((id, position), addition), number) in additions.into_iter().rev() {
         let Some(chosen) = rules[usize::from(addition != Addition::PadAfter)] else { continue };
@@ -136,37 +133,22 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
 
 fn join(known: &Option<Board>, arriving: &Option<Board>) -> Option<Board> {
     let Some(arriving) = arriving else { return known.clone() };
-    let mut board = known.clone().unwrap_or(Board { flights: Vec::new(), old: None, ..*arriving });
+    let mut board = known.clone().unwrap_or(Board::empty(arriving.banks));
     board.banks = board.banks.join(arriving.banks);
     for &flight in &arriving.flights {
         let is_same = |it: &&mut Flight| {
             (it.place, it.result, it.inputs) == (flight.place, flight.result, flight.inputs)
         };
         match board.flights.iter_mut().find(is_same) {
-            Some(known) if flight.completion.is_none() => {
-                known.slots = known.slots.min(flight.slots)
-            }
             Some(known) => {
-                let age =
-                    if known.completion.is_some() { known.age.min(flight.age) } else { flight.age };
-                *known =
-                    Flight { slots: known.slots.min(flight.slots), age, is_local: false, ..flight };
+                known.slots = known.slots.min(flight.slots);
+                known.is_in_run |= flight.is_in_run;
             }
             None => board.flights.push(Flight { is_local: false, ..flight }),
         }
     }
-    board.old = board.old.into_iter().chain(arriving.old).reduce(Old::with);
+    board.unfinished.join(&arriving.unfinished);
     Some(board)
-}
-
-impl Old {
-    fn with(self, other: Old) -> Old {
-        Old {
-            results: self.results.union(&other.results),
-            inputs: self.inputs.union(&other.inputs),
-            age: self.age.min(other.age),
-        }
-    }
 }
 
 impl Flight {
@@ -181,36 +163,26 @@ impl Flight {
 }
 
 impl Board {
+    fn empty(banks: Banks) -> Board {
+        Board { banks, flights: Vec::new(), unfinished: Unfinished::NONE }
+    }
+
     /// Takes in a wait for all but the youngest `count` of the matrix pipe.
     fn complete(&mut self, count: u8) {
-        self.flights
-            .iter_mut()
-            .filter(|it| it.age >= count && count <= MAX_AGE)
-            .for_each(|it| it.completion = None);
-        self.old.take_if(|old| old.age >= count);
-        self.tidy();
+        self.unfinished.wait(count);
+        if count == 0 {
+            self.flights.iter_mut().for_each(|it| it.is_in_run = false);
+            self.tidy();
+        }
+    }
+
+    fn pass_slots(&mut self, count: u8) {
+        self.flights.iter_mut().for_each(|it| it.slots = (it.slots + count).min(it.needed + 1));
     }
 
     fn tidy(&mut self) {
-        let mut old = self.old.take();
-        self.flights.retain(|flight| {
-            let is_old = flight.completion == Some(Demand::CompleteBeforeMemory)
-                && flight.age >= MAX_AGE
-                && !flight.needs_slots();
-            if is_old {
-                retire(&mut old, flight);
-            }
-            !is_old && (flight.completion.is_some() || flight.needs_slots())
-        });
-        self.old = old;
+        self.flights.retain(|flight| flight.is_in_run || flight.needs_slots());
     }
-}
-
-fn retire(old: &mut Option<Old>, flight: &Flight) {
-    let old = old.get_or_insert(Old { age: MAX_AGE, ..Old::default() });
-    old.age = old.age.min(flight.age);
-    old.results.add(flight.result);
-    flight.inputs.iter().for_each(|&input| old.inputs.add(input));
 }
 
 type Operands = SmallVec<[(Vgprs, Field, bool); 8]>;
@@ -228,7 +200,7 @@ impl Pass<'_, '_> {
         let (mut at, mut last_wait) = (range.start, None);
         self.shared_wait = None;
         while at < range.end {
-            if board.flights.is_empty() && board.old.is_none() {
+            if board.flights.is_empty() && board.unfinished.is_empty() {
                 // With nothing in flight, most instructions do not matter.
                 while relevant.next_if(|&id| id < at).is_some() {}
                 let edit = edits.peek().map_or(range.end, |edit| edit.site);
@@ -254,16 +226,20 @@ impl Pass<'_, '_> {
                     edit.end()
                 }
                 None => {
-                    let inst = analysis.text().inst(at);
-                    step((at, 0), &inst, at + inst.size() == range.end);
-                    at + inst.size()
+                    let (inst, size) = analysis.text().decode(at);
+                    step((at, 0), &inst, at + size == range.end);
+                    at + size
                 }
             };
         }
         if cfg.leaves(block) {
             self.settle(board, board.flights.len());
-            (board.banks, board.old) = (board.banks.join(outside), None);
+            *board = Board::empty(board.banks.join(outside));
         }
+        let share = |next| MAX_JOINED / cfg.predecessors(next).len();
+        let carried = cfg.successors(block).map(share).fold(MAX_CARRIED, usize::min);
+        self.settle(board, board.flights.len().saturating_sub(carried));
+        board.unfinished.rewind();
     }
 
     #[inline]
@@ -284,7 +260,7 @@ impl Pass<'_, '_> {
             Op::S_WAIT_IDLE => board.complete(0),
             Op::S_TRAP if *inst == Inst::fatal_trap() => {
                 self.end_run(board, |_| true);
-                (board.flights, board.old) = (Vec::new(), None);
+                *board = Board::empty(board.banks);
             }
             Op::S_SET_VGPR_MSB => return board.banks = board.banks.after(inst),
             _ => {}
@@ -292,11 +268,9 @@ impl Pass<'_, '_> {
         let (is_vector, is_memory) =
             (info.class.is_vector_alu(), matches!(info.class, Class::Lds | Class::Vmem));
         let mut operands = Operands::new();
-        let is_pending =
-            || board.old.is_some() || board.flights.iter().any(|it| it.completion.is_some());
         let needs_slots = (is_vector || info.flags & LDS_DMA != 0)
             && board.flights.iter().any(Flight::needs_slots);
-        let awaits = (is_memory || leaves) && is_pending();
+        let awaits = (is_memory || leaves) && !board.unfinished.is_empty();
         if info.class.is_matrix() || needs_slots || awaits {
             Vgprs::visit(inst, board.banks, |info, vgprs| {
                 operands.push((vgprs, info.field, info.access.writes()))
@@ -317,7 +291,7 @@ impl Pass<'_, '_> {
             self.wait_for_memory(board, place, last_wait, (!leaves).then_some(&operands));
         }
         if is_vector {
-            board.flights.iter_mut().for_each(|it| it.slots = (it.slots + 1).min(it.needed + 1));
+            board.pass_slots(1);
         }
         if info.class.is_matrix() {
             self.issue(board, place, inst, &operands, demands);
@@ -356,32 +330,27 @@ impl Pass<'_, '_> {
         self.shared_wait = None;
         // A scaled WMMA counts twice, and the one that runs on the ordinary vector ALU not at all.
         let is_scaled = matches!(inst.info().family, Family::Scale | Family::Scale16);
-        let count = if is_scaled { 2 } else { u8::from(inst.op() != Op::V_WMMA_F32_16X16X4_F32) };
-        let pad = self.additions.get(&(place, Addition::PadAfter)).map_or(0, |&pad| pad);
-        let ages = board
-            .flights
-            .iter_mut()
-            .map(|it| &mut it.age)
-            .chain(board.old.as_mut().map(|it| &mut it.age));
-        ages.for_each(|age| *age = (*age + count).min(MAX_AGE));
-        board.flights.iter_mut().for_each(|it| it.slots = (it.slots + pad).min(it.needed + 1));
+        let steps = if is_scaled { 2 } else { u8::from(inst.op() != Op::V_WMMA_F32_16X16X4_F32) };
+        board.unfinished.advance(steps);
+        board.pass_slots(self.additions.get(&(place, Addition::PadAfter)).map_or(0, |&pad| pad));
         // The result is printed first.
-        let Some(((result, ..), sources)) = operands.split_first() else { return };
+        let Some((&(result, ..), sources)) = operands.split_first() else { return };
         let inputs = std::array::from_fn(|it| {
             sources.get(it).map_or(Vgprs::physical(0, 0), |source| source.0)
         });
-        let (needed, completion) = demands;
+        let (needed, is_in_run) = (demands.0, demands.1 == Some(Demand::CompleteAfterRun));
         board.flights.push(Flight {
             place,
-            result: *result,
+            result,
             inputs,
             needed,
             slots: 0,
-            completion,
-            age: 0,
+            is_in_run,
             is_local: true,
         });
-        if self.additions.contains_key(&(place, Addition::WaitAfter)) {
+        if demands.1 == Some(Demand::CompleteBeforeMemory) {
+            operands.iter().for_each(|&(vgprs, _, writes)| board.unfinished.add(vgprs, writes));
+        } else if is_in_run && self.additions.contains_key(&(place, Addition::WaitAfter)) {
             board.complete(0);
         }
         self.settle(board, board.flights.len().saturating_sub(MAX_FLIGHTS));
@@ -421,15 +390,15 @@ impl Pass<'_, '_> {
 
     /// Puts a full wait after each flight of a run for which `must_end` holds.
     fn end_run(&mut self, board: &mut Board, must_end: impl Fn(&Flight) -> bool) {
-        if board.flights.iter().all(|it| it.completion != Some(Demand::CompleteAfterRun)) {
+        if !board.flights.iter().any(|it| it.is_in_run) {
             return;
         }
         for index in (0..board.flights.len()).rev() {
             let flight = board.flights[index];
-            if flight.completion == Some(Demand::CompleteAfterRun) && must_end(&flight) {
+            if flight.is_in_run && must_end(&flight) {
                 self.additions.insert((flight.place, Addition::WaitAfter), 0);
                 let served = if flight.is_local { 0 } else { index };
-                board.flights[served..=index].iter_mut().for_each(|it| it.completion = None);
+                board.flights[served..=index].iter_mut().for_each(|it| it.is_in_run = false);
             }
         }
         board.tidy();
@@ -443,18 +412,9 @@ impl Pass<'_, '_> {
         last_wait: Option<Place>,
         operands: Option<&Operands>,
     ) {
-        let any = |test: &dyn Fn(Vgprs, bool) -> bool| {
-            operands.is_none_or(|all| all.iter().any(|it| test(it.0, it.2)))
-        };
-        let pending = board.flights.iter().filter(|it| it.completion.is_some());
-        let young = pending
-            .filter(|it| any(&|vgprs, writes| it.is_touched(vgprs, writes)))
-            .map(|it| it.age);
-        let old = board.old.iter().filter(|it| {
-            any(&|vgprs, writes| it.results.meets(vgprs) || (writes && it.inputs.meets(vgprs)))
-        });
-        let Some(count) = young.chain(old.map(|it| it.age)).min() else { return };
-        let count = if operands.is_some() { count } else { 0 };
+        let youngest =
+            |all: &Operands| all.iter().filter_map(|it| board.unfinished.age(it.0, it.2)).min();
+        let Some(count) = operands.map_or(Some(0), youngest) else { return };
         let own =
             last_wait.map_or((place, Addition::WaitBefore), |wait| (wait, Addition::WaitItself));
         let is_near = |(_, needed): &(_, u8)| last_wait.is_none() && *needed <= count + MAX_SHARED;
@@ -474,14 +434,8 @@ impl Pass<'_, '_> {
                 self.pad(board, index, board.flights[index].needed + 1);
             }
         }
-        for flight in board.flights.drain(..count) {
-            match flight.completion {
-                Some(Demand::CompleteAfterRun) => {
-                    _ = self.additions.insert((flight.place, Addition::WaitAfter), 0)
-                }
-                Some(_) => retire(&mut board.old, &flight),
-                None => {}
-            }
+        for flight in board.flights.drain(..count).filter(|it| it.is_in_run) {
+            self.additions.insert((flight.place, Addition::WaitAfter), 0);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Operand values, and reading them out of an instruction.
 
+use super::tables::OPS;
 use super::{Field, Flow, Inst, Kind, Op, OperandInfo, Width};
 
 /// Source codes that are neither registers nor constants.
@@ -14,6 +15,28 @@ pub(super) mod code {
     pub const LITERAL: u32 = 255;
     pub const FIRST_VGPR: u32 = 256;
 }
+
+/// For each opcode, the bit of each source that tells a VGPR. All bits, which no instruction has, if
+/// some operand cannot be one.
+static VGPR_BITS: [u128; Op::COUNT] = {
+    let (mut all, mut op) = ([0; Op::COUNT], 0);
+    while op < Op::COUNT {
+        let mut operands = OPS[op].operands;
+        while let [operand, rest @ ..] = operands {
+            all[op] |= match operand.kind {
+                Kind::Any | Kind::Vector | Kind::VectorOrConstant if operand.bits.count == 9 => {
+                    1 << (operand.bits.low + 8)
+                }
+                Kind::Vgpr | Kind::DualVgpr | Kind::Literal => 0,
+                Kind::Imm | Kind::Hex | Kind::Label | Kind::Hwreg => 0,
+                _ => u128::MAX,
+            };
+            operands = rest;
+        }
+        op += 1;
+    }
+    all
+};
 
 /// A scalar register by its 7-bit code: s0 to s105, VCC, the trap temporaries, null, M0 or EXEC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -161,6 +184,9 @@ impl Inst {
     /// The same for scalar registers and SCC.
     #[inline(always)]
     pub fn visit_scalars(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
+        if self.plainly_names_no_scalar() {
+            return;
+        }
         self.visit_infos(|info| {
             let is_candidate = match info.kind {
                 Kind::Sgpr | Kind::SgprPair | Kind::Vcc => true,
@@ -174,11 +200,21 @@ impl Inst {
         })
     }
 
+    /// Tests all sources at once for a VGPR or a small integer, as most instructions have.
+    #[inline(always)]
+    fn plainly_names_no_scalar(&self) -> bool {
+        let partner = self.partner().map_or(0, |op| VGPR_BITS[op.index()]);
+        let (wanted, bits) = (VGPR_BITS[self.op().index()] | partner, self.bits());
+        (bits | bits << 1 & !(bits << 2)) & wanted == wanted
+    }
+
     #[inline(always)]
     fn visit_infos(&self, mut visit: impl FnMut(&'static OperandInfo)) {
         let (mut half, mut partner) = (self.info().operands, self.partner());
         loop {
-            half.iter().for_each(&mut visit);
+            for info in half {
+                visit(info);
+            }
             let Some(op) = partner.take() else { return };
             half = op.info().operands;
         }

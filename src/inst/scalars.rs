@@ -25,8 +25,12 @@ impl ScalarSet {
 
     /// The codes of its members.
     pub fn codes(self) -> impl Iterator<Item = u8> {
-        let rests = std::iter::successors(Some(self.0), |rest| Some(rest & rest.wrapping_sub(1)));
-        rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as u8)
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let code = (rest != 0).then(|| rest.trailing_zeros() as u8)?;
+            rest &= rest - 1;
+            Some(code)
+        })
     }
 
     /// The set for an opcode's `reads`, `writes` or `may_write`.

@@ -63,7 +63,8 @@ impl Vgprs {
     }
 
     /// The ranges that these may be.
-    fn candidates(self) -> impl Iterator<Item = Range<u16>> {
+    #[inline]
+    pub fn candidates(self) -> impl Iterator<Item = Range<u16>> {
         let banks = if self.unknown_bank.is_some() { 4 } else { 1 };
         (0..banks).map(move |bank| bank * BANK_SIZE + self.first..bank * BANK_SIZE + self.end())
     }

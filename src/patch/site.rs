@@ -4,7 +4,7 @@ use super::{Arg, INVALID_OPERAND, Line, Reason, Sequence};
 use crate::analysis::{Analysis, Budget, Prologue};
 use crate::inst::{Banks, Field, Flow, Inst, Operand, ScalarSet, Sgpr, Vgprs};
 use crate::program::{Entry, InstId};
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 /// What the options let a patch do.
 #[derive(Clone, Copy)]
@@ -23,6 +23,7 @@ pub struct Site<'a> {
     new_code: Option<(&'a [Line], usize)>,
     /// The instructions around it that a rule has relied on.
     guard: Cell<(InstId, InstId)>,
+    banks: OnceCell<Banks>,
 }
 
 impl<'a> Site<'a> {
@@ -35,6 +36,7 @@ impl<'a> Site<'a> {
             limits,
             new_code: None,
             guard: Cell::new((id, id + inst.size())),
+            banks: OnceCell::new(),
         }
     }
 
@@ -52,7 +54,7 @@ impl<'a> Site<'a> {
     }
 
     pub(super) fn banks(&self) -> Banks {
-        self.analysis.banks(self.id)
+        *self.banks.get_or_init(|| self.analysis.banks(self.id))
     }
 
     /// The physical registers of a VGPR operand.

@@ -19,7 +19,7 @@ use std::ops::Range;
 
 /// Data that was taken for code can hide more data. What is still both after this many searches
 /// is locked, which is safe.
-const MAX_SEARCHES: usize = 8;
+const MAX_SEARCHES: usize = 10;
 
 pub fn discover<'a>(
     object: &CodeObject<'a>,
@@ -29,6 +29,7 @@ pub fn discover<'a>(
     let (text, memory) = (Text::new(object), Memory::new(object));
     let (seeds, mut stops) = (Seeds::of(object, &text), BTreeSet::new());
     let (mut searches, mut doubts_returns) = (1..MAX_SEARCHES, true);
+    let mut withdrawn = BTreeSet::new();
     loop {
         let mut search = Search::run(&text, &memory, &seeds, &stops, table, workers)?;
         if doubts_returns && stops::is_refuted(&search) {
@@ -36,13 +37,21 @@ pub fn discover<'a>(
             continue;
         }
         let mut functions = assemble::functions(&mut search, workers);
-        let new_stops = stops::find(&search, &functions, doubts_returns);
-        if new_stops.is_empty() || searches.next().is_none() {
+        let mut new_stops = stops::find(&search, &functions, doubts_returns);
+        let may_go_on = searches.next().is_some();
+        new_stops.retain(|stop| may_go_on && !withdrawn.contains(stop));
+        let unfounded = stops::unfounded(&search, &functions, doubts_returns);
+        if new_stops.is_empty() && unfounded.is_empty() {
             let data = data(&search, &functions);
             lock(&search, &mut functions);
             aim(&search, &mut functions, &data);
             let calls = call_graph(&search, &functions);
             return Ok(Program { text: Text::new(object), functions, data, calls });
+        }
+        if !may_go_on {
+            stops.clear();
+        } else if new_stops.is_empty() {
+            withdrawn.extend(unfounded.into_iter().filter(|stop| stops.remove(stop)));
         }
         stops.extend(new_stops);
     }

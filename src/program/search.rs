@@ -125,7 +125,9 @@ impl<'a> Search<'a> {
         let seed = self.seeds.starts.binary_search(&entry).ok();
         let is_kernel = seed.is_some_and(|index| self.seeds.details[index].0 == Entry::Kernel);
         let uses = tracer.handles_addresses(is_kernel).then(|| {
-            Box::new(values::follow(borders, self.memory, entry, is_kernel, self.steps_left))
+            let start =
+                values::Start { entry, is_kernel, leaves: tracer.leaves(), edges: tracer.edges() };
+            Box::new(values::follow(borders, self.memory, start, self.steps_left))
         });
         for &(from, to) in uses.iter().flat_map(|uses| &uses.jumps) {
             tracer.add_edge(from, to);

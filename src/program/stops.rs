@@ -52,6 +52,20 @@ pub fn find(search: &Search, functions: &[Function], doubts_returns: bool) -> Ve
     signs.into_iter().filter_map(stop).filter(|id| !search.stops.contains(id)).collect()
 }
 
+/// Data that was taken for code may have seemed to read real code. These are the stops for which
+/// this search, which sees less of that, has found no reason.
+pub fn unfounded(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<InstId> {
+    if search.stops.is_empty() {
+        return Vec::new();
+    }
+    let ends = ends(search, functions, doubts_returns);
+    let is_founded = |stop: InstId| match ends[..ends.partition_point(|end| end.0 <= stop)].last() {
+        Some(&end) => end == (stop, End::Certain) || search.pointers.data.contains(stop),
+        None => false,
+    };
+    search.stops.iter().copied().filter(|&stop| !is_founded(stop)).collect()
+}
+
 /// Whether a call returns to a place at which the search has stopped.
 pub fn is_refuted(search: &Search) -> bool {
     search

@@ -94,20 +94,46 @@ impl<'a> Text<'a> {
     /// A dword that starts no whole instruction gives [`Op::UNKNOWN`](crate::inst::Op::UNKNOWN).
     #[inline(always)]
     pub fn inst(&self, id: InstId) -> Inst {
+        self.decode(id).0
+    }
+
+    /// The size comes apart, since it is known sooner and the next instruction waits for it.
+    #[inline(always)]
+    pub fn decode(&self, id: InstId) -> (Inst, u32) {
         let bytes = self.bytes(id);
         let window = window(bytes);
-        let shape = Shape::of(&window);
-        Inst::with_shape(&window, if shape.size() <= bytes.len() { shape } else { Shape::UNKNOWN })
+        let (mut shape, mut size) = Shape::with_size(&window);
+        if size > bytes.len() {
+            std::hint::cold_path();
+            (shape, size) = (Shape::UNKNOWN, 4);
+        }
+        (Inst::with_shape(&window, shape), size as u32)
     }
 
     /// The instructions that start in `range`, one after another.
     #[inline]
     pub fn insts(&self, range: Range<InstId>) -> impl Iterator<Item = (InstId, Inst)> {
-        let mut at = range.start;
-        std::iter::from_fn(move || {
-            let found = (at < range.end).then(|| (at, self.inst(at)))?;
-            at = at + found.1.size();
-            Some(found)
-        })
+        Insts { text: self, range }
+    }
+}
+
+/// A type of its own, since the loops of the analyses are a fifth slower unless `next` is inlined.
+struct Insts<'a> {
+    text: &'a Text<'a>,
+    range: Range<InstId>,
+}
+
+impl Iterator for Insts<'_> {
+    type Item = (InstId, Inst);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let id = self.range.start;
+        if id >= self.range.end {
+            return None;
+        }
+        let (inst, size) = self.text.decode(id);
+        self.range.start = id + size;
+        Some((id, inst))
     }
 }

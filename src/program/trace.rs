@@ -149,8 +149,20 @@ impl Tracer {
 
     /// Whether the trace so far may have to do with addresses of code.
     pub fn handles_addresses(&self, is_kernel: bool) -> bool {
-        self.trace.all_marks.meets(Marks::READS_PC | Marks::CALL_OR_JUMP)
+        let marks = self.trace.all_marks;
+        marks.meets(Marks::CALL_OR_JUMP)
             || (!is_kernel && !self.trace.links.is_empty())
+            || (marks.meets(Marks::READS_PC)
+                && self.marked.iter().any(|it| it.op == Op::S_GET_PC_I64))
+    }
+
+    /// Whether the trace so far calls, jumps, or leads to another entry.
+    pub fn leaves(&self) -> bool {
+        self.trace.all_marks.meets(Marks::CALL_OR_JUMP) || !self.trace.links.is_empty()
+    }
+
+    pub fn edges(&self) -> &[(InstId, InstId)] {
+        &self.edges
     }
 
     pub fn add_edge(&mut self, from: InstId, to: InstId) {

@@ -10,8 +10,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const QUICK_COUNT: u64 = 120;
+const MAX_FUZZ_SEED: usize = 16 << 10;
 /// Seeds beyond those, whose programs need the most of the analyses.
-const HARD_SEEDS: [u64; 10] = [815, 909, 1141, 1155, 1543, 1606, 1681, 2091, 2609, 2628];
+const HARD_SEEDS: [u64; 12] = [280, 815, 909, 1141, 1155, 1207, 1543, 1606, 1681, 2091, 2609, 2628];
 
 #[derive(Default)]
 struct Totals {
@@ -64,6 +65,7 @@ fn try_seed(seed: u64, totals: &Mutex<Totals>) {
     let source = if is_assembly { assembly::generate(random) } else { compiled::generate(random) };
     let built = source.build_or_reuse().map_err(|why| Fault::BadInput.because(why));
     let input = built.as_ref().cloned().unwrap_or_default();
+    sow(seed, &input);
     // The two arguments take every branch both ways. Compiled code is beyond the tracer.
     let argument = random.word();
     let launches = [argument, !argument].map(|argument| Launch { argument, ..Launch::default() });
@@ -83,6 +85,16 @@ fn try_seed(seed: u64, totals: &Mutex<Totals>) {
                 (failure.fault, without_numbers(failure.message.lines().next().unwrap_or("")));
             totals.failures.entry(kind).or_default().insert((input.len(), seed));
         }
+    }
+}
+
+/// `cargo xtask fuzz` names a folder, and gets the smaller programs as seeds.
+fn sow(seed: u64, input: &[u8]) {
+    let folder = std::env::var_os("HOTSWAP_FUZZ_SEEDS").filter(|_| input.len() <= MAX_FUZZ_SEED);
+    let Some(folder) = folder.map(PathBuf::from) else { return };
+    for target in ["rewrite", "verify"] {
+        std::fs::create_dir_all(folder.join(target)).unwrap();
+        std::fs::write(folder.join(target).join(format!("program-{seed}")), input).unwrap();
     }
 }
 

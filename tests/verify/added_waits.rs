@@ -88,3 +88,25 @@ fn loads_in_a_row_share_a_wait_if_it_costs_at_most_two_steps() {
     // A WMMA between them changes what a count means.
     assert_eq!(assert_each_is_needed(&with([load(0), wmma(7), load(1)].join(" / "))), 2);
 }
+
+const NO_INTERLOCK: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
+const FIRST: &str = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[100:107], v[200:207], 0";
+const OTHER: &str = "v_wmma_f32_16x16x64_fp8_fp8 v[8:15], v[108:115], v[200:207], v[8:15]";
+
+#[test]
+fn a_count_is_exact_however_many_wmmas_came_before() {
+    for before in [1, 235, 238, 240, 500] {
+        let [before, after] = [before, 3].map(|count| vec![OTHER; count].join(" / "));
+        let body =
+            format!("{NO_INTERLOCK} / {before} / {FIRST} / {after} / ds_load_b32 v100, v250");
+        assert_eq!(assert_each_is_needed(&kernel(&body)), 1);
+    }
+}
+
+/// On the path that skips all the later ones, every one of them is still the youngest.
+#[test]
+fn thousands_of_wmmas_may_each_be_skipped() {
+    let skipped = vec![format!("s_cbranch_scc1 1f / {OTHER} / 1:"); 2000].join(" / ");
+    let body = format!("{NO_INTERLOCK} / {FIRST} / {skipped} / ds_load_b32 v100, v250");
+    assert_eq!(assert_each_is_needed(&kernel(&body)), 1);
+}

@@ -1,19 +1,21 @@
-//! Runs the targets of `fuzz/`, seeded from our own fixtures.
+//! Runs the targets of `fuzz/`, seeded from our own fixtures and generated programs.
 
 use crate::llvm::{BIN_VARIABLE, Llvm};
 use crate::shell::{cargo, cargo_test, files_below, root, run, work_dir};
 use anyhow::{Result, ensure};
 use std::process::Stdio;
 
-/// Runs the targets whose names contain one of `filters`, or all, for `seconds` each.
-pub fn run_targets(filters: &[String], seconds: u32) -> Result<()> {
+/// Runs the targets whose names contain one of `filters`, or all, each for `seconds`, or else on
+/// `runs` inputs.
+pub fn run_targets(filters: &[String], seconds: u32, runs: Option<u64>) -> Result<()> {
     let (llvm, dir) = (Llvm::find_or_install()?, work_dir("fuzz")?);
     let mut version = cargo();
     if !version.args(["fuzz", "--version"]).stdout(Stdio::null()).status()?.success() {
         run(cargo().args(["install", "--locked", "cargo-fuzz"]))?;
     }
     run(cargo_test()
-        .args(["--quiet", "--test", "containers", "seeds"])
+        .args(["--quiet", "--test", "containers", "--test", "programs"])
+        .args(["--", "seeds", "campaign::generated"])
         .env("HOTSWAP_FUZZ_SEEDS", dir.join("corpus"))
         .env(BIN_VARIABLE, &llvm.bin))?;
 
@@ -30,7 +32,7 @@ pub fn run_targets(filters: &[String], seconds: u32) -> Result<()> {
             .arg(target)
             .arg(dir.join("corpus").join(target))
             .args(["--", "-timeout=20", "-rss_limit_mb=2048"])
-            .arg(format!("-max_total_time={seconds}"))
+            .arg(runs.map_or(format!("-max_total_time={seconds}"), |runs| format!("-runs={runs}")))
             .env("CARGO_PROFILE_RELEASE_LTO", "off"))?;
     }
     Ok(())

@@ -57,6 +57,9 @@ enum Task {
         /// How long each target runs
         #[arg(long, default_value_t = 300)]
         seconds: u32,
+        /// How many inputs each target gets, however long that takes
+        #[arg(long, conflicts_with = "seconds")]
+        runs: Option<u64>,
     },
     /// Rebuild fixtures/*.co from their sources
     Fixtures,
@@ -88,7 +91,7 @@ fn main() -> Result<()> {
             println!("{}\n{}", dist::build()?.tarball.display(), wheel::build()?.display());
             Ok(())
         }
-        Task::Fuzz { filters, seconds } => fuzz::run_targets(&filters, seconds),
+        Task::Fuzz { filters, seconds, runs } => fuzz::run_targets(&filters, seconds, runs),
         Task::Fixtures => fixtures::rebuild(),
         Task::Isa { check } => isa::derive_opcodes(check).and_then(|()| isa::generate_rust(check)),
         Task::Codegen { check } => isa::generate_rust(check),

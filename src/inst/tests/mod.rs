@@ -76,6 +76,19 @@ proptest! {
     }
 
     #[test]
+    fn the_quick_visit_finds_every_scalar_operand(op in 1..Op::COUNT as u16, noise: u128) {
+        let info = Op(op).info();
+        let identity = 0x1ff << 23 | info.family.format().opcode.mask();
+        if let Some(inst) = Inst::from_bits(info.template & identity | noise & !identity) {
+            let mut visited = Vec::new();
+            inst.visit_scalars(|_, value| visited.push(value));
+            let mut all: Vec<_> = inst.operands().map(|operand| operand.1).collect();
+            all.retain(|value| matches!(*value, Operand::Scalar { .. } | Operand::SCC));
+            prop_assert_eq!(visited, all);
+        }
+    }
+
+    #[test]
     fn writing_back_what_was_read_keeps_every_bit(op in 1..Op::COUNT as u16, noise: u128) {
         let info = Op(op).info();
         let identity = 0x1ff << 23 | info.family.format().opcode.mask();

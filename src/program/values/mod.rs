@@ -89,6 +89,8 @@ struct Walk<'a> {
     entry: InstId,
     /// Whether a jump may have brought values in lanes to the entry.
     inherits_lanes: bool,
+    /// Only a jump asks whether a value is a sum.
+    follows_sums: bool,
     values: Interner,
     /// Where a branch arrives, or is not taken.
     states: FxHashMap<InstId, State>,
@@ -107,22 +109,32 @@ struct Walk<'a> {
     jumps: BTreeMap<InstId, Option<InstId>>,
 }
 
+pub struct Start<'a> {
+    pub entry: InstId,
+    pub is_kernel: bool,
+    /// Whether its code calls, jumps, or leads to another entry.
+    pub leaves: bool,
+    /// Its direct branches. With their targets known beforehand, a loop takes one round less.
+    pub edges: &'a [(InstId, InstId)],
+}
+
 /// Stops early once it has taken `budget` steps.
-pub fn follow(
-    borders: Borders,
-    memory: &Memory,
-    entry: InstId,
-    is_kernel: bool,
-    budget: usize,
-) -> AddressUses {
+pub fn follow(borders: Borders, memory: &Memory, start: Start, budget: usize) -> AddressUses {
+    let Start { entry, is_kernel, leaves, edges } = start;
     let mut walk = Walk {
         borders,
         memory,
         entry,
         inherits_lanes: !is_kernel && !has_prologue(borders.text, entry),
+        follows_sums: leaves,
         values: Interner::default(),
         states: FxHashMap::from_iter([(entry, State::at_entry(is_kernel))]),
-        labels: BTreeSet::from([entry]),
+        labels: edges
+            .iter()
+            .filter(|it| it.1 <= it.0 && !leaves)
+            .map(|it| it.1)
+            .chain([entry])
+            .collect(),
         pending: BTreeSet::from([entry]),
         found: AddressUses::default(),
         noted: FxHashSet::default(),

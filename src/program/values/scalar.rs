@@ -4,8 +4,8 @@ use super::state::State;
 use super::value::{Addend, Base, Other, Set, Term, Value};
 use super::{Use, Walk};
 use crate::inst::{
-    Field, HwReg, Inst, Modifier, Op, Operand, SCC, SUMS, ScalarEffect, ScalarSet, Sgpr,
-    sign_extend_24,
+    Family, Field, HwReg, Inst, MODE, Modifier, Op, Operand, SCC, SUMS, ScalarEffect, ScalarSet,
+    Sgpr, sign_extend_24,
 };
 use crate::program::InstId;
 use crate::program::memory::Word;
@@ -87,6 +87,11 @@ impl Walk<'_> {
     }
 
     pub(super) fn scalar(&mut self, state: &mut State, id: InstId, inst: &Inst) {
+        let info = inst.info();
+        // Waits and hints are much of the code.
+        if info.family == Family::Sopp && (info.reads | info.writes | info.may_write) & !MODE == 0 {
+            return state.banks = state.banks.after(inst);
+        }
         let (op, to) = (inst.op(), inst.operand(Field::Sdst));
         let has_banks = || inst.hwreg().is_some_and(HwReg::holds_banks);
         state.banks = match self.dword(state, to, 0) {

@@ -12,7 +12,7 @@ pub enum Lanes {
     All,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct State {
     /// By operand code, with SCC in the place of `null`.
     pub scalars: [Value; 128],
@@ -79,29 +79,36 @@ impl State {
 
     /// Takes in another path, and returns whether that changed anything.
     pub fn join(&mut self, other: &State, values: &mut Interner, in_loop: bool) -> bool {
-        if !other.is_feasible || self == other {
+        if !other.is_feasible {
             return false;
         }
         if !self.is_feasible {
             self.clone_from(other);
             return true;
         }
-        let before = self.clone();
+        let mut is_changed = false;
         for (own, &theirs) in self.scalars.iter_mut().zip(&other.scalars).filter(|it| it.0 != it.1)
         {
-            *own = values.join(*own, theirs, in_loop);
+            let joined = values.join(*own, theirs, in_loop);
+            is_changed |= std::mem::replace(own, joined) != joined;
         }
         if self.vectors != other.vectors {
-            for &(key, _) in before.vectors.iter().chain(&other.vectors) {
+            let mut keys: Vec<_> =
+                self.vectors.iter().chain(&other.vectors).map(|it| it.0).collect();
+            keys.sort();
+            keys.dedup();
+            for key in keys {
                 let [own, theirs] =
-                    [&before, other].map(|it| it.lane(key).unwrap_or(Value::FOREIGN));
+                    [&*self, other].map(|it| it.lane(key).unwrap_or(Value::FOREIGN));
                 let joined = values.join(own, theirs, in_loop);
                 self.set_lane(key, Some(joined).filter(|&it| it != Value::FOREIGN));
+                is_changed |= joined != own;
             }
         }
+        let before = (self.sums, self.written, self.banks);
         self.sums = self.sums.intersection(&other.sums);
         self.written = self.written.union(&other.written);
         self.banks = self.banks.join(other.banks);
-        *self != before
+        is_changed || before != (self.sums, self.written, self.banks)
     }
 }

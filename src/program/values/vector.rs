@@ -22,13 +22,7 @@ impl Walk<'_> {
                 (0..4).for_each(|part| state.written.add(Vgprs::physical(64 * part, 64)));
             }
         }
-        let mut names_scalars = false;
-        inst.visit_scalars(|_, _| names_scalars = true);
         let sums = inst.info().flags & SUMS != 0 && inst.partner().is_none();
-        let is_idle = state.vectors.is_empty() && state.sums == Default::default();
-        if !names_scalars && is_idle && !sums && inst.info().writes == 0 {
-            return;
-        }
         match inst.op() {
             Op::V_WRITELANE_B32 | Op::V_READLANE_B32 if self.move_lane(state, inst).is_some() => {}
             Op::V_READFIRSTLANE_B32 | Op::V_READLANE_B32 => {
@@ -54,8 +48,24 @@ impl Walk<'_> {
                 let value = self.values.join(state.lane(key).unwrap_or(value), value, false);
                 state.set_lane(key, Some(value).filter(|it| it.has_terms()));
             }
+            _ if !(sums && self.follows_sums) && self.is_inert(state, inst) => {}
             _ => self.whole_registers(state, inst, sums),
         }
+    }
+
+    /// Whether it neither reads an address nor overwrites anything that is followed, as most do not.
+    #[inline]
+    fn is_inert(&self, state: &State, inst: &Inst) -> bool {
+        let (effect, value) = (ScalarEffect::of(inst), |code| state.scalars[usize::from(code)]);
+        let mut is_inert = !effect.reads.codes().any(|code| value(code).has_terms())
+            && effect.writes.codes().all(|code| value(code) == Value::FOREIGN);
+        if is_inert && (self.follows_sums || !state.vectors.is_empty()) {
+            is_inert = inst.info().flags & INDEXES_VGPRS == 0;
+            Vgprs::visit(inst, state.banks, |_, vgprs| {
+                is_inert &= !state.sums.meets(vgprs) && state.held_in(vgprs).next().is_none()
+            });
+        }
+        is_inert
     }
 
     fn vgpr(state: &State, inst: &Inst, field: Field) -> Option<Vgprs> {
@@ -186,7 +196,9 @@ impl Walk<'_> {
         });
         let Some(to) = Self::vgpr(state, inst, Field::Vdst) else { return };
         match result {
-            Value::SUM if inst.info().class == Class::Valu => state.sums.add(to.at(0)),
+            Value::SUM if self.follows_sums && inst.info().class == Class::Valu => {
+                state.sums.add(to.at(0))
+            }
             Value::Interned(_) => {
                 let mut set = self.values.set(result);
                 set.terms.retain(|term| !matches!(term.base, Base::Argument(_)));

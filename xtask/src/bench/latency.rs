@@ -8,10 +8,8 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The target is for 50 KB.
+/// Times are also scaled to 50 KB.
 const TYPICAL_SIZES: RangeInclusive<u64> = 25_000..=100_000;
-const TARGET_MILLISECONDS: f64 = 1.0;
-const TARGET_TOOL_MEGABYTES: f64 = 2.0;
 
 /// Times our fixtures, and the objects of typical size among JAX's and those below `folder`.
 pub fn measure(folder: Option<&Path>) -> Result<()> {
@@ -51,15 +49,10 @@ pub fn measure(folder: Option<&Path>) -> Result<()> {
         }
         scaled.sort_by(f64::total_cmp);
         for (which, index) in [("median", scaled.len() / 2), ("slowest", scaled.len() - 1)] {
-            let verdict = judge(scaled[index], TARGET_MILLISECONDS);
-            println!("  {which} object, scaled to 50 KB: {:.2} ms, {verdict}", scaled[index]);
+            println!("  {which} object, scaled to 50 KB: {:.2} ms", scaled[index]);
         }
     }
     let size = dist.join("lib/libhotswap_hsa.so").metadata()?.len() as f64 / 1e6;
-    println!("stripped HSA tool: {size:.2} MB, {}", judge(size, TARGET_TOOL_MEGABYTES));
+    println!("stripped HSA tool: {size:.2} MB");
     Ok(())
-}
-
-fn judge(figure: f64, target: f64) -> String {
-    format!("{} the target of {target}", if figure <= target { "within" } else { "OVER" })
 }
