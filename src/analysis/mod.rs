@@ -21,7 +21,7 @@ pub use tensors::MAX_TENSOR_OPS;
 pub use usage::{ScalarUsage, VgprUsage};
 pub use waves::Waves;
 
-use crate::inst::{Banks, Class, Flow, HwReg, Inst, ScalarSet, Sgpr, VgprSet};
+use crate::inst::{Banks, Class, Flow, Inst, ScalarSet, Sgpr, VgprSet};
 use crate::program::{Entry, Function, InstId, Marks, Text};
 use banks::BankChanges;
 use liveness::{BesideMasks, Live, Liveness};
@@ -256,10 +256,6 @@ impl<'a> Analysis<'a> {
 
     /// Whether code of the wave may turn off the interlock between vector and memory operations.
     pub fn may_set_sched_mode(&self) -> bool {
-        let sets_it =
-            |id| self.text().inst(id).hwreg().is_some_and(|it| it.id == HwReg::SCHED_MODE);
-        *self.cache.may_set_sched_mode.get_or_init(|| {
-            !self.is_alone() || self.function.marked(Marks::BANKS).any(|it| sets_it(it.id))
-        })
+        *self.cache.may_set_sched_mode.get_or_init(|| self.waves.may_set_sched_mode(self))
     }
 }

@@ -7,8 +7,8 @@ use super::kernels::{Budget, Claims, Kernels};
 use super::liveness::{LiveVgprs, Liveness};
 use super::{Analysis, Live, ScalarUsage, VgprUsage};
 use crate::elf::CodeObject;
-use crate::inst::{Banks, ScalarSet, Sgpr, VgprSet, Vgprs};
-use crate::program::{Marks, Program, has_prologue};
+use crate::inst::{Banks, HwReg, ScalarSet, Sgpr, VgprSet, Vgprs};
+use crate::program::{Function, Marks, Program, has_prologue};
 use std::sync::OnceLock;
 
 /// Functions that calls connect. Each fact is found when it is first asked for.
@@ -31,6 +31,7 @@ pub struct Waves<'a> {
     /// For each function, the index of its group.
     groups: OnceLock<(Vec<usize>, Vec<Group>)>,
     budgets: OnceLock<Vec<Option<Budget>>>,
+    sets_sched_mode: OnceLock<bool>,
 }
 
 /// What the calling convention lets a function of another object read: its arguments.
@@ -48,6 +49,7 @@ impl<'a> Waves<'a> {
             graph: OnceLock::new(),
             groups: OnceLock::new(),
             budgets: OnceLock::new(),
+            sets_sched_mode: OnceLock::new(),
         }
     }
 
@@ -167,6 +169,19 @@ impl<'a> Waves<'a> {
             let active_lanes = if is_opaque { read } else { by_callees.active_lanes };
             Box::new((usage, LiveVgprs { active_lanes, any_lane: read }))
         })
+    }
+
+    /// Functions of other objects keep to the calling convention, and return with SCHED_MODE 0.
+    pub(super) fn may_set_sched_mode(&self, analysis: &Analysis) -> bool {
+        let sets_it = |function: &Function| {
+            let writes = function.marked(Marks::BANKS).map(|it| self.program.text.inst(it.id));
+            writes.filter_map(|inst| inst.hwreg()).any(|bits| bits.id == HwReg::SCHED_MODE)
+        };
+        if analysis.is_alone() {
+            return sets_it(analysis.function);
+        }
+        self.object.kernels.is_empty()
+            || *self.sets_sched_mode.get_or_init(|| self.program.functions.iter().any(sets_it))
     }
 
     pub(super) fn budget(&self, function: usize) -> Budget {

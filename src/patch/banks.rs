@@ -3,7 +3,7 @@
 
 use super::sequence::Draft;
 use super::{Need, Reason, Sequence, Step, Steps, emit};
-use crate::inst::{Banks, HwReg, Operand, OperandInfo, Sgpr, Slot, Vgprs};
+use crate::inst::{Banks, HwReg, Op, Operand, OperandInfo, Sgpr, Slot, Vgprs};
 
 const SLOTS: [Slot; 4] = [Slot::Src0, Slot::Src1, Slot::Src2, Slot::Dst];
 /// A write to MODE sets the banks for certain only if it starts at bit 0.
@@ -117,6 +117,10 @@ fn switch_at_run_time(code: &mut Sequence, at_site: Wanted) -> Result<(), Reason
     let drafts = std::mem::take(&mut code.code);
     let scc = code.save_scc()?;
     emit!(code, S_GETREG_B32, saved, THROUGH_BANKS);
+    let keeps_mode = !drafts.iter().any(|draft| {
+        matches!(draft, Draft::Run(line, _) if line.inst.writes_mode()
+            || matches!(line.inst.op(), Op::S_DENORM_MODE | Op::S_ROUND_MODE))
+    });
     let mut current = at_site;
     for draft in drafts.into_iter().chain([Draft::Need(Need::SiteBanks)]) {
         let wanted = match draft {
@@ -129,9 +133,14 @@ fn switch_at_run_time(code: &mut Sequence, at_site: Wanted) -> Result<(), Reason
         };
         if !wanted.is_met_by(current) {
             current = Wanted(std::array::from_fn(|slot| wanted.0[slot].or(current.0[slot])));
-            compute_mode(code, current, [saved, mode, field]);
-            code.restore_scc(scc);
-            code.write_mode(THROUGH_BANKS, mode);
+            // Whoever reads the output can then see that the banks are the site's again.
+            if current == at_site && keeps_mode {
+                code.write_mode(THROUGH_BANKS, saved);
+            } else {
+                compute_mode(code, current, [saved, mode, field]);
+                code.restore_scc(scc);
+                code.write_mode(THROUGH_BANKS, mode);
+            }
         }
         code.code.push(draft);
     }

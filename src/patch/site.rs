@@ -127,7 +127,8 @@ impl<'a> Site<'a> {
     }
 
     /// How many of the instructions that always run directly before this one pass `test`, which
-    /// gets them nearest first, up to `most`. Layout keeps those next to the site.
+    /// gets them nearest first, up to `most`. Layout keeps those next to the site. Where a jump may
+    /// land anywhere it repeats them, so there they must do no harm if they run twice.
     pub fn count_before(&self, most: usize, mut test: impl FnMut(usize, &Inst) -> bool) -> usize {
         let own = self.new_code.map_or(&[][..], |(code, position)| &code[..position]);
         let mut own = own.iter().rev().map(|line| (self.id, line.inst));
@@ -142,8 +143,8 @@ impl<'a> Site<'a> {
         passed.map(|(_, (id, _))| self.guard.update(|(start, end)| (start.min(id), end))).count()
     }
 
-    /// Whether a kernel starts directly before the nearest `count` instructions.
-    pub fn is_near_launch(&self, count: usize) -> bool {
+    /// How many instructions always run between a kernel's start and the site, if at most `most` do.
+    pub fn count_since_launch(&self, most: usize) -> Option<usize> {
         let earlier =
             std::iter::successors(Some(self.id), |&id| Some(self.analysis.sole_predecessor(id)?.0));
         let is_start = |id: InstId| {
@@ -152,7 +153,7 @@ impl<'a> Site<'a> {
                 && function.entries[..] == [(id, Entry::Kernel)]
                 && function.edges.iter().all(|it| it.1 != id)
         };
-        earlier.into_iter().nth(count).is_some_and(is_start)
+        earlier.take(most + 1).position(is_start)
     }
 
     /// Whether a vector memory operation outside any clause has run before it, on every path.

@@ -28,19 +28,14 @@ pub fn discover<'a>(
 ) -> Result<Program<'a>> {
     let (text, memory) = (Text::new(object), Memory::new(object));
     let (seeds, mut stops) = (Seeds::of(object, &text), BTreeSet::new());
-    let (mut searches, mut doubts_returns) = (1..MAX_SEARCHES, true);
-    let mut withdrawn = BTreeSet::new();
+    let (mut searches, mut withdrawn) = (1..MAX_SEARCHES, BTreeSet::new());
     loop {
         let mut search = Search::run(&text, &memory, &seeds, &stops, table, workers)?;
-        if doubts_returns && stops::is_refuted(&search) {
-            (stops, searches, doubts_returns) = (BTreeSet::new(), 1..MAX_SEARCHES, false);
-            continue;
-        }
         let mut functions = assemble::functions(&mut search, workers);
-        let mut new_stops = stops::find(&search, &functions, doubts_returns);
+        let mut new_stops = stops::find(&search, &functions);
         let may_go_on = searches.next().is_some();
         new_stops.retain(|stop| may_go_on && !withdrawn.contains(stop));
-        let unfounded = stops::unfounded(&search, &functions, doubts_returns);
+        let unfounded = stops::unfounded(&search, &functions);
         if new_stops.is_empty() && unfounded.is_empty() {
             let data = data(&search, &functions);
             lock(&search, &mut functions);

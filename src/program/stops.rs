@@ -16,7 +16,7 @@ enum End {
 }
 
 /// The places at which the next search has to stop.
-pub fn find(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<InstId> {
+pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
     let pointers = &search.pointers;
     let is_code = |id: &InstId| {
         index_at(functions, *id).is_some_and(|it| functions[it].run_at(*id).is_some())
@@ -30,7 +30,7 @@ pub fn find(search: &Search, functions: &[Function], doubts_returns: bool) -> Ve
         return Vec::new();
     }
 
-    let ends = ends(search, functions, doubts_returns);
+    let ends = ends(search, functions, true);
     let targets = functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1);
     let entries = functions.iter().flat_map(|function| &function.entries).map(|entry| entry.0);
     let labels: BTreeSet<_> = targets.collect();
@@ -52,27 +52,28 @@ pub fn find(search: &Search, functions: &[Function], doubts_returns: bool) -> Ve
     signs.into_iter().filter_map(stop).filter(|id| !search.stops.contains(id)).collect()
 }
 
-/// Data that was taken for code may have seemed to read real code. These are the stops for which
-/// this search, which sees less of that, has found no reason.
-pub fn unfounded(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<InstId> {
-    if search.stops.is_empty() {
-        return Vec::new();
+/// Data that was taken for code may have seemed to read real code, or to be returned to. This search
+/// has seen none of that, so these are the stops for which there is no true reason.
+pub fn unfounded(search: &Search, functions: &[Function]) -> Vec<InstId> {
+    let call_before = |stop: InstId| search.pointers.origins.get(&InstId(stop.0.wrapping_sub(4)));
+    let is_returned_to = |stop: &InstId| call_before(*stop).is_some_and(|call| call.returns);
+    let refuted: Vec<_> = search.stops.iter().copied().filter(is_returned_to).collect();
+    // These go first, since they may cut off the code that gives the reason for others.
+    if !refuted.is_empty() || search.stops.is_empty() {
+        return refuted;
     }
-    let ends = ends(search, functions, doubts_returns);
-    let is_founded = |stop: InstId| match ends[..ends.partition_point(|end| end.0 <= stop)].last() {
-        Some(&end) => end == (stop, End::Certain) || search.pointers.data.contains(stop),
-        None => false,
+    let ends = ends(search, functions, false);
+    let targets = functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1);
+    let labels: BTreeSet<_> = targets.collect();
+    let is_founded = |stop: InstId| {
+        let last = ends[..ends.partition_point(|end| end.0 <= stop)].last().copied();
+        let before = InstId(stop.0.saturating_sub(1));
+        let run = index_at(functions, before).and_then(|it| functions[it].run_at(before));
+        let follows_end = run.is_none_or(|run| last.is_some_and(|end| run.start <= end.0));
+        (last == Some((stop, End::Certain)) && !labels.contains(&stop))
+            || (follows_end && search.pointers.data.contains(stop))
     };
     search.stops.iter().copied().filter(|&stop| !is_founded(stop)).collect()
-}
-
-/// Whether a call returns to a place at which the search has stopped.
-pub fn is_refuted(search: &Search) -> bool {
-    search
-        .pointers
-        .origins
-        .iter()
-        .any(|(&call, it)| it.returns && search.stops.contains(&(call + 4)))
 }
 
 /// Sorted. Data that is taken for code can seem to return to itself. So with `doubts_returns`, a

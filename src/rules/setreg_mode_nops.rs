@@ -32,10 +32,11 @@ fn always(site: &Site) -> Outcome {
 /// Behind an entry prefix no vector operation can be under way. Without one the pad stays, since it
 /// is also the wave's harmless first vector operation.
 fn after_vector_ops(site: &Site) -> Outcome {
+    let Some(earlier) = site.count_since_launch(LONGEST_PREFIX) else { return always(site) };
     let mut has_prefix = false;
-    let quiet = site.count_before(LONGEST_PREFIX, |_, inst| {
+    let quiet = site.count_before(earlier, |_, inst| {
         has_prefix |= inst.is_v_nop();
         inst.is_v_nop() || !inst.info().class.is_vector_alu()
     });
-    if has_prefix && site.is_near_launch(quiet) { Outcome::NoMatch } else { always(site) }
+    if has_prefix && quiet == earlier { Outcome::NoMatch } else { always(site) }
 }

@@ -20,9 +20,7 @@ KERNEL paths_differ
 // CHECK-COUNT-2: v_nop
 // CHECK-NEXT: s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 20), [[NEW]]
 // CHECK: ds_store_b32 {{v[0-9]+}}, v7
-// CHECK: s_and_b32 [[BANKS:s[0-9]+]], [[OLD]], 0xc000
-// CHECK-NEXT: s_or_b32 [[NEW]], [[NEW]], [[BANKS]]
-// CHECK: s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 20), [[NEW]]
+// CHECK: s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 20), [[OLD]]
   s_endpgm
 END_KERNEL paths_differ, 512
 
