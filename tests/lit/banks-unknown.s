@@ -35,8 +35,7 @@ KERNEL mode_from_a_register
 // CHECK-NEXT: s_lshl_b32 [[BANK]], [[BANK]], 16
 // CHECK: s_setreg_b32
 // CHECK: ds_store_b32 v1, v3 offset:4
-// CHECK: s_and_b32 {{s[0-9]+}}, [[OLD]], 0xff000
-// CHECK: s_setreg_b32
+// CHECK: s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 20), [[OLD]]
   s_endpgm
 END_KERNEL mode_from_a_register, 512
 
@@ -48,8 +47,7 @@ KERNEL models_disagree
   v_cvt_f32_fp8_e64 v2, v3 clamp
 // CHECK: s_getreg_b32 [[OLD:s[0-9]+]], hwreg(HW_REG_WAVE_MODE, 0, 20)
 // CHECK: v_mov_b32_e32 v2,
-// CHECK: s_and_b32 {{s[0-9]+}}, [[OLD]], 0xff000
-// CHECK: s_setreg_b32
+// CHECK: s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 20), [[OLD]]
   s_endpgm
 END_KERNEL models_disagree, 512
 

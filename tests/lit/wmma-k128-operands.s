@@ -92,8 +92,7 @@ KERNEL unknown_banks
 // CHECK-NEXT: s_lshl_b32 [[BANK]], [[BANK]], 18
 // CHECK: s_setreg_b32
 // CHECK: v_wmma_f32_16x16x64_bf8_fp8 v[40:47]{{.*}}, v[8:15], v[24:31], v[40:47]
-// CHECK: s_and_b32 {{s[0-9]+}}, [[OLD]], 0x3000
-// CHECK: s_setreg_b32
+// CHECK: s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 20), [[OLD]]
   s_endpgm
 END_KERNEL unknown_banks, 512
 
