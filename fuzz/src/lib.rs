@@ -50,6 +50,13 @@ fn assert_has_no_fault(input: &[u8], options: Options) {
     else {
         return;
     };
+    // Code that was skipped is reported as such, and past what it cannot follow the verifier may pair
+    // the wrong instructions.
+    let has_lost_its_way =
+        verification.findings().iter().any(|it| it.kind() == FindingKind::NotVerified);
+    if has_lost_its_way || !output.report().skipped().is_empty() {
+        return;
+    }
     let fault = verification.findings().iter().find(|it| it.kind() == FindingKind::Fault);
     assert!(fault.is_none(), "{fault:?}");
 }

@@ -9,7 +9,7 @@ mod tests;
 
 pub use crate::buffer::Buffer;
 
-use crate::analysis::{Kernels, Waves};
+use crate::analysis::{Claims, Kernels, Waves};
 use crate::elf::{self, CodeObject, metadata};
 use crate::emit::{self, Plan};
 use crate::error::{Error, Result};
@@ -82,7 +82,13 @@ fn with_plan<T>(
         workers,
     );
 
-    let mut claims = waves.claims_by_kernel(fragments.iter().map(|fragment| fragment.claims));
+    // A veneer's registers are claimed in case its function moves.
+    let claimed = fragments.iter().map(|fragment| {
+        let is_changed =
+            layout.anything_moves || fragment.replacements.iter().any(|it| it.is_fix());
+        if is_changed { fragment.claims } else { Claims::default() }
+    });
+    let mut claims = waves.claims_by_kernel(claimed);
     for (claims, _) in claims
         .iter_mut()
         .zip(&object.kernels)

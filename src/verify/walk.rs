@@ -161,6 +161,8 @@ impl<'a> Walk<'a> {
         }
         if self.may_stay(&(at, inst), other) {
             let rejected_insertion = match self.after_insertion(pair, skew, &inst) {
+                // The handler ends the wave, so what follows may be no code.
+                Ok(_) if inst == Inst::fatal_trap() => return,
                 Ok((same, skew)) => return self.unchanged((at, inst), same, skew),
                 Err(rejection) => rejection,
             };

@@ -12,8 +12,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 const QUICK_COUNT: u64 = 120;
 const MAX_FUZZ_SEED: usize = 16 << 10;
 /// Seeds beyond those, whose programs need the most of the analyses.
-const HARD_SEEDS: [u64; 16] =
-    [280, 581, 815, 909, 1141, 1155, 1207, 1543, 1606, 1681, 2091, 2609, 2628, 3197, 3645, 3729];
+const HARD_SEEDS: [u64; 17] = [
+    280, 581, 815, 909, 1141, 1155, 1207, 1543, 1606, 1681, 2091, 2609, 2628, 3197, 3645, 3729,
+    7834,
+];
 
 #[derive(Default)]
 struct Totals {
