@@ -17,6 +17,13 @@ pub fn check_sections(object: &CodeObject) -> Result<()> {
     if !object.section_names.holds_names_of(object.sections) {
         return Err(malformed("its section names run past the end of their table"));
     }
+    // The writer adds to the full symbol table, so that must be free to move.
+    let is_loaded_symtab = |section: &Section| {
+        section.sh_type.get(LE) == elf::SHT_SYMTAB && has_flag(section, elf::SHF_ALLOC)
+    };
+    if object.sections.iter().any(is_loaded_symtab) {
+        return Err(malformed("a loaded symbol table is not marked as the dynamic one"));
+    }
     let is_table_and_code = |section: &Section| {
         has_flag(section, elf::SHF_EXECINSTR)
             && !matches!(section.sh_type.get(LE), elf::SHT_PROGBITS | elf::SHT_NOBITS)

@@ -14,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// After this many findings, more would help nobody.
 pub const MOST_FINDINGS: usize = 1000;
-/// An instruction is met at several rewritten addresses only where padding precedes a label.
-const MOST_COUNTERPARTS: usize = 256;
+/// A line of this many jumps and pads is taken for an endless loop.
+const LONGEST_SPIN: usize = 256;
 const STEPS_PER_PROGRESS_CALL: usize = 4096;
 
 /// An address in the original, and where the rewritten code is at the same moment.
@@ -29,7 +29,7 @@ pub struct Walk<'a> {
     work: Vec<(Pair, Skew)>,
     /// For each dword of the original, a mark for the first rewritten dword and skew met with it.
     first_counterparts: Vec<u64>,
-    other_counterparts: FxHashMap<Address, Vec<u64>>,
+    other_counterparts: FxHashSet<(Address, u64)>,
     /// The instructions of sums that were compared as a whole, each with the one that runs next.
     pub skipped: [FxHashMap<Address, Address>; 2],
     visited: usize,
@@ -51,7 +51,7 @@ impl<'a> Walk<'a> {
             sites: Sites::new(old, new, chip),
             work: Vec::new(),
             first_counterparts: vec![0; old.dword_count],
-            other_counterparts: FxHashMap::default(),
+            other_counterparts: FxHashSet::default(),
             skipped: Default::default(),
             visited: 0,
             replaced: FxHashMap::default(),
@@ -126,17 +126,16 @@ impl<'a> Walk<'a> {
         if *first == mark {
             return false;
         }
-        let others = self.other_counterparts.entry(pair.0).or_default();
-        if others.contains(&mark) {
+        if self.other_counterparts.contains(&(pair.0, mark)) {
             return false;
         }
-        if others.len() == MOST_COUNTERPARTS {
+        // An instruction is met again only by way of padding or a far jump, which each take room.
+        if self.other_counterparts.len() > 2 * self.origins.len() {
             let text = "too many places in the rewritten code stand for this instruction";
             self.report(pair, &[], (FindingKind::NotVerified, text.into()));
             return false;
         }
-        others.push(mark);
-        true
+        self.other_counterparts.insert((pair.0, mark))
     }
 
     fn past_arithmetic(&self, side: usize, at: Address) -> Address {
@@ -202,8 +201,8 @@ impl<'a> Walk<'a> {
         }
         if matches!(inst.info().flow, Flow::Branch | Flow::JumpBy) {
             let is_idle = |(_, it): Located| is_padding(&it) || it.info().flow == Flow::JumpBy;
-            let spins = line(self.old, at).all(is_idle)
-                && line(self.old, at).nth(MOST_COUNTERPARTS).is_some();
+            let spins =
+                line(self.old, at).all(is_idle) && line(self.old, at).nth(LONGEST_SPIN).is_some();
             return self.old.target(at, inst).filter(|_| !spins);
         }
         let is_filler = |at: &Address| self.old.inst(*at) == Some(Inst::sopp(Op::S_NOP, 0));

@@ -33,6 +33,11 @@ fn a_table_is_never_taken_for_code() {
 }
 
 #[test]
+fn a_loaded_symbol_table_is_never_added_to() {
+    assert_damaged(&with_header_byte(".dynsym", TYPE, 2), "loaded symbol table");
+}
+
+#[test]
 fn section_names_are_only_added_to_a_string_table() {
     assert_damaged(&with_header_byte(".shstrtab", TYPE, 0), "section names");
     assert_damaged(&with_header_byte(".shstrtab", FLAGS, 2), "section names");

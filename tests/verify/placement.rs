@@ -308,3 +308,10 @@ fn progress_rises_to_one() {
     );
     assert_eq!(verification.unchanged_instructions(), 20001);
 }
+
+#[test]
+fn hundreds_of_far_jumps_may_lead_to_one_place() {
+    let jumps = vec!["s_cbranch_scc1 1f / s_add_pc_i64 .Lend-1f / 1:"; 600].join(" / ");
+    let original = kernel(&format!("{jumps} / .fill 33000, 4, 0x7e060280 / .Lend:"));
+    assert_passes(&original, &rewrite(&original, &Options::new()));
+}
