@@ -13,7 +13,9 @@ use std::process::Stdio;
 struct Cost {
     /// How often each mnemonic stands in a loop.
     in_loops: BTreeMap<String, i64>,
+    waits: i64,
     image: u64,
+    second_sections: usize,
     waves_per_simd: Vec<u32>,
 }
 
@@ -40,6 +42,11 @@ pub fn measure(bench: &Bench, set: &str, objects: &[PathBuf]) -> Result<()> {
         old.waves_per_simd.len()
     );
     println!(
+        "  {} waits are added; {} objects have a second executable section",
+        new.waits - old.waits,
+        new.second_sections
+    );
+    println!(
         "  loops: {} instructions gain {}, of which {} are taken branches",
         total(&old),
         total(&new) - total(&old),
@@ -63,6 +70,8 @@ impl Cost {
         for (line, _) in code.iter().zip(on_cycles(&successors(&code))).filter(|line| line.1) {
             *self.in_loops.entry(line.mnemonic.into()).or_default() += 1;
         }
+        self.waits +=
+            code.iter().filter(|line| line.mnemonic.starts_with("s_wait_")).count() as i64;
 
         let file = &*std::fs::read(path)?;
         let header = elf::FileHeader64::<LE>::parse(file)?;
@@ -70,6 +79,9 @@ impl Cost {
             header.program_headers(LE, file)?.iter().filter(|s| s.p_type(LE) == elf::PT_LOAD);
         self.image += loads.map(|load| load.p_vaddr(LE) + load.p_memsz(LE)).max().unwrap_or(0);
         let sections = header.sections(LE, file)?;
+        let code =
+            sections.iter().filter(|it| it.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0);
+        self.second_sections += usize::from(code.count() > 1);
         let symbols = sections.symbols(LE, file, elf::SHT_DYNSYM)?;
         for symbol in symbols.iter() {
             if symbols.symbol_name(LE, symbol)?.ends_with(b".kd") {
@@ -109,8 +121,12 @@ fn successors(code: &[Line]) -> Vec<[Option<usize>; 2]> {
     let of = |(index, line): (usize, &Line)| {
         let is_branch = line.mnemonic == "s_branch" || line.mnemonic.starts_with("s_cbranch");
         let target = line.address.wrapping_add_signed(4 + 4 * i64::from(line.low_half));
+        // Behind a word that LLVM rejects, a zero is the rest of that instruction.
+        let traps = line.mnemonic == "v_illegal"
+            && code[..index].last().is_none_or(|before| before.mnemonic != ".long");
+        let ends = traps || ENDS.contains(&line.mnemonic);
         [
-            Some(index + 1).filter(|&next| next < code.len() && !ENDS.contains(&line.mnemonic)),
+            Some(index + 1).filter(|&next| next < code.len() && !ends),
             is_branch
                 .then(|| code.binary_search_by_key(&target, |line| line.address).ok())
                 .flatten(),

@@ -65,7 +65,7 @@ const SHAPES: [(&str, Shape); 18] = [
                 "l{i}: s_get_pc_i64 s[0:1]\ns_add_nc_u64 s[0:1], s[0:1], s[2:3]\ns_set_pc_i64 s[0:1]"
             )
         };
-        kernel(0, &format!("{SITE}\ns_cbranch_scc1 1f\ns_endpgm\n1: {}", each(n, jump)))
+        kernel(0, &format!("{}{SITE}", each(n, jump)))
     }),
     ("call-chain", |n| {
         let caller =
