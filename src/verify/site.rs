@@ -14,7 +14,7 @@ use super::model::{Chip, scalar_result};
 use super::readers::{Holder, Readers};
 use super::registers::{members, scalars, vectors};
 use crate::address::Address;
-use crate::inst::{Class, Field, Flow, HwReg, Inst, Op, Sgpr};
+use crate::inst::{Class, Family, Field, Flow, HwReg, Inst, Op, Sgpr};
 use rustc_hash::FxHashMap;
 
 /// The original instruction, if there is one, and the banks of both sides.
@@ -89,6 +89,11 @@ impl<'a> Sites<'a> {
         (start, skew): (Address, Skew),
     ) -> Result<(Vec<Located>, Skew), Rejection> {
         let (at, inst) = *original;
+        // Random numbers are never equal, so most comparisons would pass for one another.
+        if inst.info().family == Family::Sopc && !inst.reads_scratch_base() {
+            let why = "random inputs cannot tell comparisons apart";
+            return Err(self.unmodelled((FindingKind::NotVerified, why.into()), start));
+        }
         let key = (Some(inst), (self.old.context(at).banks, skew));
         let next = following(self.old, original)
             .and_then(|next| line(self.old, next).find(|(_, inst)| !is_padding(inst)))

@@ -458,3 +458,15 @@ fn reuse_hint_left_beside_a_split() {
         ],
     );
 }
+
+#[test]
+fn a_comparison_that_differs_only_for_equal_numbers() {
+    let code =
+        "s_cmp_lt_i32 s4, 1 / s_cselect_b32 s5, 7, 9 / s_cmp_eq_u32 s5, 0 / s_cbranch_scc1 0";
+    let detail = "cannot tell comparisons apart";
+    check(
+        code,
+        code,
+        &[("_lt_", "_le_", NotVerified, detail), ("s5, 0", "s5, 2", NotVerified, detail)],
+    );
+}

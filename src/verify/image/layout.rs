@@ -8,7 +8,7 @@ use object::{elf, pod};
 /// What a well-formed object does, and the words for one that does not.
 type Demand = (fn(&CodeObject) -> bool, &'static str);
 
-const DEMANDS: [Demand; 9] = [
+const DEMANDS: [Demand; 10] = [
     (
         ends_with_the_highest_segment,
         "the last loaded segment is not the highest, so the loader allocates too little",
@@ -27,6 +27,7 @@ const DEMANDS: [Demand; 9] = [
         "part of the file lies after the section headers, where the runtime cuts it off",
     ),
     (has_sections_in_their_segments, "a section is not where its segment puts it"),
+    (has_room_for_its_variables, "no segment makes room for `.bss`"),
     (
         |object| describes(object, elf::PT_NOTE, elf::SHT_NOTE),
         "the note's segment and section disagree",
@@ -83,6 +84,11 @@ fn has_sections_in_their_segments(object: &CodeObject) -> bool {
         let copied = object.loaded(Address(section.sh_addr.get(LE)), bytes.len());
         copied.is_some_and(|copied| copied.as_ptr() == bytes.as_ptr())
     })
+}
+
+fn has_room_for_its_variables(object: &CodeObject) -> bool {
+    let variables = section_named(object, b".bss").filter(|(_, it)| it.sh_size.get(LE) != 0);
+    variables.is_none_or(|(_, it)| permissions(object, Address(it.sh_addr.get(LE))).is_some())
 }
 
 /// Whether each segment of a kind starts and ends with a section of the matching type.

@@ -121,6 +121,9 @@ impl<'a> Listing<'a> {
             {
                 "bits of a value outside the field that it is written to"
             }
+            "ds_load_b32" if old.is_new && after == "ds_load_b64" => {
+                "a wider load, whose second dword is overwritten or dead"
+            }
             _ if before.contains("branch") && before == after => {
                 "a branch that skips or gains only padding"
             }

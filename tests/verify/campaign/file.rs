@@ -59,6 +59,7 @@ pub fn excuse(output: &[u8], mutant: &Mutant) -> Result<&'static str, String> {
         );
         return match (segment.p_type == program_header::PT_LOAD, field) {
             (false, _) | (true, 4..8 | 24..32 | 48..) => Ok(UNREAD),
+            (true, 8..16) if segment.p_filesz == 0 => Ok(UNREAD),
             (true, 32..48) => Ok("a segment that became larger, or lost only padding"),
             _ => Err(format!("byte {field} of {segment:?}")),
         };
