@@ -18,26 +18,22 @@ enum End {
 /// The places at which the next search has to stop.
 pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
     let pointers = &search.pointers;
-    let is_code = |id: &InstId| {
-        index_at(functions, *id).is_some_and(|it| functions[it].run_at(*id).is_some())
-    };
     let data = pointers.data.within(InstId(0)..search.text.end()).map(|data| (data.start, true));
     let readable = pointers.readable.iter().map(|&id| InstId(id.0 & !3));
     let defects = functions.iter().flat_map(|function| &function.rare().defects).map(|it| it.0);
     let hints = readable.chain(defects).map(|id| (id, false));
-    let signs: Vec<_> = data.chain(hints).filter(|sign| is_code(&sign.0)).collect();
+    let signs: Vec<_> =
+        data.chain(hints).filter(|sign| run_start(functions, sign.0).is_some()).collect();
     if signs.is_empty() {
         return Vec::new();
     }
 
-    let ends = ends(search, functions, true);
-    let targets = functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1);
+    let (ends, labels) = (ends(search, functions, true), labels(functions));
     let entries = functions.iter().flat_map(|function| &function.entries).map(|entry| entry.0);
-    let labels: BTreeSet<_> = targets.collect();
     let entries: BTreeSet<_> = entries.filter(|id| !pointers.readable.contains(id)).collect();
     let stop = |(sign, is_data): (InstId, bool)| {
-        let &(from, end) = ends[..ends.partition_point(|end| end.0 <= sign)].last()?;
-        let is_one_line = functions[index_at(functions, sign)?].run_at(sign)?.start <= from
+        let (from, end) = last_end(&ends, sign)?;
+        let is_one_line = run_start(functions, sign)? <= from
             && labels
                 .range(from + 1..sign + 1)
                 .chain(entries.range(from..sign + 1))
@@ -62,18 +58,28 @@ pub fn unfounded(search: &Search, functions: &[Function]) -> Vec<InstId> {
     if !refuted.is_empty() || search.stops.is_empty() {
         return refuted;
     }
-    let ends = ends(search, functions, false);
-    let targets = functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1);
-    let labels: BTreeSet<_> = targets.collect();
+    let (ends, labels) = (ends(search, functions, false), labels(functions));
     let is_founded = |stop: InstId| {
-        let last = ends[..ends.partition_point(|end| end.0 <= stop)].last().copied();
-        let before = InstId(stop.0.saturating_sub(1));
-        let run = index_at(functions, before).and_then(|it| functions[it].run_at(before));
-        let follows_end = run.is_none_or(|run| last.is_some_and(|end| run.start <= end.0));
+        let last = last_end(&ends, stop);
+        let start = run_start(functions, InstId(stop.0.saturating_sub(1)));
+        let follows_end = start.is_none_or(|start| last.is_some_and(|end| start <= end.0));
         (last == Some((stop, End::Certain)) && !labels.contains(&stop))
             || (follows_end && search.pointers.data.contains(stop))
     };
     search.stops.iter().copied().filter(|&stop| !is_founded(stop)).collect()
+}
+
+/// Where the run of code that holds `id` starts, if one does.
+fn run_start(functions: &[Function], id: InstId) -> Option<InstId> {
+    Some(functions[index_at(functions, id)?].run_at(id)?.start)
+}
+
+fn labels(functions: &[Function]) -> BTreeSet<InstId> {
+    functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1).collect()
+}
+
+fn last_end(ends: &[(InstId, End)], up_to: InstId) -> Option<(InstId, End)> {
+    ends[..ends.partition_point(|end| end.0 <= up_to)].last().copied()
 }
 
 /// Sorted. Data that is taken for code can seem to return to itself. So with `doubts_returns`, a

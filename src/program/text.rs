@@ -117,7 +117,7 @@ impl<'a> Text<'a> {
     }
 }
 
-/// A type of its own, since the loops of the analyses are a fifth slower unless `next` is inlined.
+/// A type of its own, so that `next` is always inlined into the loops of the analyses.
 struct Insts<'a> {
     text: &'a Text<'a>,
     range: Range<InstId>,

@@ -80,9 +80,7 @@ fn loads_in_a_row_share_a_wait_if_it_costs_at_most_two_steps() {
     };
     let multiply = (0..6).map(wmma).collect::<Vec<_>>().join(" / ");
     let load = |index: u32| format!("ds_load_b32 v{}, v250", 100 + 8 * index);
-    let with = |rest: String| {
-        kernel(&format!("s_setreg_imm32_b32 hwreg(26, 0, 2), 2 / {multiply} / {rest}"))
-    };
+    let with = |rest: String| kernel(&format!("{NO_INTERLOCK} / {multiply} / {rest}"));
     // The loads need the counts 5 to 0.
     assert_eq!(assert_each_is_needed(&with((0..6).map(load).collect::<Vec<_>>().join(" / "))), 2);
     // A WMMA between them changes what a count means.
