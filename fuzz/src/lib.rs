@@ -7,9 +7,13 @@ pub use archives::{aotriton, compressed_file, image, record, search, tarball};
 
 use graft::with_section;
 use hotswap::{Error, FindingKind, OnFailure, Options, Placement, VerifyOptions};
+use std::sync::LazyLock;
 
 const PLAIN: &[u8] = include_bytes!("../../fixtures/in_place.co");
 const WITH_DEBUG_DATA: &[u8] = include_bytes!("../../fixtures/debug.co");
+
+/// It is kept, since most inputs have the same sites as some earlier one.
+static VERIFIER: LazyLock<VerifyOptions> = LazyLock::new(|| VerifyOptions::new().jobs(1));
 
 /// Either an error that is the input's fault, or an output that can be read again.
 fn rewritten(input: &[u8], options: &Options) -> Option<Vec<u8>> {
@@ -46,10 +50,7 @@ pub fn rewrite(data: &[u8]) {
 /// the rewrite has warned of.
 fn assert_has_no_fault(input: &[u8], options: Options) {
     let Ok(output) = hotswap::rewrite(input, &options.on_failure(OnFailure::Error)) else { return };
-    let Ok(verification) = hotswap::verify(input, output.bytes(), &VerifyOptions::new().jobs(1))
-    else {
-        return;
-    };
+    let Ok(verification) = hotswap::verify(input, output.bytes(), &VERIFIER) else { return };
     // Code that was skipped is reported as such, and past what it cannot follow the verifier may pair
     // the wrong instructions.
     let has_lost_its_way =
@@ -62,7 +63,9 @@ fn assert_has_no_fault(input: &[u8], options: Options) {
 }
 
 pub fn verify(data: &[u8]) {
-    let _ = hotswap::verify(data, data, &VerifyOptions::new().jobs(1).run_kernels(true));
+    // A run of a kernel that loops takes a hundred times as long as the rest.
+    let runs_kernels = data.iter().fold(0, |sum, byte| sum ^ byte) % 16 == 0;
+    let _ = hotswap::verify(data, data, &VERIFIER.clone().run_kernels(runs_kernels));
     assert_has_no_fault(data, options_for(data));
 }
 

@@ -87,7 +87,7 @@ impl OpInfo {
 }
 
 /// The unit that executes an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Salu,
     Smem,

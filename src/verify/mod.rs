@@ -15,6 +15,7 @@ mod image;
 mod inputs;
 mod launch;
 mod model;
+mod notebook;
 mod pc_sum;
 mod readers;
 mod registers;
@@ -25,6 +26,7 @@ mod timing;
 mod values;
 mod waits;
 mod walk;
+mod walks;
 
 pub use finding::{Finding, FindingKind, Verification};
 
@@ -36,15 +38,19 @@ use code::Code;
 use graph::Graph;
 use image::Comparison;
 use model::Chip;
+use notebook::Notebook;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use threads::Threads;
 use timing::Timing;
-use walk::{Pair, Walk};
+use walk::Pair;
 
 /// How to verify. The default takes the original for B0 code and the rewritten object for A0 code.
+///
+/// The options and their clones remember the replacements that they have executed, so it is faster
+/// to verify many objects with the same ones.
 #[derive(Clone, Default)]
 pub struct VerifyOptions {
     pub(crate) processor: Option<Processor>,
@@ -55,6 +61,7 @@ pub struct VerifyOptions {
     pub(crate) jobs: usize,
     pub(crate) stop: Stop,
     progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
+    notebook: Arc<Notebook>,
 }
 
 impl VerifyOptions {
@@ -173,12 +180,12 @@ pub fn verify(
     }
     Error::if_stopped(&options.stop)?;
     let progress = |done| options.progress.iter().for_each(|report| report(done));
-    let mut walk = Walk::new(&old, &new, chip);
-    walk.run(&entries, &progress);
+    let model = (chip, &*options.notebook);
+    let walked = walks::compare([&old, &new], &entries, model, &threads, &progress);
     Error::if_stopped(&options.stop)?;
     let kernels = kernel_entries(&old, &new);
-    let hazards = Timing::new(&walk, chip).findings(&kernels, &threads);
-    let mut result = walk.into_verification();
+    let hazards = Timing::new([&old, &new], &walked, chip).findings(&kernels, &threads);
+    let mut result = walked.verification;
     result.findings.extend(image.findings.into_iter().chain(hazards));
     if options.run_kernels {
         let runs = run::Runs::new(&old, &new, chip);

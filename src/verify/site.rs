@@ -4,21 +4,19 @@
 //! the two sides agree, apart from registers that nothing reads. Whatever is left of it is then
 //! judged like any other inserted code.
 
-use super::banks::{Banks, written_mode_bits};
+use super::banks::written_mode_bits;
 use super::counterpart::{following, is_padding, is_same, line};
-use super::experiment::{Experiment, Leftovers, Skew, rounding_difference};
+use super::experiment::{Leftovers, Skew};
 use super::finding::{FindingKind, Problem};
 use super::graph::{Graph, Located};
 use super::launch::Launch;
 use super::model::{Chip, scalar_result};
+use super::notebook::{Inquiry, Notebook};
 use super::readers::{Holder, Readers};
 use super::registers::{members, scalars, vectors};
 use crate::address::Address;
 use crate::inst::{Class, Family, Field, Flow, HwReg, Inst, Op, Sgpr};
 use rustc_hash::FxHashMap;
-
-/// The original instruction, if there is one, and the banks of both sides.
-type Key = (Option<Inst>, (Banks, Skew));
 
 /// A replacement that did not pass.
 pub struct Rejection {
@@ -28,32 +26,24 @@ pub struct Rejection {
     pub resumes: Option<Address>,
 }
 
-/// A replacement that has been executed, for other sites with the same instructions and banks.
-struct Proof {
-    code: Vec<Inst>,
-    /// What followed it, and was found to restore nothing.
-    rest: Vec<Inst>,
-    leftovers: Leftovers,
-}
-
 pub struct Sites<'a> {
     old: &'a Graph<'a>,
     new: &'a Graph<'a>,
     chip: Chip,
     pub readers: Readers<'a>,
-    proofs: FxHashMap<Key, Vec<Proof>>,
+    notebook: &'a Notebook,
     used: Option<FxHashMap<Option<Address>, [u16; 2]>>,
     pub rounding_difference: Option<f64>,
 }
 
 impl<'a> Sites<'a> {
-    pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip) -> Self {
+    pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip, notebook: &'a Notebook) -> Self {
         Sites {
             old,
             new,
             chip,
             readers: Readers::new(old),
-            proofs: FxHashMap::default(),
+            notebook,
             used: None,
             rounding_difference: None,
         }
@@ -66,19 +56,10 @@ impl<'a> Sites<'a> {
         skew: Skew,
         code: &[Located],
     ) -> Result<Skew, Problem> {
-        let key = (None, (self.old.context(at).banks, skew));
-        let is_it = |proof: &&Proof| proof.code.iter().eq(code.iter().map(|(_, inst)| inst));
-        let known = self.proofs.get(&key).and_then(|proofs| proofs.iter().find(is_it));
-        let leftovers = match known.map(|proof| proof.leftovers.clone()) {
-            Some(leftovers) => leftovers,
-            None => {
-                let mut experiment = Experiment::new(&[], None, key.1, self.chip)?;
-                code.iter().try_for_each(|step| experiment.extend(&self.as_executed(step)))?;
-                let leftovers = experiment.compare()?;
-                self.remember(key, code, Vec::new(), &leftovers);
-                leftovers
-            }
-        };
+        let banks = (self.old.context(at).banks, skew);
+        let mut experiment = self.notebook.begin(&[], None, banks, self.chip)?;
+        code.iter().try_for_each(|step| experiment.extend(&self.as_executed(step)))?;
+        let leftovers = experiment.compare()?;
         self.settle(at, None, code, &leftovers).map(|()| leftovers.skew)
     }
 
@@ -94,31 +75,17 @@ impl<'a> Sites<'a> {
             let why = "random inputs cannot tell comparisons apart";
             return Err(self.unmodelled((FindingKind::NotVerified, why.into()), start));
         }
-        let key = (Some(inst), (self.old.context(at).banks, skew));
+        let banks = (self.old.context(at).banks, skew);
         let next = following(self.old, original)
             .and_then(|next| line(self.old, next).find(|(_, inst)| !is_padding(inst)))
             .map(|(_, inst)| inst);
-        let code_of = |proof: &Proof| line(self.new, start).take(proof.code.len());
-        let is_here = |proof: &&Proof| {
-            code_of(proof).map(|(_, inst)| inst).eq(proof.code.iter().copied())
-                && self.rest(start, proof.code.len(), next, &proof.leftovers) == proof.rest
-        };
-        let known = self.proofs.get(&key).and_then(|proofs| proofs.iter().find(is_here));
-        if let Some(proof) = known {
-            let (code, leftovers): (Vec<_>, _) =
-                (code_of(proof).collect(), proof.leftovers.clone());
-            if self.settle(at, Some(&inst), &code, &leftovers).is_ok() {
-                return Ok((code, leftovers.skew));
-            }
-        }
         let prelude = self.guard_before(original, start);
-        let experiment = Experiment::new(&prelude, Some(original), key.1, self.chip)
+        let experiment = self
+            .notebook
+            .begin(&prelude, Some(original), banks, self.chip)
             .map_err(|problem| self.unmodelled(problem, start))?;
         let (code, leftovers) = self.search(experiment, original, start, next)?;
-        if prelude.is_empty() {
-            self.remember(key, &code, self.rest(start, code.len(), next, &leftovers), &leftovers);
-        }
-        if let Some(difference) = rounding_difference(original, &code, key.1) {
+        if let Some(difference) = self.notebook.rounding_difference(original, &code, banks) {
             self.rounding_difference =
                 Some(difference.max(self.rounding_difference.unwrap_or(0.0)));
         }
@@ -146,23 +113,9 @@ impl<'a> Sites<'a> {
         line(self.new, start).skip(length).take_while(may_restore)
     }
 
-    fn rest(
-        &self,
-        start: Address,
-        length: usize,
-        next: Option<Inst>,
-        leftovers: &Leftovers,
-    ) -> Vec<Inst> {
-        if leftovers.clobbered.is_empty() && leftovers.skew.is_none() {
-            return Vec::new();
-        }
-        let all = self.restorers(start, length, next).map(|(_, inst)| inst);
-        all.filter(|inst| !is_padding(inst)).collect()
-    }
-
     fn search(
         &mut self,
-        mut experiment: Experiment,
+        mut experiment: Inquiry,
         &(at, inst): &Located,
         start: Address,
         next: Option<Inst>,
@@ -219,7 +172,7 @@ impl<'a> Sites<'a> {
     /// A register may be restored though nothing reads it. Alone, that code would seem to spoil it.
     fn lengthened(
         &mut self,
-        mut experiment: Experiment,
+        mut experiment: Inquiry,
         (at, inst): &Located,
         mut best: (Vec<Located>, Leftovers),
         restorers: impl Iterator<Item = Located>,
@@ -284,17 +237,6 @@ impl<'a> Sites<'a> {
     fn as_executed(&self, step: &Located) -> Located {
         let is_followed = step.1.op() == Op::S_SET_PC_I64 && following(self.new, step).is_some();
         if is_followed { (step.0, Inst::sopp(Op::S_BRANCH, 0)) } else { *step }
-    }
-
-    fn remember(&mut self, key: Key, code: &[Located], rest: Vec<Inst>, leftovers: &Leftovers) {
-        /// Bounds the search among those of one instruction.
-        const MOST_PROOFS: usize = 64;
-        let proofs = self.proofs.entry(key).or_default();
-        let depends_on_address = code.iter().any(|(_, inst)| inst.op() == Op::S_GET_PC_I64);
-        if !depends_on_address && proofs.len() < MOST_PROOFS {
-            let code = code.iter().map(|(_, inst)| *inst).collect();
-            proofs.push(Proof { code, rest, leftovers: leftovers.clone() });
-        }
     }
 
     /// Checks a replacement's side effects against the code around this site.

@@ -29,6 +29,28 @@ impl Threads {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.0.as_ref().map_or(1, ThreadPool::current_num_threads)
+    }
+
+    /// Does `lead` to the first item on the calling thread, and meanwhile `follow` to the others.
+    pub fn each<T: Send>(
+        &self,
+        items: &mut [T],
+        lead: impl FnOnce(&mut T),
+        follow: impl Fn(&mut T) + Sync,
+    ) {
+        let (Some((first, others)), follow) = (items.split_first_mut(), &follow) else { return };
+        let Some(pool) = &self.0 else {
+            lead(first);
+            return others.iter_mut().for_each(follow);
+        };
+        pool.in_place_scope(|scope| {
+            others.iter_mut().for_each(|item| scope.spawn(move |_| follow(item)));
+            lead(first)
+        })
+    }
+
     /// The results keep the order of `items`.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], each: impl Fn(&T) -> R + Sync) -> Vec<R> {
         match &self.0 {

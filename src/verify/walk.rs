@@ -3,11 +3,12 @@
 use super::counterpart::{following, is_padding, is_same, line, starts_far_jump};
 use super::counters::{Counter, counts_as_lds, limit};
 use super::experiment::Skew;
-use super::finding::{Finding, FindingKind, Problem, Verification};
+use super::finding::{Finding, FindingKind, Problem};
 use super::graph::{Graph, Located, is_call};
 use super::model::Chip;
+use super::notebook::Notebook;
 use super::site::{Rejection, Sites};
-use super::timing;
+use super::timing::ReuseHints;
 use crate::address::Address;
 use crate::inst::{Class, Flow, Inst, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,44 +33,47 @@ pub struct Walk<'a> {
     other_counterparts: FxHashSet<(Address, u64)>,
     /// The instructions of sums that were compared as a whole, each with the one that runs next.
     pub skipped: [FxHashMap<Address, Address>; 2],
-    visited: usize,
+    /// The dwords of the original at which it has met an instruction.
+    pub visited: Vec<usize>,
     /// How many LDS operations stand for each instruction that was replaced.
-    replaced: FxHashMap<Address, u8>,
-    executed: FxHashSet<Address>,
-    raised_waits: Vec<(Located, Located)>,
-    pub origins: Vec<Option<Address>>,
+    pub replaced: FxHashMap<Address, u8>,
+    pub executed: FxHashSet<Address>,
+    pub raised_waits: Vec<(Located, Located)>,
+    hints: ReuseHints,
+    /// Dwords of the rewritten code, each with the instruction that it stands for.
+    pub origins: Vec<(usize, Address)>,
     pub added: FxHashSet<Address>,
     pub findings: Vec<Finding>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip) -> Self {
+    pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip, notebook: &'a Notebook) -> Self {
         Walk {
             old,
             new,
             chip,
-            sites: Sites::new(old, new, chip),
+            sites: Sites::new(old, new, chip, notebook),
             work: Vec::new(),
             first_counterparts: vec![0; old.dword_count],
             other_counterparts: FxHashSet::default(),
             skipped: Default::default(),
-            visited: 0,
+            visited: Vec::new(),
             replaced: FxHashMap::default(),
             executed: FxHashSet::default(),
             raised_waits: Vec::new(),
-            origins: vec![None; new.dword_count],
+            hints: ReuseHints::default(),
+            origins: Vec::new(),
             added: FxHashSet::default(),
             findings: Vec::new(),
         }
     }
 
-    /// `progress` gets the fraction that is done.
-    pub fn run(&mut self, entries: &[Pair], progress: &dyn Fn(f64)) {
-        // A jump by an unknown distance is right only if all that it can reach has stayed in place.
-        let landings = self.old.facts.landings.iter().map(|&landing| (landing, landing));
-        self.work =
-            entries.iter().copied().chain(landings).rev().map(|pair| (pair, None)).collect();
-        let total = self.old.instruction_count().max(1) as f64;
+    pub fn start_at(&mut self, entries: Pair) {
+        self.work.push((entries, None));
+    }
+
+    /// `progress` gets the number of instructions so far.
+    pub fn run(&mut self, progress: &dyn Fn(usize)) {
         for steps in 0.. {
             let Some((pair, skew)) =
                 self.work.pop().filter(|_| self.findings.len() < MOST_FINDINGS)
@@ -77,28 +81,9 @@ impl<'a> Walk<'a> {
                 break;
             };
             if steps % STEPS_PER_PROGRESS_CALL == 0 {
-                progress((self.visited as f64 / total).min(1.0));
+                progress(self.visited.len());
             }
             self.visit(pair, skew);
-        }
-        for ((at, old), new) in std::mem::take(&mut self.raised_waits) {
-            let [youngest, raised] = [old, new.1].map(|it| limit(&it, Counter::Lds).unwrap_or(0));
-            if let Some(count) = timing::too_weak(self.old, &self.replaced, at, youngest, raised) {
-                let text = format!(
-                    "the rewritten code lacks `{old}` here: a count above {count} does not stand for it"
-                );
-                self.report((at, new.0), &[new], (FindingKind::Difference, text));
-            }
-        }
-    }
-
-    pub fn into_verification(self) -> Verification {
-        Verification {
-            findings: self.findings,
-            unchanged_instructions: self.visited - self.replaced.len(),
-            executed_sites: self.executed.len(),
-            rounding_difference: self.sites.rounding_difference,
-            ..Verification::empty()
         }
     }
 
@@ -120,7 +105,7 @@ impl<'a> Walk<'a> {
         let first = &mut self.first_counterparts[dword];
         if *first == 0 {
             *first = mark;
-            self.visited += 1;
+            self.visited.push(dword);
             return true;
         }
         if *first == mark {
@@ -130,7 +115,7 @@ impl<'a> Walk<'a> {
             return false;
         }
         // An instruction is met again only by way of padding or a far jump, which each take room.
-        if self.other_counterparts.len() > 2 * self.origins.len() {
+        if self.other_counterparts.len() > 2 * self.new.dword_count {
             let text = "too many places in the rewritten code stand for this instruction";
             self.report(pair, &[], (FindingKind::NotVerified, text.into()));
             return false;
@@ -317,9 +302,7 @@ impl<'a> Walk<'a> {
     }
 
     fn note_origin(&mut self, at: Address, other: Address) {
-        if let Some(dword) = self.new.dword(other) {
-            self.origins[dword] = Some(at);
-        }
+        self.origins.extend(self.new.dword(other).map(|dword| (dword, at)));
         // The checks of timing see only the code that the analysis reaches.
         if !self.new.context(other).banks.is_reached() && self.findings.is_empty() {
             let text = "it is not known how the rewritten code gets here";
@@ -338,7 +321,7 @@ impl<'a> Walk<'a> {
                 self.executed.insert(at);
                 self.added.extend(code.iter().map(|step| step.0));
                 code.iter().for_each(|step| self.note_origin(at, step.0));
-                if let Some(hinted) = timing::stale_reuse_hint(self.new, &original.1, &code) {
+                if let Some(hinted) = self.hints.stale(self.new, &original.1, &code) {
                     let text = "a reuse hint is next to a matrix instruction that has changed";
                     self.report((at, hinted.0), &[hinted], (FindingKind::Fault, text.into()));
                 }

@@ -30,7 +30,7 @@ impl Comparison<'_> {
                 (Some(from), Some((Some(to), _))) if from == to => {
                     let jumps = fate.into_iter().flat_map(|fate| &fate.targets);
                     let targets =
-                        jumps.chain(graph.facts.taken.get(&from).filter(|&&it| graph.may_run(it)));
+                        jumps.chain(graph.facts.taken.get(&from)).filter(|&&it| graph.may_run(it));
                     self.entries.extend(targets.map(|&target| (target, target)));
                     let is_consistent = *moves.entry(from).or_insert(to) == to;
                     (!is_consistent)

@@ -4,7 +4,7 @@ use super::scaled::has_block_16_scales;
 use super::{LdsAccess, Shape};
 use crate::inst::{Class, Field, Inst, Modifier, Op, Operand};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Chip {
     B0,
     /// B0, where a tensor load must not multicast outside a cluster.

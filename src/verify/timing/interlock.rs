@@ -1,6 +1,6 @@
 //! Under SCHED_MODE 2 the vector ALU and memory operations do not wait for one another by themselves.
 
-use super::search::{self, Verdict};
+use super::search::{Cleared, Question, Verdict};
 use super::{Hazard, Timing};
 use crate::address::Address;
 use crate::inst::{Class, Family, Inst};
@@ -29,20 +29,26 @@ fn increment(first: &Inst, later: &Inst) -> u8 {
 }
 
 /// An operation of the other unit that touches what `first` may still be using, and that `counts`.
-fn dependent(graph: &Graph, first: &Located, counts: impl Fn(Address) -> bool) -> Option<Address> {
-    let (start, inst) = first;
-    let operands: Vec<Vectors> = vectors(inst, graph.context(*start).banks).collect();
+/// `is_only_added` tells apart the two kinds of `counts` that share one `cleared`.
+fn dependent(
+    graph: &Graph,
+    first @ (start, inst): &Located,
+    (cleared, is_only_added): (&mut Cleared, bool),
+    counts: impl Fn(Address) -> bool,
+) -> Option<Address> {
     let is_memory = is_vector_memory(inst);
+    let operands = vectors(inst, graph.context(*start).banks);
+    let operands: Vec<_> = operands.filter(|it| !is_memory || it.info.access.reads()).collect();
     let (counter, most) = match is_memory {
         true => (Counter::MemorySource, MOST_SOURCES),
         false => (Counter::VectorResult, MOST_RESULTS),
     };
     let own = counter_of(inst);
     let conflicts = |theirs: Vectors| {
-        operands.iter().filter(|own| own.overlaps(&theirs)).any(|own| match is_memory {
-            true => own.info.access.reads() && theirs.info.access.writes(),
-            false => own.info.access.writes() || theirs.info.access.writes(),
-        })
+        operands
+            .iter()
+            .filter(|own| own.overlaps(&theirs))
+            .any(|own| theirs.info.access.writes() || (!is_memory && own.info.access.writes()))
     };
     let judge = |at, later: &Inst, count: u8| {
         let is_done = |counter| limit(later, counter).is_some_and(|limit| limit <= count);
@@ -62,17 +68,22 @@ fn dependent(graph: &Graph, first: &Located, counts: impl Fn(Address) -> bool) -
             false => Verdict::GoOn(count + increment(inst, later)),
         }
     };
-    search::after(graph, first, judge).map(|(at, _)| at)
+    let question = Question::Interlock { class: inst.info().class, counter: own, is_only_added };
+    cleared.ask(question, &operands).after(graph, first, judge).map(|(at, _)| at)
 }
 
 impl Timing<'_> {
     /// A0 is slower at the narrow WMMAs, so even code that B0 runs safely needs the wait.
-    pub(super) fn early_memory_operation(&self, step: &Located) -> Option<Hazard> {
+    pub(super) fn early_memory_operation(
+        &self,
+        step: &Located,
+        cleared: &mut Cleared,
+    ) -> Option<Hazard> {
         if step.1.info().class != Class::Wmma || !self.new.context(step.0).is_unlocked {
             return None;
         }
         Shape::of(&step.1)?;
-        let at = dependent(self.new, step, |_| true)?;
+        let at = dependent(self.new, step, (cleared, false), |_| true)?;
         let text = format!("the memory operation at {at:?} can run before this WMMA is complete");
         Some((text, Some(at)))
     }
@@ -88,19 +99,27 @@ impl Timing<'_> {
         })
     }
 
-    pub(super) fn unlocked_dependent(&self, step @ (start, inst): &Located) -> Option<Hazard> {
+    pub(super) fn unlocked_dependent(
+        &self,
+        step @ (start, inst): &Located,
+        cleared: &mut Cleared,
+    ) -> Option<Hazard> {
         let takes_part = inst.info().class.is_vector_alu() || is_vector_memory(inst);
         if !takes_part || !self.new.context(*start).is_unlocked {
             return None;
         }
+        let is_only_added = !self.added.contains(start);
+        let is_candidate = |at: Address| !is_only_added || self.added.contains(&at);
+        // This answer can be shared, and it nearly always settles the matter.
+        dependent(self.new, step, (cleared, is_only_added), is_candidate)?;
         let is_new = |at: Address| {
             let is_inherited = || {
                 let (first, second) = (self.original(*start)?, self.origin(at)?);
-                dependent(self.old, &first, |at| at == second)
+                dependent(self.old, &first, (&mut Cleared::default(), false), |at| at == second)
             };
-            (self.added.contains(start) || self.added.contains(&at)) && is_inherited().is_none()
+            is_candidate(at) && is_inherited().is_none()
         };
-        let at = dependent(self.new, step, is_new)?;
+        let at = dependent(self.new, step, (&mut Cleared::default(), false), is_new)?;
         let text = format!(
             "under SCHED_MODE 2 the instruction at {at:?} can overtake this one, and no s_wait_alu holds it back"
         );

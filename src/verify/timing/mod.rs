@@ -2,20 +2,22 @@
 //! rewritten code. A hazard that the original has on B0 as well is no finding.
 
 mod earlier;
+mod hints;
 mod interlock;
 mod neighbours;
 mod recount;
 mod search;
 mod spacing;
 
-pub use recount::too_weak;
-pub use spacing::stale_reuse_hint;
+pub use hints::ReuseHints;
+pub use recount::Recount;
 
 use super::finding::{Finding, FindingKind};
 use super::graph::{Graph, Located};
 use super::model::Chip;
 use super::threads::Threads;
-use super::walk::{MOST_FINDINGS, Pair, Walk};
+use super::walk::{MOST_FINDINGS, Pair};
+use super::walks::Correspondence;
 use crate::address::Address;
 use rustc_hash::FxHashSet;
 use std::sync::OnceLock;
@@ -36,8 +38,8 @@ pub struct Timing<'a> {
 }
 
 impl<'a> Timing<'a> {
-    pub fn new(walk: &'a Walk, chip: Chip) -> Self {
-        let Walk { old, new, origins, added, .. } = walk;
+    pub fn new([old, new]: [&'a Graph<'a>; 2], walked: &'a Correspondence, chip: Chip) -> Self {
+        let Correspondence { origins, added, .. } = walked;
         Timing { old, new, chip, origins, added, wrong_switches: OnceLock::new() }
     }
 
@@ -51,12 +53,15 @@ impl<'a> Timing<'a> {
 
     /// `kernels` are the entries of both sides.
     pub fn findings(&self, kernels: &[Pair], threads: &Threads) -> Vec<Finding> {
-        const SHARE: usize = 1 << 16;
+        // The searches of one share may cover all the code, so the number of shares is bounded.
+        const MOST_SHARES: usize = 64;
+        const SMALLEST_SHARE: usize = 1 << 16;
         let reached = self.new.instructions().map(|(at, _)| at);
         let judged: Vec<_> =
             reached.filter(|at| self.origin(*at).is_some() || self.added.contains(at)).collect();
         let has_new_dependencies = self.has_new_dependencies();
-        let shares: Vec<_> = judged.chunks(SHARE).collect();
+        let shares: Vec<_> =
+            judged.chunks(SMALLEST_SHARE.max(judged.len() / MOST_SHARES)).collect();
         let hazards = threads.map(&shares, |share| self.check(share, has_new_dependencies));
         let first_operations = kernels.iter().filter_map(|&(old, new)| {
             let text =
@@ -81,16 +86,18 @@ impl<'a> Timing<'a> {
     /// The hazards that begin or end at each of the instructions.
     fn check(&self, addresses: &[Address], has_new_dependencies: bool) -> Vec<(Address, Hazard)> {
         let (mut earlier, mut found) = (earlier::Earlier::default(), Vec::new());
+        let cleared = &mut search::Cleared::default();
         for step in addresses.iter().filter_map(|&at| Some((at, self.new.inst(at)?))) {
             let step @ (at, inst) = &step;
             let on_a0 = || {
-                spacing::check(self.new, *at, inst).or_else(|| self.early_memory_operation(step))
+                spacing::check(self.new, *at, inst, cleared)
+                    .or_else(|| self.early_memory_operation(step, cleared))
             };
             let hazards = [
                 (self.chip == Chip::A0).then(on_a0).flatten(),
-                self.bad_neighbour(step),
+                self.bad_neighbour(step, cleared),
                 self.added.contains(at).then(|| earlier.check(self, step)).flatten(),
-                has_new_dependencies.then(|| self.unlocked_dependent(step)).flatten(),
+                has_new_dependencies.then(|| self.unlocked_dependent(step, cleared)).flatten(),
             ];
             found.extend(hazards.into_iter().flatten().map(|hazard| (*at, hazard)));
             if found.len() >= MOST_FINDINGS {

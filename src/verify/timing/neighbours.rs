@@ -1,6 +1,6 @@
 //! The faults of both steppings that depend on which instruction runs next.
 
-use super::search::{self, Verdict};
+use super::search::{Cleared, Question, Search, Verdict};
 use super::{Hazard, Timing};
 use crate::address::Address;
 use crate::inst::{Class, Inst, Op};
@@ -14,10 +14,11 @@ fn next(graph: &Graph, (at, inst): &Located) -> Option<Inst> {
     graph.inst(*at + inst.size())
 }
 
-/// A vector ALU instruction other than `v_nop` that can be the first after `starts`, and `counts`.
+/// A vector ALU instruction other than `v_nop` that can be the first from `start` on, and `counts`.
 fn first_vector_operation(
+    search: Search,
     graph: &Graph,
-    starts: &[Address],
+    start: Address,
     counts: impl Fn(Address, &Inst) -> bool,
 ) -> Option<Address> {
     let judge = |at, inst: &Inst, _| match inst.info().class.is_vector_alu() {
@@ -25,7 +26,7 @@ fn first_vector_operation(
         true => Verdict::Safe,
         false => Verdict::GoOn(0),
     };
-    search::from(graph, starts, judge).map(|(at, _)| at)
+    search.from(graph, &[start], judge).map(|(at, _)| at)
 }
 
 fn has_wrong_previous_mode(graph: &Graph, (at, inst): &Located) -> bool {
@@ -42,7 +43,11 @@ impl Timing<'_> {
         })
     }
 
-    pub(super) fn bad_neighbour(&self, step @ (at, inst): &Located) -> Option<Hazard> {
+    pub(super) fn bad_neighbour(
+        &self,
+        step @ (at, inst): &Located,
+        cleared: &mut Cleared,
+    ) -> Option<Hazard> {
         let old_next = || self.original(*at).and_then(|original| next(self.old, &original));
         let is_switch = |inst: Option<Inst>| inst.is_some_and(|it| it.op() == Op::S_SET_VGPR_MSB);
         let text = match inst.op() {
@@ -63,13 +68,19 @@ impl Timing<'_> {
                 (is_switch(next(self.new, step)) && !is_inherited)
                     .then_some("a bank switch directly after this write to MODE may be lost")
             }
-            _ if inst.info().class == Class::Trans => return self.early_after_transcendental(step),
+            _ if inst.info().class == Class::Trans => {
+                return self.early_after_transcendental(step, cleared);
+            }
             _ => None,
         };
         text.map(|text| (text.into(), None))
     }
 
-    fn early_after_transcendental(&self, (start, inst): &Located) -> Option<Hazard> {
+    fn early_after_transcendental(
+        &self,
+        (start, inst): &Located,
+        cleared: &mut Cleared,
+    ) -> Option<Hazard> {
         let conflict = |graph: &Graph, start: Address, at: Address, later: &Inst| {
             vectors(later, graph.context(at).banks).any(|theirs| {
                 let mut own =
@@ -85,15 +96,22 @@ impl Timing<'_> {
         };
         let is_new =
             |at, later: &Inst| self.added.contains(&at) && conflict(self.new, *start, at, later);
-        let at = first_vector_operation(self.new, &[*start + inst.size()], is_new)?;
+        let operands: Vec<_> = vectors(inst, self.new.context(*start).banks).collect();
+        let search = cleared.ask(Question::AfterTranscendental, &operands);
+        let at = first_vector_operation(search, self.new, *start + inst.size(), is_new)?;
         let old_start = self.origin(*start)?;
         let is_old = |at, later: &Inst| conflict(self.old, old_start, at, later);
         let text = format!(
             "the instruction at {at:?} depends on this transcendental one, with no slot between them"
         );
-        first_vector_operation(self.old, &[old_start + inst.size()], is_old)
-            .is_none()
-            .then_some((text, Some(at)))
+        first_vector_operation(
+            Cleared::default().ask_once(),
+            self.old,
+            old_start + inst.size(),
+            is_old,
+        )
+        .is_none()
+        .then_some((text, Some(at)))
     }
 
     /// A wave's first vector ALU instruction must be harmless. Returns one that may not be, in a
@@ -103,13 +121,15 @@ impl Timing<'_> {
         old_entry: Address,
         new_entry: Address,
     ) -> Option<Address> {
-        let harmful =
-            first_vector_operation(self.new, &[new_entry], |at, _| self.added.contains(&at))?;
+        let first = |graph, entry, counts: &dyn Fn(Address, &Inst) -> bool| {
+            first_vector_operation(Cleared::default().ask_once(), graph, entry, counts)
+        };
+        let harmful = first(self.new, new_entry, &|at, _| self.added.contains(&at))?;
         let has_vector_operation = |_, inst: &Inst, _| match is_v_nop(inst) {
             true => Verdict::Found,
             false => Verdict::GoOn(0),
         };
-        search::from(self.old, &[old_entry], has_vector_operation)?;
-        first_vector_operation(self.old, &[old_entry], |_, _| true).is_none().then_some(harmful)
+        Cleared::default().ask_once().from(self.old, &[old_entry], has_vector_operation)?;
+        first(self.old, old_entry, &|_, _| true).is_none().then_some(harmful)
     }
 }

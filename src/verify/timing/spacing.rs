@@ -1,25 +1,24 @@
 //! What A0 demands of neighbouring instructions.
 
 use super::Hazard;
-use super::search::{self, Verdict};
+use super::search::{Cleared, Question, Verdict};
 use crate::address::Address;
-use crate::inst::{Class, Family, Field, Inst, LDS_DMA, Modifier, Op};
+use crate::inst::{Class, Family, Field, INTEGER_MATRIX, Inst, LDS_DMA, Modifier, Op};
 use crate::verify::banks::written_mode_bits;
 use crate::verify::counterpart::is_v_nop;
-use crate::verify::graph::{Graph, Located};
+use crate::verify::graph::Graph;
 use crate::verify::registers::{Vectors, vectors};
-use std::collections::HashSet;
 
 /// The operand code of v0.
 const FIRST_VGPR: u32 = 256;
 
-pub fn check(graph: &Graph, at: Address, inst: &Inst) -> Option<Hazard> {
+pub fn check(graph: &Graph, at: Address, inst: &Inst, cleared: &mut Cleared) -> Option<Hazard> {
     let is_scaled = matches!(inst.info().family, Family::Scale | Family::Scale16);
     if is_scaled && inst.words().get(1).is_some_and(|word| word >> 18 & 0x1ff != FIRST_VGPR) {
         return Some(("the unused third source of this scale prefix is not v0".into(), None));
     }
     if inst.info().class.is_matrix() {
-        return early_dependent(graph, at, inst);
+        return early_dependent(graph, at, inst, cleared);
     }
     written_mode_bits(inst)?;
     let nop_before =
@@ -34,7 +33,7 @@ fn slots_needed(inst: &Inst) -> u8 {
     const WIDEST_8_BIT_FORMAT: u32 = 1;
     let info = inst.info();
     let is_8_bit = |id| info.modifier(id).is_some() && inst.modifier(id) <= WIDEST_8_BIT_FORMAT;
-    let takes_16_cycles = info.mnemonic.contains("_iu")
+    let takes_16_cycles = info.flags & INTEGER_MATRIX != 0
         || is_8_bit(Modifier::MatrixAFmt)
         || is_8_bit(Modifier::MatrixBFmt);
     match (info.class, takes_16_cycles) {
@@ -65,7 +64,12 @@ fn depends(graph: &Graph, at: Address, later: &Inst, operands: &[Vectors]) -> bo
     })
 }
 
-fn early_dependent(graph: &Graph, start: Address, matrix: &Inst) -> Option<Hazard> {
+fn early_dependent(
+    graph: &Graph,
+    start: Address,
+    matrix: &Inst,
+    cleared: &mut Cleared,
+) -> Option<Hazard> {
     let operands: Vec<_> = vectors(matrix, graph.context(start).banks).collect();
     let most = slots_needed(matrix);
     let needed = |inst: &Inst| most.saturating_sub((!inst.info().class.is_matrix()).into());
@@ -74,40 +78,12 @@ fn early_dependent(graph: &Graph, start: Address, matrix: &Inst) -> Option<Hazar
         _ if slots < needed(inst) && depends(graph, at, inst, &operands) => Verdict::Found,
         _ => Verdict::GoOn(slots + u8::from(inst.info().class.is_vector_alu())),
     };
-    let (at, slots) = search::after(graph, &(start, *matrix), judge)?;
+    let search = cleared.ask(Question::Spacing { slots: most }, &operands);
+    let (at, slots) = search.after(graph, &(start, *matrix), judge)?;
     let text = format!(
         "the instruction at {at:?} depends on this matrix instruction and can follow it after \
          {slots} vector ALU slots; A0 needs {}",
         needed(&graph.inst(at)?)
     );
     Some((text, Some(at)))
-}
-
-/// A reuse hint promises that the matrix instruction beside it is of the same kind. Returns one that
-/// is in or next to `code`, if that has another opcode than `original`.
-pub fn stale_reuse_hint(graph: &Graph, original: &Inst, code: &[Located]) -> Option<Located> {
-    let is_matrix = |inst: &Inst| inst.info().class.is_matrix();
-    let converted = code.iter().filter(|(_, inst)| is_matrix(inst) && inst.op() != original.op());
-    for &(start, _) in converted {
-        for is_forward in [true, false] {
-            let (mut work, mut seen) = (vec![start], HashSet::from([start]));
-            while let Some(at) = work.pop() {
-                let Some(inst) = graph.inst(at) else { continue };
-                if (inst.modifier(Modifier::MatrixAReuse) | inst.modifier(Modifier::MatrixBReuse))
-                    != 0
-                {
-                    return Some((at, inst));
-                }
-                match is_forward {
-                    _ if at != start && is_matrix(&inst) => {}
-                    true => work.extend(
-                        graph.successors(at, &inst).into_iter().filter(|&at| seen.insert(at)),
-                    ),
-                    false => work
-                        .extend(graph.predecessors(at).into_iter().filter(|&at| seen.insert(at))),
-                }
-            }
-        }
-    }
-    None
 }

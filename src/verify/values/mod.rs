@@ -168,7 +168,10 @@ impl Analysis<'_> {
                 self.work.extend(&self.crowd_readers);
             }
             // Only now is it known which of them are loaded from.
-            for address in std::mem::take(&mut self.candidates) {
+            let candidates = std::mem::take(&mut self.candidates).into_iter();
+            let (ripe, dormant): (BTreeSet<_>, _) = candidates.partition(|&it| self.may_be_run(it));
+            self.candidates = dormant;
+            for address in ripe {
                 if !self.is_code(address) || !self.facts.taken.insert(address) {
                     continue;
                 }
@@ -184,6 +187,15 @@ impl Analysis<'_> {
                 return;
             }
         }
+    }
+
+    /// With no jump through an unknown pointer, nothing runs bytes that only a pointer names.
+    fn may_be_run(&self, address: Address) -> bool {
+        let is_reached = |dword: usize| self.facts.contexts[dword].banks.is_reached();
+        self.has_unknown_transfers
+            || self.code.functions.contains_key(&address)
+            || self.code.is_compiled_function(address)
+            || self.code.dword(address).is_some_and(is_reached)
     }
 
     fn is_code(&self, address: Address) -> bool {

@@ -66,9 +66,12 @@ impl Analysis<'_> {
             let numbers: Vec<_> = atoms.iter().copied().filter(Atom::is_number).collect();
             atoms = [numbers, self.spelled_out(atoms)].concat();
         }
-        // A function with a symbol may also be run into, by code that has no return address.
+        // A function with a symbol may also be run into, by code that has no return address. And a
+        // call through a pointer also seems to enter those that expect theirs in another pair.
+        let by_pointer = Atom::Link { callee: ANY_CALLEE, is_high: false };
         let is_return = !is_call
-            && inst.operand(Field::Src0).sgpr() == Some(RETURN_ADDRESS)
+            && (inst.operand(Field::Src0).sgpr() == Some(RETURN_ADDRESS)
+                || state.get(Place::Frame).contains(&by_pointer))
             && addresses(&value).any(|atom| matches!(atom, Atom::Link { .. }));
         self.facts.transfers.entry(at).or_default();
         for atom in atoms {
