@@ -1,18 +1,48 @@
 //! The VGPR bank mode at each instruction of a function.
 
 use super::{Analysis, Direction, solve};
-use crate::inst::{Banks, Field, HwReg, Inst, Op, ScalarEffect, ScalarSet};
+use crate::inst::{Banks, Field, Inst, Op, ScalarEffect, ScalarSet, Sgpr};
 use crate::program::{Entry, InstId, Marks};
-use smallvec::SmallVec;
-
-/// How far back a write to MODE looks for the read whose value it restores, in marked instructions.
-const LOOK_BACK: usize = 8;
 
 /// The mode from each of these instructions on, up to the next.
 pub struct BankChanges {
     changes: Vec<(InstId, Banks)>,
     /// What holds wherever the function calls, returns or jumps away.
     pub at_exits: Banks,
+}
+
+#[derive(Clone, PartialEq)]
+struct Mode {
+    banks: Banks,
+    /// The SGPRs into which MODE was read, with the banks at that time. Code that changes the
+    /// rounding mode for a while writes one back.
+    copies: Vec<(Sgpr, Banks)>,
+}
+
+impl Mode {
+    fn of(banks: Banks) -> Mode {
+        Mode { banks, copies: Vec::new() }
+    }
+
+    fn copy_in(&self, sgpr: Sgpr) -> Option<Banks> {
+        self.copies.iter().find(|copy| copy.0 == sgpr).map(|copy| copy.1)
+    }
+
+    fn join(&self, other: &Mode) -> Mode {
+        let shared = |&(sgpr, banks): &(_, Banks)| Some((sgpr, banks.join(other.copy_in(sgpr)?)));
+        let copies = self.copies.iter().filter_map(shared).collect();
+        Mode { banks: self.banks.join(other.banks), copies }
+    }
+
+    fn step(&mut self, inst: &Inst) {
+        let holder = inst.hwreg().filter(|it| it.holds_banks());
+        let holder = holder.and_then(|_| inst.operand(Field::Sdst).sgpr());
+        let restored = holder.filter(|_| inst.op() == Op::S_SETREG_B32);
+        self.banks = restored.and_then(|it| self.copy_in(it)).unwrap_or(self.banks.after(inst));
+        self.copies.retain(|copy| !ScalarEffect::of(inst).writes.meets(ScalarSet::of(copy.0, 1)));
+        let copy = holder.filter(|&it| inst.op() == Op::S_GETREG_B32 && it != Sgpr::NULL);
+        self.copies.extend(copy.map(|it| (it, self.banks)));
+    }
 }
 
 impl BankChanges {
@@ -25,41 +55,49 @@ impl BankChanges {
         }
         let cfg = analysis.cfg();
         let mut states = vec![None; cfg.len()];
+        let join = |a: &Option<Mode>, b: &Option<Mode>| {
+            a.iter().chain(b).cloned().reduce(|a, b| a.join(&b))
+        };
         for &(block, entry) in &cfg.roots {
             let banks = if entry == Entry::Kernel { Banks::ZERO } else { outside };
-            states[block] = Some(states[block].map_or(banks, |known: Banks| known.join(banks)));
+            states[block] = join(&states[block], &Some(Mode::of(banks)));
         }
-        let arriving = |banks: Banks| if function.is_opaque { banks.join(outside) } else { banks };
-        let across = |block, mut banks: Banks, changed: &mut dyn FnMut(InstId, Banks)| {
-            let start = cfg.range(block).start;
-            let mut history = SmallVec::<[_; 8]>::from_slice(&[(start, banks)]);
-            for setter in function
-                .marked_in(cfg.range(block))
-                .iter()
-                .filter(|it| it.marks.meets(Marks::BANKS))
-            {
-                let saved = read_that_is_restored(analysis, start, setter.id)
-                    .and_then(|read| history.iter().rfind(|it| it.0 <= read));
-                banks =
-                    arriving(saved.map_or_else(|| banks.after(&text.inst(setter.id)), |it| it.1));
-                history.push((setter.end(), banks));
-                changed(setter.end(), banks);
+        let across = |block, mode: &mut Mode, changed: &mut dyn FnMut(InstId, Banks)| {
+            let (mut at, end) = (cfg.range(block).start, cfg.range(block).end);
+            let marked = function.marked_in(at..end).iter();
+            let mut users = marked.filter(|it| it.marks.meets(Marks::BANKS)).map(|it| it.id);
+            loop {
+                if function.is_opaque {
+                    *mode = Mode::of(mode.banks.join(outside));
+                }
+                changed(at, mode.banks);
+                // With no copy to lose, only the marked instructions matter.
+                at = if mode.copies.is_empty() {
+                    users.find(|&id| id >= at).unwrap_or(end)
+                } else {
+                    at
+                };
+                let Some((_, inst)) = text.insts(at..end).next() else { return };
+                mode.step(&inst);
+                at = at + inst.size();
             }
-            banks
         };
-        let transfer = |block, state: &mut Option<Banks>| {
-            *state = state.map(|banks| across(block, arriving(banks), &mut |_, _| ()));
-            *state = state.map(|banks| if cfg.leaves(block) { banks.join(outside) } else { banks });
+        let transfer = |block, state: &mut Option<Mode>| {
+            let Some(mode) = state else { return };
+            across(block, mode, &mut |_, _| ());
+            if cfg.leaves(block) {
+                *mode = Mode::of(mode.banks.join(outside));
+            }
         };
-        let states = solve(cfg, Direction::Forward, states, transfer, |a, b| {
-            a.iter().chain(b).copied().reduce(Banks::join)
-        });
-        let (mut changes, mut at_exits) = (Vec::new(), Banks::ZERO);
+        let states = solve(cfg, Direction::Forward, states, transfer, join);
+        let (mut changes, mut at_exits) = (Vec::<(InstId, Banks)>::new(), Banks::ZERO);
         for (block, state) in states.into_iter().enumerate() {
-            let first = arriving(state.unwrap_or(outside));
-            changes.push((cfg.range(block).start, first));
-            let last = across(block, first, &mut |id, banks| changes.push((id, banks)));
-            at_exits = if cfg.leaves(block) { at_exits.join(last) } else { at_exits };
+            let mut mode = state.unwrap_or(Mode::of(outside));
+            across(block, &mut mode, &mut |id, banks| {
+                let is_new = changes.last().is_none_or(|last| last.1 != banks);
+                changes.extend(is_new.then_some((id, banks)))
+            });
+            at_exits = if cfg.leaves(block) { at_exits.join(mode.banks) } else { at_exits };
         }
         BankChanges { changes, at_exits }
     }
@@ -70,20 +108,4 @@ impl BankChanges {
         let earlier = &self.changes[..self.changes.partition_point(|change| change.0 <= id)];
         earlier.last().map_or(Banks::ZERO, |change| change.1)
     }
-}
-
-/// If the instruction at `id` writes back the banks that one from `start` on has read, that one.
-/// Code that changes the rounding mode for a while does so.
-fn read_that_is_restored(analysis: &Analysis, start: InstId, id: InstId) -> Option<InstId> {
-    let has_banks =
-        |inst: &Inst, op: Op| inst.op() == op && inst.hwreg().is_some_and(HwReg::holds_banks);
-    let (function, write) = (analysis.function, analysis.text().inst(id));
-    let source =
-        has_banks(&write, Op::S_SETREG_B32).then(|| write.operand(Field::Sdst).sgpr())??;
-    // The walk has to begin where an instruction does, and a few writes to MODE may lie between.
-    let start = function.marked_in(start..id).iter().nth_back(LOOK_BACK).map_or(start, |it| it.id);
-    let sets_it =
-        |(_, inst): &(InstId, Inst)| ScalarEffect::of(inst).writes.meets(ScalarSet::of(source, 1));
-    let (read, inst) = analysis.text().insts(start..id).filter(sets_it).last()?;
-    (has_banks(&inst, Op::S_GETREG_B32) && !function.is_opaque).then_some(read)
 }

@@ -69,7 +69,10 @@ impl<L: Live> Liveness<L> {
         let cfg = analysis.short_cfg();
         let after_calls =
             (0..cfg.len()).filter(|&block| cfg.leaves(block)).map(|it| self.at_block_ends[it]);
-        after_calls.fold(self.at_called_entries(analysis), |all, live| all.union(&live))
+        let at_entries = self.at_called_entries(analysis);
+        let is_conventional = analysis.waves.keeps_convention(analysis.index);
+        let at_entries = if is_conventional { at_entries.arguments() } else { at_entries };
+        after_calls.fold(at_entries, |all, live| all.union(&live))
     }
 
     pub fn at_called_entries(&self, analysis: &Analysis) -> L {

@@ -5,9 +5,9 @@ use super::banks::BankChanges;
 use super::call_graph::CallGraph;
 use super::kernels::{Budget, Claims, Kernels};
 use super::liveness::{LiveVgprs, Liveness};
-use super::{Analysis, Live, ScalarUsage, VgprUsage};
+use super::{Analysis, Live, ScalarUsage, VgprUsage, cfg};
 use crate::elf::CodeObject;
-use crate::inst::{Banks, HwReg, ScalarSet, Sgpr, VgprSet, Vgprs};
+use crate::inst::{Banks, Field, HwReg, Op, ScalarSet, Sgpr, VgprSet, Vgprs};
 use crate::program::{Function, Marks, Program, has_prologue};
 use std::sync::OnceLock;
 
@@ -19,6 +19,7 @@ pub struct Group {
     calls_out: bool,
     banks: OnceLock<Banks>,
     is_compiled: OnceLock<bool>,
+    has_tail_calls: OnceLock<bool>,
     scalars: OnceLock<(ScalarUsage, ScalarSet)>,
     vgprs: OnceLock<Box<(VgprUsage, LiveVgprs)>>,
 }
@@ -37,6 +38,7 @@ pub struct Waves<'a> {
 /// What the calling convention lets a function of another object read: its arguments.
 pub(super) const ARGUMENT_SGPRS: u8 = 34;
 pub(super) const ARGUMENT_VGPRS: u8 = 32;
+const RETURN_ADDRESS: Sgpr = Sgpr(30);
 /// What it lets a function overwrite, and a caller never find a result in.
 const TEMPORARY_VGPRS: Vgprs = Vgprs { first: 32, count: 8, unknown_bank: None };
 
@@ -88,6 +90,20 @@ impl<'a> Waves<'a> {
             !it.function.is_opaque && it.called_entries().all(|id| has_prologue(it.text(), id))
         };
         *group.is_compiled.get_or_init(|| self.members(group).all(is_compiled))
+    }
+
+    /// Whether, besides, only calls enter those functions. Each then reads only its arguments.
+    pub(super) fn keeps_convention(&self, function: usize) -> bool {
+        let (group, text) = (self.group(function), &self.program.text);
+        let has_tail_call = |it: Analysis| {
+            it.function.marked(Marks::CALL_OR_JUMP).any(|jump| {
+                !jump.op.info().flow.continues()
+                    && cfg::leaves(it.function, jump.id, jump.op)
+                    && text.inst(jump.id).operand(Field::Src0).sgpr() != Some(RETURN_ADDRESS)
+            })
+        };
+        self.is_compiled(function)
+            && !group.has_tail_calls.get_or_init(|| self.members(group).any(has_tail_call))
     }
 
     /// The bank mode in which functions may call and return. Compilers keep it 0.
@@ -174,8 +190,10 @@ impl<'a> Waves<'a> {
     /// Functions of other objects keep to the calling convention, and return with SCHED_MODE 0.
     pub(super) fn may_set_sched_mode(&self, analysis: &Analysis) -> bool {
         let sets_it = |function: &Function| {
-            let writes = function.marked(Marks::BANKS).map(|it| self.program.text.inst(it.id));
-            writes.filter_map(|inst| inst.hwreg()).any(|bits| bits.id == HwReg::SCHED_MODE)
+            let writes = function.marked(Marks::BANKS).filter(|it| it.op != Op::S_GETREG_B32);
+            writes
+                .filter_map(|it| self.program.text.inst(it.id).hwreg())
+                .any(|bits| bits.id == HwReg::SCHED_MODE)
         };
         if analysis.is_alone() {
             return sets_it(analysis.function);

@@ -39,10 +39,10 @@ pub fn functions(search: &mut Search, workers: &crate::workers::Workers) -> Vec<
 
 /// Its code, and the first dword of whatever must stay within a branch's reach of it.
 fn hull(search: &Search, index: usize) -> Range<InstId> {
-    let Procedure { entry, trace, is_doubtful, .. } = &search.procedures[index];
-    let may_call = *is_doubtful || trace.all_marks.meets(Marks::CALL_OR_JUMP);
+    let Procedure { entry, trace, guess, .. } = &search.procedures[index];
+    let may_call = guess.is_some() || trace.all_marks.meets(Marks::CALL_OR_JUMP);
     let is_far = |edge: &&(InstId, InstId)| {
-        *is_doubtful || search.text.inst(edge.0).info().flow == Flow::Call
+        guess.is_some() || search.text.inst(edge.0).info().flow == Flow::Call
     };
     let called = trace.edges.iter().take_while(|_| may_call).filter(is_far).map(|edge| &edge.1);
     let others = trace.links.iter().chain(called).map(|&id| id..id + 4);

@@ -2,7 +2,7 @@
 
 use super::memory::has_prologue;
 use super::ranges::Ranges;
-use super::search::Search;
+use super::search::{Procedure, Search};
 use super::trace::Borders;
 use super::values::Other;
 use super::{Entry, InstId, is_padding};
@@ -18,6 +18,8 @@ pub enum Candidate {
     Function,
     /// It is one of the values that a jump goes to.
     Target,
+    /// A jump goes by way of a table, and a word there leads to it. That may lie past the table's end.
+    Case,
     /// An exported symbol with no type names it.
     Exported,
     /// A section or the program starts there, and no symbol says what it is.
@@ -99,6 +101,7 @@ impl Search<'_> {
 
     fn judge(&mut self, kind: Candidate, id: InstId) -> Result<()> {
         let is_entry = self.borders().is_entry(id);
+        let is_jumped_to = matches!(kind, Candidate::Target | Candidate::Case);
         let is_proven = match if is_entry { Some(true) } else { self.starts_instruction(id) } {
             Some(true)
                 if matches!(
@@ -113,7 +116,7 @@ impl Search<'_> {
             }
             Some(true) => true,
             Some(false) => {
-                self.coverage.misfits.extend((kind == Candidate::Target).then_some(id));
+                self.coverage.misfits.extend(is_jumped_to.then_some(id));
                 return Ok(());
             }
             None if self.pointers.data.contains(id) => return Ok(()),
@@ -124,10 +127,13 @@ impl Search<'_> {
             }
             // Bytes that no code reads are safe to fix, whatever they are.
             None if kind == Candidate::Unnamed && self.pointers.are_read_through => return Ok(()),
-            None if !self.is_plausible(id, kind == Candidate::Target) => return Ok(()),
+            None if kind != Candidate::Target && !self.is_plausible(id, is_jumped_to) => {
+                return Ok(());
+            }
             None => match kind {
                 Candidate::Function
                 | Candidate::Target
+                | Candidate::Case
                 | Candidate::Unnamed
                 | Candidate::Uncalled => true,
                 Candidate::Exported | Candidate::Anywhere => !self.may_be_read(id),
@@ -140,21 +146,33 @@ impl Search<'_> {
         }
         self.calls.insert((None, Some(id)));
         self.arguments.add_pointer_to(id);
-        if is_proven && (is_entry || !self.coverage.doubtful.contains(id)) {
+        if !is_proven || (!is_entry && self.coverage.doubtful.contains(id)) {
+            self.add_guess(id, Candidate::Pointer)
+        } else if kind == Candidate::Anywhere {
+            self.add_guess(id, kind)
+        } else {
             self.enter(id);
+            Ok(())
+        }
+    }
+
+    /// Follows bytes that may be data, but only up to the known code, which they must not upset.
+    /// Behind a pointer they may also be read, and so must not change.
+    fn add_guess(&mut self, id: InstId, kind: Candidate) -> Result<()> {
+        self.called.insert(id);
+        if !self.found.insert(id) {
             return Ok(());
         }
-        self.called.insert(id);
-        if self.found.insert(id) {
-            let mut tracer = std::mem::take(&mut self.tracer);
-            self.covered();
-            let borders = Borders { proven: Some(&self.coverage.code), ..self.borders() };
-            let procedure = self.explore(&mut tracer, borders, id);
-            self.tracer = tracer;
+        let mut tracer = std::mem::take(&mut self.tracer);
+        self.covered();
+        let borders = Borders { proven: Some(&self.coverage.code), ..self.borders() };
+        let mut procedure = self.explore(&mut tracer, borders, id);
+        self.tracer = tracer;
+        procedure.trace.edges.retain(|edge| self.starts_instruction(edge.1) != Some(false));
+        if kind == Candidate::Pointer {
             procedure.trace.runs.iter().for_each(|run| self.coverage.doubtful.add(run.clone()));
-            self.add(procedure)?;
         }
-        Ok(())
+        self.add(Procedure { guess: Some(kind), ..procedure })
     }
 
     /// Whether an address from which an unknown stretch may be read can mean the bytes at `id`,

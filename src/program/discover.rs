@@ -4,6 +4,7 @@ use super::memory::Memory;
 use super::ranges::gaps;
 use super::search::Search;
 use super::seeds::Seeds;
+use super::trace::Stops;
 use super::values::{Addend, Base, Other};
 use super::{
     Function, InstId, Lock, MarkTable, Marks, Pointer, Prefetch, Program, Text, assemble, index_at,
@@ -27,14 +28,14 @@ pub fn discover<'a>(
     workers: &Workers,
 ) -> Result<Program<'a>> {
     let (text, memory) = (Text::new(object), Memory::new(object));
-    let (seeds, mut stops) = (Seeds::of(object, &text), BTreeSet::new());
+    let (seeds, mut stops) = (Seeds::of(object, &text), Stops::new());
     let (mut searches, mut withdrawn) = (1..MAX_SEARCHES, BTreeSet::new());
     loop {
         let mut search = Search::run(&text, &memory, &seeds, &stops, table, workers)?;
         let mut functions = assemble::functions(&mut search, workers);
         let mut new_stops = stops::find(&search, &functions);
         let may_go_on = searches.next().is_some();
-        new_stops.retain(|stop| may_go_on && !withdrawn.contains(stop));
+        new_stops.retain(|stop| may_go_on && !withdrawn.contains(&stop.0));
         let unfounded = stops::unfounded(&search, &functions);
         if new_stops.is_empty() && unfounded.is_empty() {
             let data = data(&search, &functions);
@@ -46,7 +47,7 @@ pub fn discover<'a>(
         if !may_go_on {
             stops.clear();
         } else if new_stops.is_empty() {
-            withdrawn.extend(unfounded.into_iter().filter(|stop| stops.remove(stop)));
+            withdrawn.extend(unfounded.into_iter().filter(|stop| stops.remove(stop).is_some()));
         }
         stops.extend(new_stops);
     }

@@ -13,7 +13,7 @@ impl Marks {
     pub const CALL_OR_JUMP: Marks = Marks(2);
     pub const READS_PC: Marks = Marks(4);
     pub const UNDECODED: Marks = Marks(8);
-    /// It may change the bank mode.
+    /// It reads or writes a hardware register, such as the bank mode.
     pub const BANKS: Marks = Marks(16);
     pub const MATRIX: Marks = Marks(32);
     pub const CLAUSE: Marks = Marks(64);
@@ -63,7 +63,8 @@ impl MarkTable {
                 (Op::S_GET_PC_I64 | Op::S_PREFETCH_INST_PC_REL | Op::S_PREFETCH_DATA_PC_REL, _) => {
                     Marks::READS_PC
                 }
-                (Op::S_SET_VGPR_MSB | Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32, _) => Marks::BANKS,
+                (Op::S_SET_VGPR_MSB | Op::S_GETREG_B32, _) => Marks::BANKS,
+                (Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32, _) => Marks::BANKS,
                 (Op::S_CLAUSE, _) => Marks::CLAUSE,
                 (Op::S_TRAP, _) => Marks::TRAP,
                 (Op::S_WAIT_TENSORCNT | Op::S_WAIT_IDLE, _) => Marks::TENSOR,

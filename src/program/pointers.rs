@@ -271,7 +271,7 @@ impl Search<'_> {
                     .fixed
                     .extend((term.base != Base::Zero || term.offset != 0).then_some(place));
                 let candidate =
-                    if is_sure && is_jump { Candidate::Target } else { Candidate::Pointer };
+                    if is_sure && is_jump { Candidate::Case } else { Candidate::Pointer };
                 self.note_target(entry, place, candidate);
             }
         }

@@ -5,7 +5,7 @@ use super::candidates::{Candidate, Coverage};
 use super::memory::Memory;
 use super::pointers::Pointers;
 use super::seeds::Seeds;
-use super::trace::{Borders, Trace, Tracer};
+use super::trace::{Borders, Stops, Trace, Tracer};
 use super::values::{self, AddressUses, Base, Term, Use};
 use super::{Entry, InstId, MarkTable, Text};
 use crate::error::{Error, Result};
@@ -21,15 +21,15 @@ pub struct Procedure {
     pub entry: InstId,
     pub trace: Trace,
     pub uses: Option<Box<AddressUses>>,
-    /// Whether its bytes may be data.
-    pub is_doubtful: bool,
+    /// Unless it is proven code, the reason why it may run. That holds for its callees too.
+    pub guess: Option<Candidate>,
 }
 
 pub struct Search<'a> {
     pub text: &'a Text<'a>,
     pub memory: &'a Memory<'a>,
     pub seeds: &'a Seeds,
-    pub stops: &'a BTreeSet<InstId>,
+    pub stops: &'a Stops,
     pub table: &'a MarkTable,
     pub procedures: Vec<Procedure>,
     /// The entries that are no seeds.
@@ -51,7 +51,7 @@ impl<'a> Search<'a> {
         text: &'a Text<'a>,
         memory: &'a Memory<'a>,
         seeds: &'a Seeds,
-        stops: &'a BTreeSet<InstId>,
+        stops: &'a Stops,
         table: &'a MarkTable,
         workers: &Workers,
     ) -> Result<Search<'a>> {
@@ -135,7 +135,7 @@ impl<'a> Search<'a> {
         for &to in uses.iter().flat_map(|uses| &uses.landings) {
             tracer.extend(borders, self.table, entry, to);
         }
-        Procedure { entry, trace: tracer.finish(), uses, is_doubtful: borders.proven.is_some() }
+        Procedure { entry, trace: tracer.finish(), uses, guess: None }
     }
 
     pub(super) fn spend(&mut self, steps: usize) -> Result<()> {
@@ -149,8 +149,7 @@ impl<'a> Search<'a> {
     pub(super) fn add(&mut self, mut procedure: Procedure) -> Result<()> {
         let dwords = procedure.trace.runs.iter().map(|run| (run.end.0 - run.start.0) as usize / 4);
         self.spend(dwords.sum::<usize>() + procedure.uses.as_ref().map_or(0, |it| it.steps))?;
-        let (entry, is_doubtful, uses) =
-            (procedure.entry, procedure.is_doubtful, procedure.uses.take());
+        let (entry, guess, uses) = (procedure.entry, procedure.guess, procedure.uses.take());
         // Its code has to be known before the tables in it are measured.
         let index = self.procedures.len();
         self.procedures.push(procedure);
@@ -160,12 +159,10 @@ impl<'a> Search<'a> {
             }
             for &(_, callee) in &uses.callees {
                 self.calls.insert((Some(entry), callee));
-                match callee {
-                    Some(callee) if is_doubtful => {
-                        self.pointers.propose(callee, Candidate::Pointer)
-                    }
-                    Some(callee) => self.enter(callee),
-                    None => {}
+                match (callee, guess) {
+                    (Some(callee), Some(guess)) => self.pointers.propose(callee, guess),
+                    (Some(callee), None) => self.enter(callee),
+                    (None, _) => {}
                 }
             }
             self.note_open_jump(entry, uses.jumps_to, Use::Jump { is_certain: false });

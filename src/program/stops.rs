@@ -3,6 +3,7 @@
 
 use super::memory::has_prologue;
 use super::search::Search;
+use super::trace::Stop;
 use super::{Function, InstId, Marks, index_at};
 use crate::inst::{Flow, Inst};
 use rustc_hash::FxHashMap;
@@ -16,7 +17,7 @@ enum End {
 }
 
 /// The places at which the next search has to stop.
-pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
+pub fn find(search: &Search, functions: &[Function]) -> Vec<(InstId, Stop)> {
     let pointers = &search.pointers;
     let data = pointers.data.within(InstId(0)..search.text.end()).map(|data| (data.start, true));
     let readable = pointers.readable.iter().map(|&id| InstId(id.0 & !3));
@@ -41,11 +42,12 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
                 .is_none();
         match end {
             _ if !is_one_line || has_prologue(search.text, from) => None,
-            End::Certain if !labels.contains(&from) => Some(from),
-            _ => is_data.then_some(sign),
+            End::Certain if !search.stops.contains_key(&from) => Some((from, Stop::NoReturn)),
+            _ => is_data.then_some((sign, Stop::Data)),
         }
     };
-    signs.into_iter().filter_map(stop).filter(|id| !search.stops.contains(id)).collect()
+    let is_new = |(id, stop): &(InstId, Stop)| search.stops.get(id) != Some(stop);
+    signs.into_iter().filter_map(stop).filter(is_new).collect()
 }
 
 /// Data that was taken for code may have seemed to read real code, or to be returned to. This search
@@ -53,20 +55,23 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<InstId> {
 pub fn unfounded(search: &Search, functions: &[Function]) -> Vec<InstId> {
     let call_before = |stop: InstId| search.pointers.origins.get(&InstId(stop.0.wrapping_sub(4)));
     let is_returned_to = |stop: &InstId| call_before(*stop).is_some_and(|call| call.returns);
-    let refuted: Vec<_> = search.stops.iter().copied().filter(is_returned_to).collect();
+    let refuted: Vec<_> = search.stops.keys().copied().filter(is_returned_to).collect();
     // These go first, since they may cut off the code that gives the reason for others.
     if !refuted.is_empty() || search.stops.is_empty() {
         return refuted;
     }
     let (ends, labels) = (ends(search, functions, false), labels(functions));
-    let is_founded = |stop: InstId| {
-        let last = last_end(&ends, stop);
-        let start = run_start(functions, InstId(stop.0.saturating_sub(1)));
-        let follows_end = start.is_none_or(|start| last.is_some_and(|end| start <= end.0));
-        (last == Some((stop, End::Certain)) && !labels.contains(&stop))
-            || (follows_end && search.pointers.data.contains(stop))
+    let is_unfounded = |&(&id, &stop): &(&InstId, &Stop)| {
+        let (last, is_data) = (last_end(&ends, id), search.pointers.data.contains(id));
+        let is_jumped_to = labels.contains(&id) || search.pointers.jumped_to.contains(&id);
+        match run_start(functions, InstId(id.0.saturating_sub(1))) {
+            _ if stop == Stop::Data && is_jumped_to && !is_data => true,
+            None => false,
+            Some(_) if last == Some((id, End::Certain)) => false,
+            Some(start) => !is_data || last.is_none_or(|end| end.0 < start),
+        }
     };
-    search.stops.iter().copied().filter(|&stop| !is_founded(stop)).collect()
+    search.stops.iter().filter(is_unfounded).map(|(&id, _)| id).collect()
 }
 
 /// Where the run of code that holds `id` starts, if one does.

@@ -5,8 +5,18 @@ use super::ranges::Ranges;
 use super::{InstId, MarkTable, Marks, Text};
 use crate::inst::{Flow, Op, Shape, window};
 use smallvec::SmallVec;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+
+/// Why execution does not get to a place that it seems to run into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The call or trap before it never comes back. A branch may still lead there.
+    NoReturn,
+    Data,
+}
+
+pub type Stops = BTreeMap<InstId, Stop>;
 
 /// Where a trace ends.
 #[derive(Clone, Copy)]
@@ -15,8 +25,7 @@ pub struct Borders<'a> {
     /// The entries that were known at the start, sorted, and those found since.
     pub seeds: &'a [InstId],
     pub found: &'a BTreeSet<InstId>,
-    /// Data that execution only seems to run into.
-    pub stops: &'a BTreeSet<InstId>,
+    pub stops: &'a Stops,
     /// Proven code, for a trace of bytes that may be data.
     pub proven: Option<&'a Ranges>,
 }
@@ -27,17 +36,23 @@ impl Borders<'_> {
     }
 
     pub fn is_closed(&self, id: InstId) -> bool {
-        self.stops.contains(&id)
+        self.stops.get(&id) == Some(&Stop::Data)
             || self.proven.is_some_and(|proven| proven.contains(id))
             || self.text.bytes(id).is_empty()
     }
 
+    /// Whether the instruction that ends at `id` can go on there.
+    pub fn can_fall_into(&self, id: InstId) -> bool {
+        self.stops.get(&id) != Some(&Stop::NoReturn)
+    }
+
     /// The first border after `id`.
     pub fn next(&self, id: InstId) -> InstId {
-        let after = |set: &BTreeSet<InstId>| set.range(id + 1..).next().copied();
+        let found = self.found.range(id + 1..).next().copied();
+        let stop = self.stops.range(id + 1..).next().map(|(&stop, _)| stop);
         let seed = self.seeds.get(self.seeds.partition_point(|&seed| seed <= id)).copied();
         let proven = self.proven.and_then(|proven| proven.neighbours(id).1);
-        let borders = [seed, after(self.found), after(self.stops), proven].into_iter().flatten();
+        let borders = [seed, found, stop, proven].into_iter().flatten();
         borders.fold(id + self.text.bytes(id).len() as u32, InstId::min)
     }
 }
@@ -121,8 +136,9 @@ impl Tracer {
                 }
             }
         }
-        self.pending.extend(falls_on.then_some(start + offset as u32));
-        self.trace.runs.push(start..start + offset as u32);
+        let end = start + offset as u32;
+        self.pending.extend((falls_on && borders.can_fall_into(end)).then_some(end));
+        self.trace.runs.push(start..end);
     }
 
     /// Returns whether the next instruction can follow.

@@ -170,7 +170,9 @@ impl Walk<'_> {
                 _ => return self.leave(state, id, &inst),
             }
         }
-        self.go(&state, InstId(next.0 - 4), next);
+        if self.borders.can_fall_into(next) {
+            self.go(&state, InstId(next.0 - 4), next);
+        }
     }
 
     fn go(&mut self, state: &State, from: InstId, to: InstId) {
@@ -235,7 +237,7 @@ impl Walk<'_> {
                 self.after_call(&mut state);
                 if has_prologue(text, next) && !self.borders.is_closed(next) {
                     self.enter(&state, next, next);
-                } else {
+                } else if self.borders.can_fall_into(next) {
                     self.go(&state, id, next);
                 }
             }

@@ -9,7 +9,7 @@ const WORDS: [&str; 7] = [
     "0xbf848000", // an endless s_monitor_sleep
     "0xbfb00000", // s_endpgm
     "0xbe80481e", // s_set_pc_i64 s[30:31]
-    "0xba000001", // no instruction
+    "0xba000001", // s_call_i64 past the next word
     "0",
 ];
 
