@@ -201,3 +201,19 @@ fn a_table_of_distances_with_an_unknown_index() {
         ],
     );
 }
+
+#[test]
+fn bytes_behind_a_pointer_are_code_only_if_a_jump_may_use_the_pointer() {
+    let object = |jump: &str| {
+        code_object(&lines(&format!(
+            "KERNEL k / s_load_b64 s[4:5], s[0:1], 0 / s_wait_kmcnt 0 / {jump} / s_endpgm / END_KERNEL k \
+             / .Lfirst: {} / s_load_b64 s[6:7], s[4:5], 0 / s_wait_kmcnt 0 / s_set_pc_i64 s[6:7] \
+             / .Lsecond: ds_load_2addr_b32 v[2:3], v0 offset1:9 / s_endpgm \
+             / .section .data.rel.ro,\"aw\" / .quad .Lfirst / second: .quad .Lsecond",
+            point("s[4:5]", "second")
+        )))
+    };
+    assert_passes(&object("s_nop 0"), &object("s_nop 0"));
+    let jumps = object("s_set_pc_i64 s[4:5]");
+    assert_finds(&jumps, &jumps, hotswap::FindingKind::Fault, "two-address");
+}

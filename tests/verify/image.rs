@@ -91,3 +91,15 @@ fn code_too_near_the_end_of_the_image() {
     assert_passes(&cut, &cut);
     assert_finds(&cut, &late, Fault, "prefetches beyond it");
 }
+
+#[test]
+fn a_bss_that_has_left_the_image() {
+    let original = fixture("calls");
+    let rewritten = rewrite(&original, &Options::new());
+    let elf = Elf::parse(&rewritten).unwrap();
+    let mut loads = elf.program_headers.iter();
+    let last = loads.rposition(|it| it.p_type == program_header::PT_LOAD).unwrap();
+    let memory_size = elf.header.e_phoff as usize + 56 * last + 40;
+    let cut = put(&rewritten, memory_size, &elf.program_headers[last].p_filesz.to_le_bytes());
+    assert_finds(&original, &cut, Difference, "starts out as zeros");
+}

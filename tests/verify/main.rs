@@ -12,6 +12,7 @@ mod placement;
 mod properties;
 mod random;
 mod runs;
+mod sharing;
 mod spills;
 #[path = "../support/mod.rs"]
 mod support;

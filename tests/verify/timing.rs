@@ -143,3 +143,16 @@ fn the_third_source_of_a_scale_prefix() {
         &[("0x04010080", "0x02010080", Fault, "third source")],
     );
 }
+
+/// Searches share what they have learnt of a branch target, which must hide no other register.
+#[test]
+fn a_hazard_behind_a_place_that_an_earlier_search_has_passed() {
+    let wmma = |result| format!("v_wmma_f32_16x16x32_f16 v[{result}], v[48:55], v[56:63], 0");
+    let [first, second] = ["0:7", "8:15"].map(wmma);
+    let with = |pad: &str| {
+        format!(
+            "{first} / {second} / s_cbranch_scc0 1f / 1: v_nop / v_nop / v_nop / {pad} / v_mov_b32 v20, v8"
+        )
+    };
+    check(&with(""), &with("v_nop"), &[("v_nop / v_mov", "v_mov", Fault, "A0 needs 4")]);
+}

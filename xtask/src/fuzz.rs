@@ -27,11 +27,13 @@ pub fn run_targets(filters: &[String], seconds: u32, runs: Option<u64>) -> Resul
     for target in targets {
         // The library has no unsafe code, and without a sanitizer a stable compiler will do.
         run(cargo()
-            .args(["fuzz", "run", "--sanitizer=none", "--codegen-units=16", "--target-dir"])
+            .args(["fuzz", "run", "--sanitizer=none", "--codegen-units=16"])
+            // Tracing comparisons, and weighing inputs by entropy, would take most of the time.
+            .args(["--no-trace-compares", "--target-dir"])
             .arg(&dir)
             .arg(target)
             .arg(dir.join("corpus").join(target))
-            .args(["--", "-timeout=20", "-rss_limit_mb=2048"])
+            .args(["--", "-entropic=0", "-timeout=20", "-rss_limit_mb=2048"])
             .arg(runs.map_or(format!("-max_total_time={seconds}"), |runs| format!("-runs={runs}")))
             .env("CARGO_PROFILE_RELEASE_LTO", "off"))?;
     }

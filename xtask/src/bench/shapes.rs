@@ -2,10 +2,11 @@
 
 use super::timing::{medians, peak_memory};
 use super::{Bench, build};
-use crate::shell::root;
+use crate::shell::{root, run};
 use anyhow::Result;
 use rmpv::Value;
 use std::path::Path;
+use std::process::Command;
 
 const COUNTS: [usize; 2] = [10_000, 100_000];
 
@@ -125,6 +126,20 @@ pub fn measure(bench: &Bench) -> Result<()> {
             times[1],
             times[1] / times[0],
             peak_memory(&bench.rewrite(&inputs[1]))? / f64::from(1 << 20)
+        );
+        let outputs = COUNTS.map(|count| bench.dir.join(format!("output-{count}.co")));
+        let mut commands = Vec::new();
+        for (input, output) in inputs.iter().zip(&outputs) {
+            run(&mut bench.rewrite(input))?;
+            std::fs::rename(bench.output(), output)?;
+            let command = commands.push_mut(Command::new(&bench.rewriter));
+            command.arg(input).args(["--quiet", "--verify"]).arg(output);
+        }
+        let times = medians(commands, 3, &bench.output())?;
+        println!(
+            "  verified in {:.1} ms, and in {:.1} times as long",
+            times[0],
+            times[1] / times[0]
         );
     }
     Ok(())
