@@ -23,9 +23,10 @@ pub fn solve<S: Clone + PartialEq>(
     // reverse, settles a loop before what depends on it. Applied twice, `rank` gives the block back.
     let rank =
         |block: Block| if direction == Direction::Forward { cfg.len() - 1 - block } else { block };
-    let mut pending: BinaryHeap<_> = (0..cfg.len()).collect();
+    // A block is queued again only after the sweep has passed it.
+    let (mut sweep, mut pending) = ((0..cfg.len()).rev(), BinaryHeap::new());
     let mut is_pending = vec![true; cfg.len()];
-    while let Some(block) = pending.pop().map(rank) {
+    while let Some(block) = pending.pop().or_else(|| sweep.next()).map(rank) {
         is_pending[block] = false;
         let mut state = states[block].clone();
         transfer(block, &mut state);

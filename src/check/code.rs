@@ -192,8 +192,8 @@ impl Function<'_> {
         }
         let splices = placed.body.iter().flat_map(|body| &body.splices);
         covered += splices
-            .filter(|it| it.kind == SpliceKind::Padding(Op::S_NOP))
-            .map(|it| it.old_size)
+            .filter(|it| it.kind() == SpliceKind::Padding(Op::S_NOP))
+            .map(|it| it.old_size())
             .sum::<u32>();
         let code: u32 = placed.function.runs.iter().map(|run| run.end.0 - run.start.0).sum();
         ensure!(
@@ -282,7 +282,7 @@ impl Function<'_> {
         let later = &body.splices[body.splices.partition_point(|splice| splice.at <= run.start)..];
         let mut inside = later.iter().take_while(|splice| splice.at < run.end);
         ensure!(
-            inside.all(|splice| splice.kind == SpliceKind::Replacement || splice.size == 0),
+            inside.all(|splice| splice.kind() == SpliceKind::Replacement || splice.size == 0),
             "the guard at {:?} is parted from what it guards",
             self.placed.address(run.start)
         );
@@ -292,16 +292,16 @@ impl Function<'_> {
     /// Execution must run through the body as it did through the old code.
     fn splices(&self, body: &Body) -> Check {
         let (mut old, mut offset) = (body.span.start, 0);
-        for splice in &body.splices {
+        for (splice, island) in body.splices() {
             let (at, end) = (body.base + splice.offset, body.base + splice.offset + splice.size);
             ensure!(
                 old <= splice.at && splice.offset == offset + (splice.at.0 - old.0),
                 "the moved code at {at:?} is out of order"
             );
-            let is_right = match splice.kind {
+            let is_right = match splice.kind() {
                 SpliceKind::Replacement => true,
-                SpliceKind::Island(index) => {
-                    !body.islands[index as usize].is_fallen_into
+                SpliceKind::Island => {
+                    island.is_some_and(|it| !it.is_fallen_into)
                         || at == end
                         || self.files.hop(at) == Some(end)
                 }

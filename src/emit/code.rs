@@ -184,15 +184,15 @@ impl Writer<'_, '_> {
     }
 
     fn splices(&mut self, body: &Body) -> Result<()> {
-        for splice in &body.splices {
+        for (splice, island) in body.splices() {
             let address = body.base + splice.offset;
-            match splice.kind {
+            match splice.kind() {
                 SpliceKind::Replacement => {}
                 SpliceKind::Prefix => _ = self.put(address, &entry_prefix::code()?)?,
                 SpliceKind::Padding(op) => fill(self.bytes(address, splice.size)?, op),
                 SpliceKind::Stop => fill(self.bytes(address, splice.size)?, Op::S_CODE_END),
-                SpliceKind::Island(index) => {
-                    self.island(body, &body.islands[index as usize], splice.size)?
+                SpliceKind::Island => {
+                    island.map_or(Ok(()), |it| self.island(body, it, splice.size))?
                 }
             }
         }

@@ -96,7 +96,7 @@ pub fn object(plan: Plan, workers: &Workers) -> Result<(Option<Buffer>, Vec<Stri
     metadata.patch(plan, &mut output);
     launch::patch_descriptors(plan, &mut output)?;
     if is_rearranged {
-        symbols::patch_tables(plan, file.tables.inserted_symbols.is_some(), &mut output);
+        symbols::patch_tables(plan, file.tables.inserted_symbols.is_some(), &mut output, workers);
     }
     file.patch_headers(&mut output);
     Ok((Some(output), debug.warnings))

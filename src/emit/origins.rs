@@ -61,11 +61,11 @@ fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) 
         all.spans.push(Span::copy(text.address(id), new, bytes.len() as u32));
         Ok::<_, Infallible>(())
     });
-    for splice in &body.splices {
+    for (splice, island) in body.splices() {
         let (old, new) = (text.address(splice.at), body.base + splice.offset);
         let code_before =
             text.address(crate::program::InstId(splice.at.min(body.span.end).0.saturating_sub(1)));
-        match splice.kind {
+        match splice.kind() {
             SpliceKind::Prefix => {
                 all.earlier_starts.push((old, new));
                 all.spans.push(Span::added(old, new, splice.size));
@@ -73,7 +73,7 @@ fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) 
             SpliceKind::Padding(_) | SpliceKind::Stop => {
                 all.spans.push(Span::added(code_before, new, splice.size))
             }
-            SpliceKind::Island(index) if body.islands[index as usize].has_jump_over() => {
+            SpliceKind::Island if island.is_some_and(|it| it.has_jump_over()) => {
                 // The instruction before it has run, so the state is that of the one behind.
                 let goes_on = placed.function.run_at(splice.at).is_some();
                 all.spans.push(Span::added(
@@ -82,7 +82,7 @@ fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) 
                     BRANCH_SIZE,
                 ));
             }
-            SpliceKind::Island(_) | SpliceKind::Replacement => {}
+            SpliceKind::Island | SpliceKind::Replacement => {}
         }
     }
     add_hops(layout, body, &mut all.spans);

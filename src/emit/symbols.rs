@@ -4,6 +4,7 @@ use super::{Plan, put};
 use crate::address::{Address, FileOffset};
 use crate::elf::{LE, Symbol};
 use crate::layout::{BRANCH_SIZE, Home, STUB_SIZE};
+use crate::workers::Workers;
 use object::{U16, U32, U64, elf, pod};
 use std::io::Write;
 
@@ -39,7 +40,8 @@ pub fn followed(plan: Plan, symbol: &Symbol) -> Symbol {
 }
 
 /// Updates the symbols and the relocations where they lie. The hash tables depend only on names.
-pub fn patch_tables(plan: Plan, has_new_symtab: bool, output: &mut [u8]) {
+pub fn patch_tables(plan: Plan, has_new_symtab: bool, output: &mut [u8], workers: &Workers) {
+    const SHARE: usize = 2048;
     let Plan { object, layout, .. } = plan;
     let is_kept =
         |index: usize| !has_new_symtab || object.sections[index].sh_type.get(LE) == elf::SHT_DYNSYM;
@@ -49,9 +51,11 @@ pub fn patch_tables(plan: Plan, has_new_symtab: bool, output: &mut [u8]) {
         .filter(|table| is_kept(table.index) && !table.symbols.is_empty())
     {
         let offset = plan.offset(FileOffset::of(table.symbols, object.bytes));
-        let slots = output[offset.0..].chunks_exact_mut(size_of::<Symbol>());
-        slots.zip(table.symbols).for_each(|(slot, symbol)| {
-            slot.copy_from_slice(pod::bytes_of(&followed(plan, symbol)))
+        let shares = output[offset.0..].chunks_mut(SHARE * size_of::<Symbol>());
+        workers.each(shares.zip(table.symbols.chunks(SHARE)).collect(), |(slots, symbols)| {
+            for (slot, symbol) in slots.chunks_exact_mut(size_of::<Symbol>()).zip(symbols) {
+                slot.copy_from_slice(pod::bytes_of(&followed(plan, symbol)));
+            }
         });
     }
     for relocation in &object.relocations {

@@ -9,16 +9,29 @@ use crate::program::InstId;
 
 const MAX_COUNT: usize = 63;
 
-/// For each N, how many operations have been added among the youngest N of the input.
-#[derive(Clone, PartialEq)]
-struct Added([u8; MAX_COUNT + 1]);
+/// Which of the input's youngest operations have become two. Bit 0 is the youngest.
+#[derive(Clone, Copy, PartialEq)]
+struct Added(u64);
 
-const NONE: Added = Added([0; MAX_COUNT + 1]);
+const NONE: Added = Added(0);
 
 impl Added {
-    fn issue(&mut self, extra: u8) {
-        self.0.copy_within(..MAX_COUNT, 1);
-        self.0[1..].iter_mut().for_each(|added| *added = added.saturating_add(extra));
+    fn issue(&mut self, is_split: bool) {
+        self.0 = (self.0 << 1 | u64::from(is_split)) & (u64::MAX >> 1);
+    }
+
+    fn among_youngest(self, count: usize) -> usize {
+        (self.0 & !(u64::MAX << count)).count_ones() as usize
+    }
+
+    /// The lesser of the two counts, among any number of the youngest.
+    fn least(self, other: Added) -> Added {
+        let (mut a, mut b, mut least) = (self.0, other.0, 0);
+        while a != 0 && b != 0 {
+            least |= 1 << a.trailing_zeros().max(b.trailing_zeros());
+            (a, b) = (a & (a - 1), b & (b - 1));
+        }
+        Added(least)
     }
 }
 
@@ -35,52 +48,47 @@ fn count_of(inst: &Inst) -> Option<usize> {
     is_wait.then(|| usize::from(inst.simm16()) & MAX_COUNT)
 }
 
-fn extra_operations(edit: &Edit) -> u8 {
-    let is_simple = edit.code.iter().all(|line| count_of(&line.inst).is_none());
-    u8::from(
-        edit.recounts
-            && is_simple
-            && edit.code.iter().filter(|line| is_counted(&line.inst)).count() == 2,
-    )
+fn is_split(edit: &Edit) -> bool {
+    edit.recounts
+        && edit.code.iter().all(|line| count_of(&line.inst).is_none())
+        && edit.code.iter().filter(|line| is_counted(&line.inst)).count() == 2
 }
 
 pub fn later_waits(analysis: &Analysis, edits: &mut Edits) {
     if analysis.function.is_opaque {
         return;
     }
-    let splits: Vec<_> = edits
-        .all()
-        .iter()
-        .filter(|edit| extra_operations(edit) != 0)
-        .map(|edit| edit.site)
-        .collect();
+    let splits: Vec<_> =
+        edits.all().iter().filter(|edit| is_split(edit)).map(|edit| edit.site).collect();
     if splits.is_empty() {
         return;
     }
     let (function, cfg) = (analysis.function, analysis.cfg());
+    let first_splits = (0..cfg.len()).scan(0, |first, block| {
+        *first += splits[*first..].iter().take_while(|&&it| it < cfg.range(block).start).count();
+        Some(*first)
+    });
+    let first_splits: Vec<_> = first_splits.collect();
     let across = |block: Block, added: &mut Added, raise: &mut dyn FnMut(InstId, Inst)| {
         let (mut at, end) = (cfg.range(block).start, cfg.range(block).end);
-        let mut splits = splits[splits.partition_point(|&split| split < at)..].iter().peekable();
-        let mut is_idle = *added == NONE;
+        let mut splits = splits[first_splits[block]..].iter().peekable();
         // Up to the next split there is nothing to count.
-        while let Some(id) = if is_idle { splits.peek().map(|&&split| split) } else { Some(at) }
-            .filter(|&id| id < end)
+        while let Some(id) =
+            if *added == NONE { splits.peek().map(|&&split| split) } else { Some(at) }
+                .filter(|&id| id < end)
         {
             let (inst, size) = analysis.text().decode(id);
             at = id + size;
             match count_of(&inst) {
-                Some(0) => (*added, is_idle) = (NONE, true),
-                Some(count) if added.0[count] != 0 => {
-                    let raised = (count + usize::from(added.0[count])).min(MAX_COUNT);
+                Some(0) => *added = NONE,
+                Some(count) if added.among_youngest(count) != 0 => {
+                    let raised = (count + added.among_youngest(count)).min(MAX_COUNT);
                     raise(
                         id,
                         Inst::sopp(inst.op(), inst.simm16() & !(MAX_COUNT as u16) | raised as u16),
                     );
                 }
-                None if is_counted(&inst) => {
-                    added.issue(splits.next_if_eq(&&id).is_some().into());
-                    is_idle = added.0[MAX_COUNT] == 0;
-                }
+                None if is_counted(&inst) => added.issue(splits.next_if_eq(&&id).is_some()),
                 _ => {}
             }
         }
@@ -92,10 +100,8 @@ pub fn later_waits(analysis: &Analysis, edits: &mut Edits) {
             if cfg.leaves(block) { *added = NONE } else { across(block, added, &mut |_, _| ()) }
         })
     };
-    let least = |a: &Option<Added>, b: &Option<Added>| match (a, b) {
-        (Some(a), Some(b)) => Some(Added(std::array::from_fn(|index| a.0[index].min(b.0[index])))),
-        _ => a.clone().or(b.clone()),
-    };
+    let least =
+        |a: &Option<Added>, b: &Option<Added>| a.iter().chain(b).copied().reduce(Added::least);
     let mut raise = |id: InstId, wait: Inst| {
         if function.lock_on(id..id + 4).is_none() && wait != analysis.text().inst(id) {
             edits.get_or_add(function, analysis.text(), id).code[0].inst = wait;

@@ -359,18 +359,23 @@ impl Pass<'_, '_> {
     /// Pads each flight that `inst` depends on.
     fn space(&mut self, board: &mut Board, inst: &Inst, operands: &Operands) {
         let class = inst.info().class;
+        // The hardware orders one WMMA's accumulator and result after another's.
+        let is_ordered = |field| {
+            class.is_matrix()
+                && (field == Field::Vdst || (class == Class::Wmma && field == Field::Src2))
+        };
+        let is_touched = |flight: &Flight| {
+            let mut unordered = operands.iter().filter(|it| !is_ordered(it.1));
+            unordered.any(|&(vgprs, _, writes)| flight.is_touched(vgprs, writes))
+        };
+        // Pads are rare, and this order of the loops is much the faster.
+        let mut unordered = operands.iter().filter(|it| !is_ordered(it.1));
+        if !unordered.any(|it| board.flights.iter().any(|flight| flight.is_touched(it.0, it.2))) {
+            return;
+        }
         for index in (0..board.flights.len()).rev() {
             let flight = &board.flights[index];
-            let depends = |&(vgprs, field, writes): &(Vgprs, Field, bool)| match class {
-                // The hardware orders one WMMA's accumulator and result after another's.
-                _ if class.is_matrix()
-                    && (field == Field::Vdst || (class == Class::Wmma && field == Field::Src2)) =>
-                {
-                    false
-                }
-                _ => flight.is_touched(vgprs, writes),
-            };
-            if flight.needs_slots() && operands.iter().any(depends) {
+            if flight.needs_slots() && is_touched(flight) {
                 self.pad(board, index, flight.needed + u8::from(class.is_matrix()));
             }
         }

@@ -40,7 +40,7 @@ impl Shape {
     /// The next instruction's address waits for the size. So the usual case takes it from one small
     /// table and returns it apart, and leaves the rest to a branch that is seldom taken.
     #[inline(always)]
-    pub fn with_size(bytes: &[u8; 16]) -> (Shape, usize) {
+    fn with_size(bytes: &[u8; 16]) -> (Shape, usize) {
         const FIRST_ODD_CODE: u32 = 209;
         let low = u128::from_le_bytes(*bytes) as u64;
         let size = usize::from(SIZE_BY_TOP_BYTE[(low as u32 >> 24) as usize]);
@@ -58,6 +58,17 @@ impl Shape {
         }
         let shape = Shape::of_unusual(bytes, Op(slot & !IRREGULAR));
         (shape, shape.size())
+    }
+
+    /// The same, with only `available` bytes before the end of the code.
+    #[inline(always)]
+    pub fn within(bytes: &[u8; 16], available: usize) -> (Shape, usize) {
+        let (shape, size) = Shape::with_size(bytes);
+        if size > available {
+            std::hint::cold_path();
+            return (Shape::UNKNOWN, 4);
+        }
+        (shape, size)
     }
 
     #[inline(never)]

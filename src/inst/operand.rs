@@ -202,7 +202,7 @@ impl Inst {
 
     /// Tests all sources at once for a VGPR or a small integer, as most instructions have.
     #[inline(always)]
-    fn plainly_names_no_scalar(&self) -> bool {
+    pub(super) fn plainly_names_no_scalar(&self) -> bool {
         let partner = self.partner().map_or(0, |op| VGPR_BITS[op.index()]);
         let (wanted, bits) = (VGPR_BITS[self.op().index()] | partner, self.bits());
         (bits | bits << 1 & !(bits << 2)) & wanted == wanted

@@ -94,7 +94,21 @@ pub struct ScalarEffect {
 }
 
 impl ScalarEffect {
+    #[inline(always)]
     pub fn of(inst: &Inst) -> ScalarEffect {
+        let info = inst.info();
+        // Most instructions are vector ones that name and change no scalar register.
+        if info.class != Class::Salu
+            && info.writes | info.may_write == 0
+            && inst.partner().is_none()
+            && inst.plainly_names_no_scalar()
+        {
+            return ScalarEffect { reads: ScalarSet::implicit(info.reads), ..Self::default() };
+        }
+        Self::by_operands(inst)
+    }
+
+    fn by_operands(inst: &Inst) -> ScalarEffect {
         let info = inst.info();
         if info.flags & inst::INDEXES_SGPRS != 0 {
             let all = if inst.op() == Op::UNKNOWN { ScalarSet::ALL } else { !ScalarSet::SCC };

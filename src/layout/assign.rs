@@ -1,7 +1,6 @@
 //! Hands out addresses, first to what has the least choice: the trampolines of pinned functions,
 //! then functions whose old addresses are still in use, then all the rest.
 
-use super::body::runs_off;
 use super::room::Room;
 use super::slide::{self, Item, Slot};
 use super::space::Space;
@@ -95,7 +94,7 @@ pub fn all<'a>(
 /// A function's old bytes, and a word to stop at if it runs off their end.
 fn footprint(input: Input, index: usize) -> Range<InstId> {
     let function = &input.program.functions[index];
-    function.span.start..function.span.end + if runs_off(function) { 4 } else { 0 }
+    function.span.start..function.span.end + if function.runs_off() { 4 } else { 0 }
 }
 
 impl Input<'_> {

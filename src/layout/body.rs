@@ -8,7 +8,7 @@ use crate::error::Reason;
 use crate::expand::{Fragment, Replacement};
 use crate::inst::{Flow, Inst, Op};
 use crate::options::Placement;
-use crate::program::{Entry, Function, InstId, Text, gaps};
+use crate::program::{Entry, Function, InstId, Marks, Text, gaps};
 use crate::rules::entry_prefix;
 use std::ops::Range;
 
@@ -34,26 +34,33 @@ pub struct Body {
     pub(super) alignment: u32,
 }
 
+/// Matrix code has one for every 50 bytes, so it is kept small.
 #[derive(Clone, Copy)]
 pub struct Splice {
     pub at: InstId,
-    /// 0 for what is put in before the instruction.
-    pub old_size: u32,
     pub offset: u32,
     pub size: u32,
-    pub kind: SpliceKind,
+    /// The old size in dwords, and below it the index in `KINDS`.
+    old_size_and_kind: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SpliceKind {
     Replacement,
-    Island(u32),
+    /// The next of the body's islands.
+    Island,
     Prefix,
     /// As many of these as keep the next instruction, where a kernel starts, aligned.
     Padding(Op),
     /// An `s_code_end` for bytes that are left behind.
     Stop,
 }
+
+const KINDS: [SpliceKind; 6] = {
+    use SpliceKind::*;
+    [Replacement, Island, Prefix, Padding(Op::S_NOP), Padding(Op::S_CODE_END), Stop]
+};
+const KIND_BITS: u32 = 3;
 
 /// Code that normal flow passes over: a branch past it if need be, then hops, then trampolines.
 #[derive(Default)]
@@ -99,12 +106,23 @@ impl Island {
 }
 
 impl Splice {
-    fn new(old: Range<InstId>, size: u32, kind: SpliceKind) -> Splice {
-        Splice { at: old.start, old_size: old.end.0 - old.start.0, offset: 0, size, kind }
+    pub fn new(old: Range<InstId>, size: u32, kind: SpliceKind) -> Splice {
+        let index = KINDS.iter().take_while(|&&it| it != kind).count() as u32;
+        let old_size_and_kind = ((old.end.0 - old.start.0) / 4) << KIND_BITS | index;
+        Splice { at: old.start, offset: 0, size, old_size_and_kind }
+    }
+
+    pub fn kind(&self) -> SpliceKind {
+        KINDS[(self.old_size_and_kind % (1 << KIND_BITS)) as usize]
+    }
+
+    /// 0 for what is put in before the instruction.
+    pub fn old_size(&self) -> u32 {
+        4 * (self.old_size_and_kind >> KIND_BITS)
     }
 
     pub fn end(&self) -> InstId {
-        self.at + self.old_size
+        self.at + self.old_size()
     }
 
     /// For an instruction from this splice on, and before the next.
@@ -140,6 +158,7 @@ impl Body {
         };
         let growing = || fragment.replacements.iter().filter(|it| it.grows());
         let inline = growing().filter(|it| is_inline || !it.is_fix());
+        body.splices.reserve_exact(inline.clone().count() + 1);
         body.splices.extend(
             inline.map(|it| Splice::new(it.at..it.end(), it.size, SpliceKind::Replacement)),
         );
@@ -165,7 +184,7 @@ impl Body {
             let points = if is_long { islands::choose_points(input, index) } else { Vec::new() };
             body.add_islands(fragment, points);
         }
-        body.splices.sort_by_key(|splice| (splice.at, splice.old_size));
+        body.splices.sort_by_key(|splice| (splice.at, splice.old_size()));
         body.assign_offsets();
         if is_changed && is_long && !islands::route(input, index, &mut body) {
             return Err(TOO_MANY_LONG_BRANCHES);
@@ -198,7 +217,7 @@ impl Body {
             self.splices
                 .extend((stays && !is_padding).then(|| Splice::new(gap, 4, SpliceKind::Stop)));
         }
-        if runs_off(function) {
+        if function.runs_off() {
             self.splices.push(Splice::new(span.end..span.end + 4, 4, SpliceKind::Stop));
         }
     }
@@ -206,7 +225,7 @@ impl Body {
     /// One at each point that lies clear of the other splices, and one at the end.
     fn add_islands(&mut self, fragment: &Fragment, mut points: Vec<(InstId, bool)>) {
         let mut paddings: Vec<_> =
-            self.splices.iter().filter(|it| matches!(it.kind, SpliceKind::Padding(_))).collect();
+            self.splices.iter().filter(|it| matches!(it.kind(), SpliceKind::Padding(_))).collect();
         paddings.sort_by_key(|padding| padding.at);
         points.retain(|point| {
             paddings
@@ -224,11 +243,7 @@ impl Body {
         for (at, is_fallen_into) in points {
             let trampolines = std::iter::from_fn(|| waiting.next_if(|it| it.at < at))
                 .map(|it| it.size + BRANCH_SIZE);
-            self.splices.push(Splice::new(
-                at..at,
-                0,
-                SpliceKind::Island(self.islands.len() as u32),
-            ));
+            self.splices.push(Splice::new(at..at, 0, SpliceKind::Island));
             self.islands.push(Island {
                 is_fallen_into,
                 trampolines: trampolines.collect(),
@@ -239,15 +254,15 @@ impl Body {
 
     pub(super) fn assign_offsets(&mut self) {
         let (mut offset, mut from) = (0_u32, self.span.start);
+        let mut islands = self.islands.iter_mut();
         for splice in &mut self.splices {
             splice.offset = offset.saturating_add(splice.at.0 - from.0);
-            match splice.kind {
+            match splice.kind() {
                 SpliceKind::Padding(_) => {
                     splice.size = (splice.end().0 - self.span.start.0).wrapping_sub(splice.offset)
                         % self.alignment
                 }
-                SpliceKind::Island(index) => {
-                    let island = &mut self.islands[index as usize];
+                SpliceKind::Island if let Some(island) = islands.next() => {
                     island.offset = splice.offset;
                     splice.size = island.hop_offset(island.hops.len()) - island.offset
                         + island.trampolines.iter().sum::<u32>();
@@ -268,11 +283,15 @@ impl Body {
 
     /// The end of what stands for the code before `id`, with any island there.
     pub fn end_offset(&self, id: InstId) -> u32 {
+        if id >= self.span.end {
+            return self.size;
+        }
         let is_inside =
-            |it: &Splice| it.at < id || (it.at == id && matches!(it.kind, SpliceKind::Island(_)));
+            |it: &Splice| it.at < id || (it.at == id && it.kind() == SpliceKind::Island);
         match self.splices[..self.splices.partition_point(is_inside)].last() {
-            _ if id >= self.span.end => self.size,
-            Some(splice) if matches!(splice.kind, SpliceKind::Padding(_)) && id <= splice.end() => {
+            Some(splice)
+                if matches!(splice.kind(), SpliceKind::Padding(_)) && id <= splice.end() =>
+            {
                 splice.offset
             }
             Some(splice) => splice.offset_of(id.max(splice.end())),
@@ -303,6 +322,15 @@ impl Body {
         })
     }
 
+    /// Each splice, with its island if it is one.
+    pub fn splices(&self) -> impl Iterator<Item = (&Splice, Option<&Island>)> {
+        let mut islands = self.islands.iter();
+        let splices = self.splices.iter();
+        splices.map(move |it| {
+            (it, (it.kind() == SpliceKind::Island).then(|| islands.next()).flatten())
+        })
+    }
+
     pub fn hop_offset(&self, hop: HopId) -> u32 {
         self.islands[hop.island].hop_offset(hop.index)
     }
@@ -311,22 +339,16 @@ impl Body {
     pub fn is_stretched(&self) -> bool {
         self.splices
             .first()
-            .is_some_and(|first| first.at < self.span.end || first.kind == SpliceKind::Stop)
+            .is_some_and(|first| first.at < self.span.end || first.kind() == SpliceKind::Stop)
     }
 
     pub fn has_prefix(&self) -> bool {
-        self.splices.first().is_some_and(|first| first.kind == SpliceKind::Prefix)
+        self.splices.first().is_some_and(|first| first.kind() == SpliceKind::Prefix)
     }
 }
 
 fn is_fix_that_grows(replacement: &Replacement) -> bool {
     replacement.grows() && replacement.is_fix()
-}
-
-/// Whether execution can get to the bytes after the function.
-pub(super) fn runs_off(function: &Function) -> bool {
-    function.runs.last().is_some_and(|run| function.runs_off(run))
-        || function.edges.iter().any(|edge| !function.span.contains(&edge.1))
 }
 
 /// Of the `s_nop` directly before `end`, all but the first, which may guard what it follows.
@@ -342,13 +364,15 @@ impl<'a> Input<'a> {
     /// The function's branches and direct calls that no replacement has taken in.
     pub fn old_branches(self, index: usize) -> impl Iterator<Item = (InstId, InstId)> + 'a {
         let mut replacements = self.fragments[index].replacements.iter().peekable();
-        self.program.functions[index].edges.iter().copied().filter(move |&(at, _)| {
+        let function = &self.program.functions[index];
+        let is_direct = move |at| {
+            let flow = || self.program.text.inst(at).info().flow;
+            !function.has(Marks::CALL_OR_JUMP)
+                || matches!(flow(), Flow::Branch | Flow::BranchIf | Flow::Call)
+        };
+        function.edges.iter().copied().filter(move |&(at, _)| {
             while replacements.next_if(|it| it.end() <= at).is_some() {}
-            replacements.peek().is_none_or(|it| at < it.at)
-                && matches!(
-                    self.program.text.inst(at).info().flow,
-                    Flow::Branch | Flow::BranchIf | Flow::Call
-                )
+            replacements.peek().is_none_or(|it| at < it.at) && is_direct(at)
         })
     }
 }

@@ -9,6 +9,8 @@ mod room;
 mod slide;
 mod space;
 
+#[cfg(test)]
+pub use body::Splice;
 pub use body::{Body, Island, SpliceKind};
 pub use map::{Home, Placed};
 pub use room::Image;

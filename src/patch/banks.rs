@@ -2,7 +2,7 @@
 //! Where they are not, the code reads MODE, computes the banks that it needs, and restores it.
 
 use super::sequence::Draft;
-use super::{Need, Reason, Sequence, Step, Steps, emit};
+use super::{Line, Need, Reason, Sequence, Step, Steps, emit};
 use crate::inst::{Banks, HwReg, Op, Operand, OperandInfo, Sgpr, Slot, Vgprs};
 
 const SLOTS: [Slot; 4] = [Slot::Src0, Slot::Src1, Slot::Src2, Slot::Dst];
@@ -88,14 +88,9 @@ pub(super) fn park_for_switches(code: &mut Sequence) -> Result<Option<Parked>, R
 }
 
 pub(super) fn resolve(code: &mut Sequence, parked: Option<Parked>) -> Result<Steps, Reason> {
-    let banks = code.site.banks();
-    let is_known = banks.immediate().is_some();
-    match parked {
-        Some(parked) => switch_around_parking(code, Wanted::of_site(banks), parked),
-        None if !is_known && needs_switch(code) => {
-            switch_at_run_time(code, Wanted::of_site(banks))?
-        }
-        None => {}
+    let is_known = code.site.banks().immediate().is_some();
+    if parked.is_some() || (!is_known && needs_switch(code)) {
+        switch_at_run_time(code, parked)?;
     }
     let step = |draft: &Draft| match *draft {
         Draft::Run(line, wanted) => {
@@ -103,102 +98,72 @@ pub(super) fn resolve(code: &mut Sequence, parked: Option<Parked>) -> Result<Ste
         }
         Draft::Need(need) => Step::Need(need),
     };
-    Ok(code
-        .borrowed
-        .needs
-        .iter()
-        .map(|&need| Step::Need(need))
-        .chain(code.code.iter().map(step))
-        .collect())
+    let mut steps = Steps::new();
+    code.borrowed.needs.iter().for_each(|&need| steps.push(Step::Need(need)));
+    code.code.iter().for_each(|draft| steps.push(step(draft)));
+    Ok(steps)
 }
 
-fn switch_at_run_time(code: &mut Sequence, at_site: Wanted) -> Result<(), Reason> {
-    let [saved, mode, field] = [code.free_sgpr()?, code.free_sgpr()?, code.free_sgpr()?];
-    let drafts = std::mem::take(&mut code.code);
-    let scc = code.save_scc()?;
+fn switch_at_run_time(code: &mut Sequence, parked: Option<Parked>) -> Result<(), Reason> {
+    let (drafts, at_site) = (std::mem::take(&mut code.code), Wanted::of_site(code.site.banks()));
+    let (registers @ [saved, mode, _], scc) = match parked {
+        Some(Parked { saved, temporaries: [mode, field, scc] }) => {
+            // A barrier's answer arrives in SCC as late as a scalar load.
+            code.need(Need::ScalarLoads);
+            ([saved, mode, field], Some(scc))
+        }
+        None => ([code.free_sgpr()?, code.free_sgpr()?, code.free_sgpr()?], code.save_scc()?),
+    };
     emit!(code, S_GETREG_B32, saved, THROUGH_BANKS);
-    let keeps_mode = !drafts.iter().any(|draft| {
-        matches!(draft, Draft::Run(line, _) if line.inst.writes_mode()
-            || matches!(line.inst.op(), Op::S_DENORM_MODE | Op::S_ROUND_MODE))
-    });
-    let mut current = at_site;
+    let (mut current, mut has_own_mode) = (at_site, false);
     for draft in drafts.into_iter().chain([Draft::Need(Need::SiteBanks)]) {
         let wanted = match draft {
             Draft::Run(_, wanted) => wanted,
             Draft::Need(Need::SiteBanks) => at_site,
-            Draft::Need(need) => {
-                current = if need == Need::EvidentBanks { at_site } else { current };
-                Wanted([None; 4])
-            }
+            Draft::Need(_) => Wanted([None; 4]),
         };
-        if !wanted.is_met_by(current) {
-            current = Wanted(std::array::from_fn(|slot| wanted.0[slot].or(current.0[slot])));
+        let next = Wanted(std::array::from_fn(|slot| wanted.0[slot].or(current.0[slot])));
+        // Parking and its undoing have no temporary yet. They use fixed banks, or the site's.
+        current = match wanted.immediate().filter(|_| parked.is_some()) {
+            _ if next == current => current,
             // Whoever reads the output can then see that the banks are the site's again.
-            if current == at_site && keeps_mode {
+            _ if next == at_site && !has_own_mode => {
                 code.write_mode(THROUGH_BANKS, saved);
-            } else {
-                compute_mode(code, current, [saved, mode, field]);
+                at_site
+            }
+            Some(new) => switch_by_immediate(code, current, new),
+            None => {
+                parked.and(scc).into_iter().for_each(|scc| emit!(code, S_CSELECT_B32, scc, 1, 0));
+                compute_mode(code, next, registers);
                 code.restore_scc(scc);
                 code.write_mode(THROUGH_BANKS, mode);
+                next
             }
+        };
+        match draft {
+            Draft::Run(Line { inst, .. }, _) => {
+                let sets_floats = matches!(inst.op(), Op::S_DENORM_MODE | Op::S_ROUND_MODE);
+                has_own_mode |= sets_floats || inst.writes_mode();
+            }
+            Draft::Need(Need::EvidentBanks) => (current, has_own_mode) = (at_site, false),
+            Draft::Need(_) => {}
         }
         code.code.push(draft);
     }
     Ok(())
 }
 
-/// Saving and restoring use fixed banks, which take no temporary, and the site's take none either.
-/// Only the code between them computes any.
-fn switch_around_parking(code: &mut Sequence, at_site: Wanted, parked: Parked) {
-    let Parked { saved, temporaries: [mode, field, scc] } = parked;
-    let drafts = std::mem::take(&mut code.code);
-    // A barrier's answer arrives in SCC as late as a scalar load.
-    code.need(Need::ScalarLoads);
-    emit!(code, S_GETREG_B32, saved, THROUGH_BANKS);
-    let mut current = at_site;
-    for draft in drafts.into_iter().chain([Draft::Need(Need::SiteBanks)]) {
-        let wanted = match draft {
-            Draft::Run(_, wanted) => wanted,
-            Draft::Need(Need::SiteBanks) => at_site,
-            Draft::Need(need) => {
-                current = if need == Need::EvidentBanks { at_site } else { current };
-                Wanted([None; 4])
-            }
-        };
-        match wanted.immediate() {
-            _ if wanted.is_met_by(current) => {}
-            _ if wanted == at_site => {
-                code.write_mode(THROUGH_BANKS, saved);
-                current = at_site;
-            }
-            Some(new) => {
-                // The trap handler reads the previous mode from a switch, so that must be known.
-                let old = current.immediate().unwrap_or_else(|| {
-                    code.guard_mode_write(|code| {
-                        emit!(code, S_SETREG_IMM32_B32, BANKS, Operand::Literal(0))
-                    });
-                    0
-                });
-                if new != old {
-                    code.need(Need::Translations);
-                    emit!(
-                        code,
-                        S_SET_VGPR_MSB,
-                        Operand::Imm(u16::from_le_bytes([new, old]).into())
-                    );
-                }
-                current = Wanted::of_site(Banks::exactly(new));
-            }
-            None => {
-                current = Wanted(std::array::from_fn(|slot| wanted.0[slot].or(current.0[slot])));
-                emit!(code, S_CSELECT_B32, scc, 1, 0);
-                compute_mode(code, current, [saved, mode, field]);
-                code.restore_scc(Some(scc));
-                code.write_mode(THROUGH_BANKS, mode);
-            }
-        }
-        code.code.push(draft);
+fn switch_by_immediate(code: &mut Sequence, current: Wanted, new: u8) -> Wanted {
+    // The trap handler reads the previous mode from a switch, so that must be known.
+    let old = current.immediate().unwrap_or_else(|| {
+        code.guard_mode_write(|code| emit!(code, S_SETREG_IMM32_B32, BANKS, Operand::Literal(0)));
+        0
+    });
+    if new != old {
+        code.need(Need::Translations);
+        emit!(code, S_SET_VGPR_MSB, Operand::Imm(u16::from_le_bytes([new, old]).into()));
     }
+    Wanted::of_site(Banks::exactly(new))
 }
 
 fn compute_mode(code: &mut Sequence, banks: Wanted, [saved, mode, field]: [Sgpr; 3]) {

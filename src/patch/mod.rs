@@ -45,7 +45,7 @@ pub enum Change {
     Demand(Demand),
 }
 
-pub type Steps = SmallVec<[Step; 2]>;
+pub type Steps = SmallVec<[Step; 4]>;
 
 #[derive(Clone, Copy)]
 pub enum Step {

@@ -160,9 +160,13 @@ impl Function {
         text.insts(self.start_before(id)?..id).last()
     }
 
-    /// Whether execution can run off the end of `run`, to where there is no code.
-    pub fn runs_off(&self, run: &Range<InstId>) -> bool {
-        let last = self.marked_in(run.clone()).last();
-        last.is_none_or(|it| it.op.info().flow.continues() || it.end() < run.end)
+    /// Whether execution can get to the bytes after the function.
+    pub fn runs_off(&self) -> bool {
+        let ends = |run: &Range<InstId>| {
+            self.marked
+                .last()
+                .is_some_and(|it| !it.op.info().flow.continues() && it.end() >= run.end)
+        };
+        !self.runs.last().is_none_or(ends) || self.edges.iter().any(|it| !self.span.contains(&it.1))
     }
 }

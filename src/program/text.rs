@@ -102,11 +102,7 @@ impl<'a> Text<'a> {
     pub fn decode(&self, id: InstId) -> (Inst, u32) {
         let bytes = self.bytes(id);
         let window = window(bytes);
-        let (mut shape, mut size) = Shape::with_size(&window);
-        if size > bytes.len() {
-            std::hint::cold_path();
-            (shape, size) = (Shape::UNKNOWN, 4);
-        }
+        let (shape, size) = Shape::within(&window, bytes.len());
         (Inst::with_shape(&window, shape), size as u32)
     }
 

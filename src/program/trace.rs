@@ -114,11 +114,7 @@ impl Tracer {
                 break offset == room;
             }
             *word |= bit;
-            let (mut shape, mut size) = Shape::with_size(&window(&code[offset..]));
-            if offset + size > code.len() {
-                std::hint::cold_path();
-                (shape, size) = (Shape::UNKNOWN, 4);
-            }
+            let (shape, size) = Shape::within(&window(&code[offset..]), code.len() - offset);
             offset += size;
             let marks = table.get(shape);
             if marks != Marks::default()

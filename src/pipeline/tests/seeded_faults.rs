@@ -7,11 +7,12 @@ use crate::elf::{CodeObject, metadata};
 use crate::emit::Plan;
 use crate::expand::Dispatcher;
 use crate::inst::{HwReg, Inst, Op, Sgpr};
-use crate::layout::{Body, Layout, Place, SpliceKind};
+use crate::layout::{Body, Layout, Place, Splice, SpliceKind};
 use crate::options::Options;
 use crate::patch::Patch;
 use crate::pipeline::{carry_out, dispatcher, with_plan};
 use crate::processor::Processor;
+use crate::program::InstId;
 use crate::rules::Apply;
 use crate::workers::Workers;
 use crate::{check, emit, layout};
@@ -161,9 +162,8 @@ fn complaint_of_plan(damage: impl Fn(&mut Body)) -> String {
 #[test]
 fn a_plan_that_drops_the_last_instruction() {
     let complaint = complaint_of_plan(|body| {
-        let mut stop = body.splices[0];
-        (stop.at.0, stop.old_size, stop.kind) = (body.span.end.0 - 4, 4, SpliceKind::Stop);
-        body.splices.push(stop);
+        let last = InstId(body.span.end.0 - 4)..body.span.end;
+        body.splices.push(Splice::new(last, 4, SpliceKind::Stop));
     });
     assert_says(&complaint, "is missing");
 }
