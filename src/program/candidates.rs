@@ -168,6 +168,9 @@ impl Search<'_> {
         let borders = Borders { proven: Some(&self.coverage.code), ..self.borders() };
         let mut procedure = self.explore(&mut tracer, borders, id);
         self.tracer = tracer;
+        if procedure.trace.runs.is_empty() {
+            return Ok(());
+        }
         procedure.trace.edges.retain(|edge| self.starts_instruction(edge.1) != Some(false));
         if kind == Candidate::Pointer {
             procedure.trace.runs.iter().for_each(|run| self.coverage.doubtful.add(run.clone()));

@@ -46,13 +46,18 @@ impl Borders<'_> {
         self.stops.get(&id) != Some(&Stop::NoReturn)
     }
 
+    /// No instruction from `id` on may reach past this.
+    pub fn limit(&self, id: InstId) -> InstId {
+        let proven = self.proven.and_then(|proven| proven.neighbours(id).1);
+        proven.unwrap_or(InstId(u32::MAX))
+    }
+
     /// The first border after `id`.
     pub fn next(&self, id: InstId) -> InstId {
         let found = self.found.range(id + 1..).next().copied();
         let stop = self.stops.range(id + 1..).next().map(|(&stop, _)| stop);
         let seed = self.seeds.get(self.seeds.partition_point(|&seed| seed <= id)).copied();
-        let proven = self.proven.and_then(|proven| proven.neighbours(id).1);
-        let borders = [seed, found, stop, proven].into_iter().flatten();
+        let borders = [seed, found, stop, Some(self.limit(id))].into_iter().flatten();
         borders.fold(id + self.text.bytes(id).len() as u32, InstId::min)
     }
 }
@@ -106,7 +111,7 @@ impl Tracer {
     /// Decodes in a line, up to a jump, a border, or code that has been decoded.
     fn run(&mut self, borders: Borders, table: &MarkTable, start: InstId) {
         let (code, room) = (borders.text.bytes(start), (borders.next(start).0 - start.0) as usize);
-        let mut offset = 0;
+        let (mut offset, limit) = (0, (borders.limit(start).0 - start.0) as usize);
         let falls_on = loop {
             let id = start + offset as u32;
             let (word, bit) = (&mut self.starts[id.0 as usize / 256], 1 << (id.0 / 4 % 64));
@@ -115,6 +120,12 @@ impl Tracer {
             }
             *word |= bit;
             let (shape, size) = Shape::within(&window(&code[offset..]), code.len() - offset);
+            // A guess gives way where it does not agree with known code on where instructions start.
+            if offset + size > limit {
+                std::hint::cold_path();
+                *word &= !bit;
+                break false;
+            }
             offset += size;
             let marks = table.get(shape);
             if marks != Marks::default()
@@ -123,18 +134,12 @@ impl Tracer {
                 break false;
             }
         };
-        if offset > room {
-            // It reaches across a border, so the two do not agree on where instructions start.
-            match borders.proven {
-                Some(_) => offset = room,
-                None => {
-                    self.pending.extend(Some(start + offset as u32).filter(|_| code.len() > offset))
-                }
-            }
-        }
         let end = start + offset as u32;
-        self.pending.extend((falls_on && borders.can_fall_into(end)).then_some(end));
-        self.trace.runs.push(start..end);
+        // Known code that reaches across a border goes on, and the conflict is found later.
+        let goes_on =
+            (falls_on && borders.can_fall_into(end)) || (room < offset && offset < code.len());
+        self.pending.extend(goes_on.then_some(end));
+        self.trace.runs.extend((start < end).then_some(start..end));
     }
 
     /// Returns whether the next instruction can follow.

@@ -99,3 +99,17 @@ fn a_descriptor_is_never_patched_as_code() {
     }
     assert_damaged(&object("s_nop 0", "k.kd + 4"), "starts inside");
 }
+
+/// The last word of the table is the first half of an instruction that needs a fix. Read as one, it
+/// leads past the end of `f`, to bytes that nothing runs.
+#[test]
+fn a_table_that_may_be_code_never_reaches_into_a_function() {
+    let input = code_object(&format!(
+        "KERNEL k\ns_load_b64 s[4:5], s[0:1], 0\ns_wait_kmcnt 0\n{SITE}\ns_set_pc_i64 s[4:5]\nEND_KERNEL k
+         .text\n.Ltable: s_cbranch_scc0 1f\ns_endpgm\n1: .long 0xd8dc0900
+         .type f, @function\nf: s_endpgm\ns_get_pc_i64 s[6:7]\ns_load_b32 s8, s[6:7], 0\ns_endpgm
+         .size f, . - f\n.data\n.quad .Ltable"
+    ));
+    let output = hotswap::rewrite(&input, &Options::new()).unwrap();
+    assert_eq!(output.report().objects()[0].sites().len(), 1);
+}

@@ -154,11 +154,12 @@ impl Walk<'_> {
         let Some(mut state) = self.states.get(&start).cloned() else { return };
         let label = self.labels.range(start + 1..).next().copied();
         let end = self.borders.next(start).min(label.unwrap_or(InstId(u32::MAX)));
-        let mut next = start;
+        let (mut next, limit) = (start, self.borders.limit(start));
         for (id, inst) in self.borders.text.insts(start..end) {
             self.found.steps += 1;
             next = id + inst.size();
             match inst.info().flow {
+                _ if next > limit => return,
                 Flow::Next if inst.info().class == Class::Salu => {
                     self.scalar(&mut state, id, &inst)
                 }
