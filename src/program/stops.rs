@@ -91,11 +91,15 @@ fn last_end(ends: &[(InstId, End)], up_to: InstId) -> Option<(InstId, End)> {
 /// return counts for nothing if the callee also reads from there and returns further on.
 fn ends(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<(InstId, End)> {
     let walks = || search.procedures.iter().filter_map(|it| Some((it.entry, it.uses.as_deref()?)));
-    let may_return: BTreeSet<_> =
-        walks().filter(|it| it.1.may_return_elsewhere).map(|it| it.0).collect();
-    let mut is_known = FxHashMap::default();
+    let (walks_by_entry, mut is_known) = (FxHashMap::from_iter(walks()), FxHashMap::default());
     for &(call, callee) in walks().flat_map(|it| &it.1.callees) {
-        *is_known.entry(call).or_insert(true) &= callee.is_some_and(|it| !may_return.contains(&it));
+        // An exit that is not made from the return address may lead to code that does return.
+        let skips = search.pointers.origins.get(&call).is_some_and(|it| !it.targets.is_empty());
+        let may_return = |entry| {
+            let uses = walks_by_entry.get(&entry);
+            uses.is_some_and(|it| it.may_return_elsewhere || (it.has_exit && !skips))
+        };
+        *is_known.entry(call).or_insert(true) &= callee.is_some_and(|it| !may_return(it));
     }
     let mut ends = Vec::new();
     for marked in functions.iter().flat_map(|it| it.marked(Marks::CALL_OR_JUMP | Marks::TRAP)) {

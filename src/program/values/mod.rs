@@ -80,6 +80,8 @@ pub struct AddressUses {
     pub jumps_to: Other,
     /// Whether it leaves by a jump that may be a return, or lead to one.
     pub may_return_elsewhere: bool,
+    /// Whether it jumps to an address that was passed in.
+    pub has_exit: bool,
     pub steps: usize,
 }
 
@@ -291,6 +293,7 @@ impl Walk<'_> {
             known.unwrap_or(vec![None]).into_iter().for_each(|to| self.transfer(state, id, to));
         } else {
             self.pass(state);
+            self.found.has_exit = true;
             // A compiled function only returns.
             if self.inherits_lanes {
                 let exit = Exit { entry: self.entry, jump: id };

@@ -93,6 +93,7 @@ assembly_cases! {
     jump_with_and_without_offset shows [2];
     long_jump_with_a_wait shows [1];
     pointer_to_large_function shows [0x79, 0x78, 5];
+    return_by_way_of_an_argument shows [7];
     table_after_its_jump shows [2];
     table_of_distances shows [2];
 }
