@@ -63,7 +63,10 @@ fn every_seed_is_valid() {
     }
     let objects: Vec<_> = FIXTURES.into_iter().chain(["debug"]).map(fixture).collect();
     for object in objects.iter().chain([&small, &unfixable()]) {
-        seeds.extend(["elf", "rewrite", "verify"].map(|target| (target, object.clone())));
+        // The fuzzer lets inputs grow to the largest seed, and these two are slow on large ones.
+        let targets =
+            if object.len() <= 8 << 10 { &["elf", "rewrite", "verify"][..] } else { &["elf"] };
+        seeds.extend(targets.iter().map(|&target| (target, object.clone())));
     }
     for (target, seed) in &seeds {
         let report = hotswap::check(seed, &Options::new()).unwrap();

@@ -217,3 +217,17 @@ fn bytes_behind_a_pointer_are_code_only_if_a_jump_may_use_the_pointer() {
     let jumps = object("s_set_pc_i64 s[4:5]");
     assert_finds(&jumps, &jumps, hotswap::FindingKind::Fault, "two-address");
 }
+
+#[test]
+fn an_unknown_jump_does_not_land_in_a_table_that_is_loaded_only_after_it() {
+    let object = |load: &str| {
+        laid_out(&format!(
+            "s_get_pc_i64 s[4:5] / s_add_nc_u64 s[4:5], s[4:5], s[0:1] / s_set_pc_i64 s[4:5] \
+             / {} / {load} / s_endpgm / 1: s_monitor_sleep 0x8000 / s_endpgm",
+            point_in_code("s[8:9]", "1f")
+        ))
+    };
+    let [loads, jumps] = ["s_load_b32 s6, s[8:9], 0", "s_nop 0"].map(object);
+    assert!(verify(&loads, &loads).passed(), "{}", findings(&verify(&loads, &loads)));
+    assert_finds(&jumps, &jumps, hotswap::FindingKind::Fault, "may never end");
+}

@@ -109,6 +109,16 @@ struct Analysis<'a> {
 /// Explores from the kernels, the stored pointers and `functions`. The rewritten object is given the
 /// original's `landings`, since its jumps compute the same numbers.
 pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> Facts {
+    let facts = explore(code, functions, landings);
+    if landings.is_some() || facts.landings.is_empty() {
+        return facts;
+    }
+    // Some tables are loaded from only after the jump, and so were taken for places where it can land.
+    let fewer = code.all_instructions(&facts.loads);
+    if fewer == facts.landings { facts } else { explore(code, functions, Some(&fewer)) }
+}
+
+fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> Facts {
     let stored = code.object.relocations.iter().filter_map(|relocation| relocation.target);
     let mut analysis = Analysis {
         code,
