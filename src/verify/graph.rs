@@ -12,6 +12,15 @@ use smallvec::SmallVec;
 pub type Located = (Address, Inst);
 pub type Addresses = SmallVec<[Address; 2]>;
 
+/// Every unknown jump can lead to every taken address, and every unbounded one to every landing. A
+/// search that goes by way of these two made-up places need not follow each such pair.
+const TAKEN: Address = Address(u64::MAX - 1);
+const LANDINGS: Address = Address(u64::MAX - 2);
+
+pub fn is_hub(at: Address) -> bool {
+    matches!(at, TAKEN | LANDINGS)
+}
+
 pub struct Graph<'a> {
     code: Code<'a>,
     pub facts: Facts,
@@ -124,14 +133,36 @@ impl<'a> Graph<'a> {
 
     /// Where an instruction can branch, jump or call to. Returns are left out.
     pub fn targets(&self, at: Address, inst: &Inst) -> Addresses {
+        self.targets_or_hubs(at, inst).into_iter().flat_map(|to| self.after_hub(to)).collect()
+    }
+
+    /// Where a hub leads. Any other place stands for itself.
+    pub fn after_hub(&self, at: Address) -> Addresses {
+        match at {
+            TAKEN => self.facts.taken.iter().copied().collect(),
+            LANDINGS => Addresses::from_slice(&self.facts.landings),
+            _ => Addresses::from_slice(&[at]),
+        }
+    }
+
+    /// What leads to a hub. Any other place stands for itself.
+    fn before_hub(&self, at: Address) -> Addresses {
+        match at {
+            TAKEN => Addresses::from_slice(&self.unknown_transfers),
+            LANDINGS => Addresses::from_slice(&self.unbounded_transfers),
+            _ => Addresses::from_slice(&[at]),
+        }
+    }
+
+    fn targets_or_hubs(&self, at: Address, inst: &Inst) -> Addresses {
         let Some(transfer) = self.transfer(at) else {
             let decided = self.facts.decided.get(&at);
             let is_possible = |to: &Address| decided.is_none_or(|ways| ways.contains(to));
             return direct_target(at, inst).filter(is_possible).into_iter().collect();
         };
-        let taken = transfer.is_unknown.then_some(&self.facts.taken).into_iter().flatten();
-        let landings = transfer.is_unbounded.then_some(&self.facts.landings).into_iter().flatten();
-        transfer.targets.iter().chain(taken).chain(landings).copied().collect()
+        let hubs =
+            [transfer.is_unknown.then_some(TAKEN), transfer.is_unbounded.then_some(LANDINGS)];
+        transfer.targets.iter().copied().chain(hubs.into_iter().flatten()).collect()
     }
 
     /// The instruction after this one, if it can run next or after a return.
@@ -154,10 +185,14 @@ impl<'a> Graph<'a> {
 
     /// What can run directly after an instruction: a call leads into its callee, a return out.
     pub fn successors(&self, at: Address, inst: &Inst) -> Addresses {
+        self.successors_or_hubs(at, inst).into_iter().flat_map(|to| self.after_hub(to)).collect()
+    }
+
+    pub fn successors_or_hubs(&self, at: Address, inst: &Inst) -> Addresses {
         if inst.info().flow == Flow::Next {
             return Addresses::from_slice(&[at + inst.size()]);
         }
-        let (mut all, transfer) = (self.targets(at, inst), self.transfer(at));
+        let (mut all, transfer) = (self.targets_or_hubs(at, inst), self.transfer(at));
         if !is_call(inst) || transfer.is_some_and(|it| it.is_unknown) {
             all.extend(self.continuation(at, inst));
         }
@@ -168,12 +203,16 @@ impl<'a> Graph<'a> {
 
     /// The branches, jumps and calls that can lead to `at`.
     pub fn arrivals(&self, at: Address) -> Addresses {
+        self.arrivals_or_hubs(at).into_iter().flat_map(|from| self.before_hub(from)).collect()
+    }
+
+    fn arrivals_or_hubs(&self, at: Address) -> Addresses {
         let mut all = self.arrivals.get(&at).cloned().unwrap_or_default();
-        if self.facts.taken.contains(&at) {
-            all.extend_from_slice(&self.unknown_transfers);
+        if !self.unknown_transfers.is_empty() && self.facts.taken.contains(&at) {
+            all.push(TAKEN);
         }
         if self.facts.landings.binary_search(&at).is_ok() {
-            all.extend_from_slice(&self.unbounded_transfers);
+            all.push(LANDINGS);
         }
         all
     }
@@ -188,7 +227,7 @@ impl<'a> Graph<'a> {
 
     /// The same, if there is no other way to get there.
     pub fn sole_previous(&self, at: Address) -> Option<Located> {
-        self.previous(at).filter(|_| !self.is_entry(at) && self.arrivals(at).is_empty())
+        self.previous(at).filter(|_| !self.is_entry(at) && self.arrivals_or_hubs(at).is_empty())
     }
 
     /// Whether code that we cannot see may start running here.
@@ -198,7 +237,15 @@ impl<'a> Graph<'a> {
 
     /// What can run directly before `at`. The inverse of `successors`.
     pub fn predecessors(&self, at: Address) -> Addresses {
-        let mut all = self.arrivals(at);
+        self.predecessors_or_hubs(at).into_iter().flat_map(|from| self.before_hub(from)).collect()
+    }
+
+    /// `at` may be a hub itself.
+    pub fn predecessors_or_hubs(&self, at: Address) -> Addresses {
+        if is_hub(at) {
+            return self.before_hub(at);
+        }
+        let mut all = self.arrivals_or_hubs(at);
         match self.previous(at) {
             Some((call, inst)) if is_call(&inst) => {
                 let transfer = self.transfer(call);

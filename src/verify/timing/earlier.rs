@@ -5,7 +5,7 @@ use crate::address::Address;
 use crate::inst::{Class, Inst, Op};
 use crate::verify::banks::written_mode_bits;
 use crate::verify::counters::{Counter, counter_of, limit};
-use crate::verify::graph::{Graph, Located};
+use crate::verify::graph::{Graph, Located, is_hub};
 use crate::verify::pc_sum::is_prefetch;
 use crate::verify::registers::{Register, read_by, written_by};
 use rustc_hash::FxHashSet;
@@ -102,8 +102,12 @@ impl Earlier {
                 continue;
             }
             passed.extend((allowed == UNLIMITED).then_some((after, used, counter)));
-            for at in graph.predecessors(after).into_iter().filter(|&at| seen.insert((at, allowed)))
+            for at in graph
+                .predecessors_or_hubs(after)
+                .into_iter()
+                .filter(|&at| seen.insert((at, allowed)))
             {
+                work.extend(is_hub(at).then_some((at, allowed)));
                 let Some(inst) = graph.inst(at) else { continue };
                 let is_counted = counter_of(&inst) == Some(counter);
                 if is_counted && uses(graph, at, &inst, used) {

@@ -53,15 +53,20 @@ impl<'a> Timing<'a> {
 
     /// `kernels` are the entries of both sides.
     pub fn findings(&self, kernels: &[Pair], threads: &Threads) -> Vec<Finding> {
-        // The searches of one share may cover all the code, so the number of shares is bounded.
+        // The searches of each share may cover its whole function, and at worst all the code.
         const MOST_SHARES: usize = 64;
         const SMALLEST_SHARE: usize = 1 << 16;
         let reached = self.new.instructions().map(|(at, _)| at);
         let judged: Vec<_> =
             reached.filter(|at| self.origin(*at).is_some() || self.added.contains(at)).collect();
         let has_new_dependencies = self.has_new_dependencies();
-        let shares: Vec<_> =
-            judged.chunks(SMALLEST_SHARE.max(judged.len() / MOST_SHARES)).collect();
+        let (least, mut size) = (SMALLEST_SHARE.max(judged.len() / MOST_SHARES), 0);
+        let goes_on = |_: &Address, next: &Address| {
+            size =
+                if size >= least && self.new.functions.contains_key(next) { 0 } else { size + 1 };
+            size != 0
+        };
+        let shares: Vec<_> = judged.chunk_by(goes_on).collect();
         let hazards = threads.map(&shares, |share| self.check(share, has_new_dependencies));
         let first_operations = kernels.iter().filter_map(|&(old, new)| {
             let text =

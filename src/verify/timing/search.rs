@@ -93,8 +93,9 @@ impl Search<'_> {
                     work.push((at + inst.size(), count))
                 }
                 Verdict::GoOn(count) => {
-                    let next = graph.successors(at, &inst).into_iter();
-                    work.extend(next.filter(|&at| self.is_new(at, count)).map(|at| (at, count)));
+                    let next = graph.successors_or_hubs(at, &inst).into_iter();
+                    let new = next.filter(|&at| self.is_new(at, count));
+                    work.extend(new.flat_map(|at| graph.after_hub(at)).map(|at| (at, count)));
                 }
             }
         }

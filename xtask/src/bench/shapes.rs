@@ -6,7 +6,7 @@ use crate::shell::{root, run};
 use anyhow::Result;
 use rmpv::Value;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 const COUNTS: [usize; 2] = [10_000, 100_000];
 
@@ -130,12 +130,12 @@ pub fn measure(bench: &Bench) -> Result<()> {
         let outputs = COUNTS.map(|count| bench.dir.join(format!("output-{count}.co")));
         let mut commands = Vec::new();
         for (input, output) in inputs.iter().zip(&outputs) {
-            run(&mut bench.rewrite(input))?;
+            run(bench.rewrite(input).stdout(Stdio::null()).stderr(Stdio::null()))?;
             std::fs::rename(bench.output(), output)?;
             let command = commands.push_mut(Command::new(&bench.rewriter));
             command.arg(input).args(["--quiet", "--verify"]).arg(output);
         }
-        let times = medians(commands, 3, &bench.output())?;
+        let times = medians(commands, 1, &bench.output())?;
         println!(
             "  verified in {:.1} ms, and in {:.1} times as long",
             times[0],
