@@ -221,8 +221,12 @@ impl<'a> Analysis<'a> {
                     .filter(|it| !it.op.info().flow.continues());
                 jumps.into_iter().all(|it| !cfg::leaves(self.function, it.id, it.op))
             };
-            let outside =
+            let mut outside =
                 if only_calls() { outside } else { LiveVgprs::in_all_lanes(outside.any_lane) };
+            // The convention lends no register's disabled lanes: a caller that has diverged uses them.
+            if self.waves.object.kernels.is_empty() {
+                outside.any_lane = VgprSet::ALL;
+            }
             Box::new(Liveness::new(self, outside))
         });
         liveness.after(self, id)

@@ -41,6 +41,8 @@ pub(super) const ARGUMENT_VGPRS: u8 = 32;
 const RETURN_ADDRESS: Sgpr = Sgpr(30);
 /// What it lets a function overwrite, and a caller never find a result in.
 const TEMPORARY_VGPRS: Vgprs = Vgprs { first: 32, count: 8, unknown_bank: None };
+/// The runs of eight SGPRs of which that is true in the convention for graphics too.
+const TEMPORARY_SGPRS: [Sgpr; 2] = [Sgpr(40), Sgpr(56)];
 
 impl<'a> Waves<'a> {
     pub fn new(object: &'a CodeObject<'a>, program: &'a Program<'a>, kernels: Kernels<'a>) -> Self {
@@ -130,7 +132,9 @@ impl<'a> Waves<'a> {
         group.scalars.get_or_init(|| {
             let foreign = match () {
                 _ if self.object.kernels.is_empty() => {
-                    !(ScalarSet::SCC | ScalarSet::of(Sgpr::VCC, 2) | ScalarSet::of(Sgpr::M0, 1))
+                    let special = ScalarSet::of(Sgpr::VCC, 2) | ScalarSet::of(Sgpr::M0, 1);
+                    let temporaries = TEMPORARY_SGPRS.map(|first| ScalarSet::of(first, 8));
+                    !(ScalarSet::SCC | special | temporaries[0] | temporaries[1])
                 }
                 _ if group.calls_out => ScalarSet::of(Sgpr(0), ARGUMENT_SGPRS),
                 _ => ScalarSet::EMPTY,

@@ -1,6 +1,6 @@
 //! Decides whether bytes that an address points at are code. That they decode is no proof.
 
-use super::memory::has_prologue;
+use super::memory::{has_prologue, prologue_end};
 use super::ranges::Ranges;
 use super::search::{Procedure, Search};
 use super::trace::Borders;
@@ -74,6 +74,13 @@ impl Search<'_> {
 
     /// Returns whether there was anything to judge.
     pub(super) fn judge_candidates(&mut self) -> Result<bool> {
+        // These come before any guess, which might begin in the middle of one.
+        let is_sure = |first: &(Candidate, InstId)| first.0 < Candidate::Pointer;
+        if !self.pointers.candidates.first().is_some_and(is_sure)
+            && self.propose_unnamed_functions()
+        {
+            return Ok(true);
+        }
         let is_lost = self.pointers.is_lost();
         if is_lost && self.pointers.candidates.is_empty() && !self.coverage.has_searched_gaps {
             self.coverage.has_searched_gaps = true;
@@ -85,9 +92,6 @@ impl Search<'_> {
             |kind: Candidate| kind < Candidate::Pointer || self.pointers.jumps_to != Other::Nothing;
         let Some(&(kind, _)) = self.pointers.candidates.first().filter(|first| may_run(first.0))
         else {
-            if self.propose_unnamed_functions() {
-                return Ok(true);
-            }
             // Running out of steps cuts a judgement short.
             return self.spend(1).map(|()| false);
         };
@@ -120,7 +124,12 @@ impl Search<'_> {
                 return Ok(());
             }
             None if self.pointers.data.contains(id) => return Ok(()),
-            None if kind == Candidate::Uncalled && self.is_in_readable_gap(id) => return Ok(()),
+            None if kind == Candidate::Uncalled && self.is_in_readable_gap(id) => {
+                if self.pointers.jumps_to == Other::Nothing {
+                    return Ok(());
+                }
+                false
+            }
             None if has_prologue(self.text, id) => true,
             None if kind == Candidate::Pointer && self.pointers.arrays.contains(&id) => {
                 return Ok(());
@@ -202,7 +211,8 @@ impl Search<'_> {
     fn is_in_readable_gap(&mut self, id: InstId) -> bool {
         let (before, after) = self.covered().neighbours(id);
         let gap = before.unwrap_or_default()..after.unwrap_or(self.text.end());
-        self.pointers.readable.range(gap).next().is_some()
+        // A function's address may carry a tag in its low bits.
+        self.pointers.readable.range(gap).any(|it| !has_prologue(self.text, InstId(it.0 & !3)))
     }
 
     /// Whether execution could get from `id` to a jump, to the wave's end or into known code.
@@ -249,18 +259,15 @@ impl Search<'_> {
     fn propose_unnamed_functions(&mut self) -> bool {
         let has_symbols = self.seeds.details.iter().any(|it| it.0 == Entry::Symbol);
         if std::mem::replace(&mut self.coverage.has_sought_prologues, true)
-            || has_symbols
-            || self.calls.is_empty()
+            || ((has_symbols || self.calls.is_empty()) && !self.has_indirect_calls())
         {
             return false;
         }
         let words = self.gaps().into_iter().flat_map(|gap| (gap.start.0..gap.end.0).step_by(4));
-        let is_wait = |id: &InstId| {
-            self.text.bytes(*id).starts_with(&Op::S_WAIT_LOADCNT_DSCNT.word().to_le_bytes())
-        };
-        let found = words.map(InstId).filter(is_wait).filter(|&id| has_prologue(self.text, id));
-        let found: Vec<_> = found.collect();
-        found.iter().for_each(|&id| self.pointers.propose(id, Candidate::Uncalled));
+        let found = words.map(InstId).filter_map(|id| Some((id, prologue_end(self.text, id)?)));
+        let mut found: Vec<_> = found.collect();
+        found.dedup_by_key(|prologue| prologue.1);
+        found.iter().for_each(|&(id, _)| self.pointers.propose(id, Candidate::Uncalled));
         !found.is_empty()
     }
 

@@ -1,14 +1,14 @@
 //! Searches for code until nothing new is learnt, and draws the conclusions.
 
-use super::memory::Memory;
+use super::memory::{Memory, has_prologue};
 use super::ranges::gaps;
 use super::search::Search;
 use super::seeds::Seeds;
 use super::trace::Stops;
 use super::values::{Addend, Base, Other};
 use super::{
-    Function, InstId, Lock, MarkTable, Marks, Pointer, Prefetch, Program, Text, assemble, index_at,
-    is_padding, stops,
+    Entry, Function, InstId, Lock, MarkTable, Marks, Pointer, Prefetch, Program, Text, assemble,
+    index_at, is_padding, stops,
 };
 use crate::address::Address;
 use crate::elf::CodeObject;
@@ -40,8 +40,9 @@ pub fn discover<'a>(
         if new_stops.is_empty() && unfounded.is_empty() {
             let data = data(&search, &functions);
             lock(&search, &mut functions);
-            aim(&search, &mut functions, &data);
-            let calls = call_graph(&search, &functions);
+            let callees = indirect_callees(&search, &functions);
+            let calls = call_graph(&search, &functions, &callees);
+            aim(&search, &mut functions, &data, callees);
             return Ok(Program { text: Text::new(object), functions, data, calls });
         }
         if !may_go_on {
@@ -124,15 +125,31 @@ fn lock(search: &Search, functions: &mut [Function]) {
     }
 }
 
+/// The entries to which a pointer may lead, though we have not seen it made. A sum that goes through
+/// memory looks like any other pointer, and tables of distances and tagged pointers give such sums.
+fn indirect_callees(search: &Search, functions: &[Function]) -> Vec<InstId> {
+    let candidates = if search.has_indirect_calls() { functions } else { &[] };
+    let entries = candidates.iter().flat_map(|function| &function.entries);
+    let is_function = |id: &InstId| {
+        search.seeds.starts.binary_search(id).is_ok() || has_prologue(search.text, *id)
+    };
+    entries.filter(|it| it.1 != Entry::Kernel).map(|it| it.0).filter(is_function).collect()
+}
+
 /// Decides for each value made from the PC whether it follows its target, or stays what it was.
-fn aim(search: &Search, functions: &mut [Function], data: &[Range<InstId>]) {
+fn aim(
+    search: &Search,
+    functions: &mut [Function],
+    data: &[Range<InstId>],
+    mut anchors: Vec<InstId>,
+) {
     let (text, is_lost) = (search.text, search.pointers.is_lost());
     let code_at = |functions: &[Function], address: Address| {
         text.id(address).filter(|&id| {
             index_at(functions, id).is_some_and(|it| functions[it].run_at(id).is_some())
         })
     };
-    let (mut anchors, mut follows) = (Vec::new(), std::collections::BTreeMap::new());
+    let mut follows = std::collections::BTreeMap::new();
     let prefetched = search.pointers.prefetches.values().flatten();
     let offset: BTreeSet<_> = prefetched
         .filter_map(|term| match term.base {
@@ -208,11 +225,12 @@ fn aim(search: &Search, functions: &mut [Function], data: &[Range<InstId>]) {
     }
 }
 
-fn call_graph(search: &Search, functions: &[Function]) -> Vec<(usize, usize)> {
+fn call_graph(search: &Search, functions: &[Function], callees: &[InstId]) -> Vec<(usize, usize)> {
     let pointer = functions.len();
     let node =
         |entry: Option<InstId>| entry.map_or(Some(pointer), |entry| index_at(functions, entry));
-    let calls = search.calls.iter().filter_map(|&(caller, callee)| node(caller).zip(node(callee)));
+    let calls = search.calls.iter().copied().chain(callees.iter().map(|&id| (None, Some(id))));
+    let calls = calls.filter_map(|(caller, callee)| node(caller).zip(node(callee)));
     let mut calls: Vec<_> = calls.collect();
     if search.pointers.is_lost() {
         calls.extend((0..pointer).flat_map(|index| [(index, pointer), (pointer, index)]));

@@ -120,11 +120,16 @@ impl<'a> Memory<'a> {
 /// Whether the code at `id` begins as LLVM begins every function: by waiting for whatever the
 /// caller has left under way. That is our proof of a function where it has no symbol.
 pub fn has_prologue(text: &Text, id: InstId) -> bool {
+    prologue_end(text, id).is_some()
+}
+
+pub fn prologue_end(text: &Text, id: InstId) -> Option<InstId> {
     // Some options put a write to SCHED_MODE first, and the rewrite of that is padded.
     let is_setup = |op| matches!(op, Op::S_SETREG_IMM32_B32 | Op::V_NOP);
-    let mut insts = text.insts(id..id + 32).map(|it| it.1).skip_while(|inst| is_setup(inst.op()));
-    let mut waits = |op| insts.next().is_some_and(|inst| inst.op() == op && inst.simm16() == 0);
-    waits(Op::S_WAIT_LOADCNT_DSCNT) && waits(Op::S_WAIT_KMCNT)
+    let mut insts = text.insts(id..id + 32).skip_while(|it| is_setup(it.1.op()));
+    let mut wait = |op| insts.next().filter(|it| it.1.op() == op && it.1.simm16() == 0);
+    wait(Op::S_WAIT_LOADCNT_DSCNT)?;
+    Some(wait(Op::S_WAIT_KMCNT)?.0 + 4)
 }
 
 /// The same, also by way of the branch that a compiled function leaves behind when it moves.

@@ -2,7 +2,7 @@
 //! values can follow their target when it moves.
 
 use super::candidates::Candidate;
-use super::memory::{Memory, Word, leads_to_prologue};
+use super::memory::{Memory, Word, has_prologue, leads_to_prologue};
 use super::ranges::Ranges;
 use super::search::Search;
 use super::seeds::{Seeds, dwords_at};
@@ -270,8 +270,11 @@ impl Search<'_> {
                 self.pointers
                     .fixed
                     .extend((term.base != Base::Zero || term.offset != 0).then_some(place));
-                let candidate =
-                    if is_sure && is_jump { Candidate::Case } else { Candidate::Pointer };
+                let candidate = match () {
+                    _ if is_sure && is_jump => Candidate::Case,
+                    _ if has_prologue(self.text, place) => Candidate::Function,
+                    _ => Candidate::Pointer,
+                };
                 self.note_target(entry, place, candidate);
             }
         }

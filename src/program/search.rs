@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::pointers::Pointers;
 use super::seeds::Seeds;
 use super::trace::{Borders, Stops, Trace, Tracer};
-use super::values::{self, AddressUses, Base, Term, Use};
+use super::values::{self, AddressUses, Base, Other, Term, Use};
 use super::{Entry, InstId, MarkTable, Text};
 use crate::error::{Error, Result};
 use crate::workers::Workers;
@@ -99,6 +99,11 @@ impl<'a> Search<'a> {
             stops: self.stops,
             proven: None,
         }
+    }
+
+    /// Whether some call or jump goes through a pointer.
+    pub fn has_indirect_calls(&self) -> bool {
+        self.pointers.jumps_to != Other::Nothing || self.calls.iter().any(|call| call.1.is_none())
     }
 
     fn explore_queue(&mut self, workers: &Workers) -> Result<()> {

@@ -5,7 +5,7 @@ use super::memory::has_prologue;
 use super::search::Search;
 use super::trace::Stop;
 use super::{Function, InstId, Marks, index_at};
-use crate::inst::{Flow, Inst};
+use crate::inst::{Flow, Inst, Op};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
@@ -47,7 +47,25 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<(InstId, Stop)> {
         }
     };
     let is_new = |(id, stop): &(InstId, Stop)| search.stops.get(id) != Some(stop);
+    let stop = |sign: (InstId, bool)| match is_past_compiled_code(search, sign.0) {
+        true => Some((sign.0, Stop::Data)),
+        false => stop(sign),
+    };
     signs.into_iter().filter_map(stop).filter(is_new).collect()
+}
+
+/// Whether `id` is a word that does not decode, and ends a compiled function. Only a block that the
+/// compiler knows to be unreachable leads there.
+fn is_past_compiled_code(search: &Search, id: InstId) -> bool {
+    /// With `-fsanitize=function`, this and a hash of its type stand before each function.
+    const SIGNATURE: [u8; 4] = 0xc105_cafe_u32.to_le_bytes();
+    let Search { text, seeds, .. } = search;
+    let symbol = seeds.starts.partition_point(|&start| start < id).checked_sub(1);
+    let ends_symbol =
+        symbol.is_some_and(|it| seeds.details[it].1 == id && has_prologue(text, seeds.starts[it]));
+    let starts_function = |id| seeds.starts.binary_search(&id).is_ok() || has_prologue(text, id);
+    text.inst(id).op() == Op::UNKNOWN
+        && (ends_symbol || (text.bytes(id).starts_with(&SIGNATURE) && starts_function(id + 8)))
 }
 
 /// Data that was taken for code may have seemed to read real code, or to be returned to. This search
@@ -65,6 +83,7 @@ pub fn unfounded(search: &Search, functions: &[Function]) -> Vec<InstId> {
         let (last, is_data) = (last_end(&ends, id), search.pointers.data.contains(id));
         let is_jumped_to = labels.contains(&id) || search.pointers.jumped_to.contains(&id);
         match run_start(functions, InstId(id.0.saturating_sub(1))) {
+            _ if is_past_compiled_code(search, id) => false,
             _ if stop == Stop::Data && is_jumped_to && !is_data => true,
             None => false,
             Some(_) if last == Some((id, End::Certain)) => false,

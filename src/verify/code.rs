@@ -17,6 +17,8 @@ pub struct Code<'a> {
     pub dword_count: usize,
     /// How many VGPRs and SGPRs the metadata gives for each descriptor's symbol.
     pub declared: HashMap<&'a [u8], [u16; 2]>,
+    /// Where each function symbol starts, by its end.
+    function_starts: HashMap<Address, Address>,
     /// The number of each code section's first dword.
     first_dwords: Vec<usize>,
     /// The size of each relocated place, and the address that it gets if that is whole and ours.
@@ -31,11 +33,13 @@ impl<'a> Code<'a> {
             dword_count += section.bytes.len() / 4;
         }
         let kernels = object.kernels.iter().map(|kernel| (kernel.entry, kernel.name()));
-        let tables = object.code_symbols().filter_map(|(symbol, _)| {
-            let (start, size) = (symbol.st_value.get(LE), symbol.st_size.get(LE));
-            (symbol.st_type() == elf::STT_OBJECT && size != 0)
-                .then_some((Address(start), Address(start.saturating_add(size))))
-        });
+        let extents = |kind| {
+            object.code_symbols().filter_map(move |(symbol, _)| {
+                let (start, size) = (symbol.st_value.get(LE), symbol.st_size.get(LE));
+                (symbol.st_type() == kind && size != 0)
+                    .then_some((Address(start), Address(start.saturating_add(size))))
+            })
+        };
         let records = metadata::records(object).unwrap_or_default();
         let count = |count: Option<metadata::Count>| {
             count.and_then(|it| u16::try_from(it.value).ok()).unwrap_or(u16::MAX)
@@ -44,7 +48,8 @@ impl<'a> Code<'a> {
         Code {
             object,
             functions: function_symbols(object).chain(kernels).collect(),
-            tables: tables.collect(),
+            tables: extents(elf::STT_OBJECT).collect(),
+            function_starts: extents(elf::STT_FUNC).map(|(start, end)| (end, start)).collect(),
             dword_count,
             declared: records
                 .iter()
@@ -63,6 +68,10 @@ impl<'a> Code<'a> {
         let section = &self.object.code[index];
         (at < section.end() && at.is_dword_aligned())
             .then(|| self.first_dwords[index] + (at - section.address) as usize / 4)
+    }
+
+    pub fn dwords(&self) -> impl Iterator<Item = Address> + use<'a> {
+        self.object.code.iter().flat_map(|it| (it.address.0..it.end().0).step_by(4)).map(Address)
     }
 
     pub fn inst(&self, at: Address) -> Option<Inst> {
@@ -91,6 +100,16 @@ impl<'a> Code<'a> {
         let waits =
             insts.take(5).skip_while(|it| matches!(it.op(), Op::S_SETREG_IMM32_B32 | Op::V_NOP));
         waits.take(2).eq([Op::S_WAIT_LOADCNT_DSCNT, Op::S_WAIT_KMCNT].map(|op| Inst::sopp(op, 0)))
+    }
+
+    /// Whether a compiled function's symbol ends at `at`, or the prefix that `-fsanitize=function`
+    /// gives the next function starts there. Only an unreachable block leads to such a place.
+    pub fn is_past_compiled_code(&self, at: Address) -> bool {
+        let starts_function =
+            |at| self.functions.contains_key(&at) || self.is_compiled_function(at);
+        let is_prefix = self.object.code_at(at).starts_with(&0xc105_cafe_u32.to_le_bytes());
+        (is_prefix && starts_function(at + 8))
+            || self.function_starts.get(&at).is_some_and(|&start| self.is_compiled_function(start))
     }
 
     /// The kernels that start at `entry`.

@@ -82,9 +82,9 @@ impl<'a> Graph<'a> {
 
     /// Those that can run, by address.
     pub fn instructions(&self) -> impl Iterator<Item = Located> + use<'_, 'a> {
-        let dwords = self.object.code.iter().flat_map(|it| (it.address.0..it.end().0).step_by(4));
-        let reached = dwords.zip(&self.facts.contexts).filter(|(_, it)| it.banks.is_reached());
-        reached.filter_map(|(at, _)| Some((Address(at), self.inst(Address(at))?)))
+        let reached =
+            self.dwords().zip(&self.facts.contexts).filter(|(_, it)| it.banks.is_reached());
+        reached.filter_map(|(at, _)| Some((at, self.inst(at)?)))
     }
 
     pub fn instruction_count(&self) -> usize {

@@ -51,9 +51,8 @@ impl Holder {
     fn may_be_the_callers(self) -> bool {
         match self {
             Holder::Scalar(number) | Holder::Mask(number) => registers::is_callee_saved(number),
-            Holder::InactiveLanes(number)
-            | Holder::ActiveLanes(number)
-            | Holder::AllLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
+            Holder::ActiveLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
+            Holder::InactiveLanes(_) | Holder::AllLanes(_) => true,
         }
     }
 }

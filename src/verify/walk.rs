@@ -136,6 +136,9 @@ impl<'a> Walk<'a> {
             return;
         }
         let Some(inst) = self.old.inst(at) else {
+            if self.old.is_past_compiled_code(at) {
+                return;
+            }
             let text = "the original does not decode here";
             return self.report(pair, &[], (FindingKind::NotVerified, text.into()));
         };

@@ -26,6 +26,22 @@ fn named(input: &[u8], name: DeviceName) -> Vec<u8> {
     output
 }
 
+/// Two bundles have the same ids and payloads, though the padding between those may differ.
+#[track_caller]
+fn assert_alike(left: &[u8], right: &[u8]) {
+    let entries = |bundle: &[u8]| {
+        let field = |at| number(bundle, at);
+        let mut next = 32;
+        let entry = |_| {
+            let ([offset, size, id_size], id) = ([0, 8, 16].map(|it| field(next + it)), next + 24);
+            next = id + id_size;
+            (bundle[id..next].to_vec(), offset % 4096, bundle[offset..][..size].to_vec())
+        };
+        (0..field(24)).map(entry).collect::<Vec<_>>()
+    };
+    assert!(entries(left) == entries(right));
+}
+
 fn strict(object: &[u8]) -> Vec<u8> {
     named(object, DeviceName::Strict)
 }
@@ -84,9 +100,9 @@ fn a_bundles_entry_is_renamed_or_gets_a_twin() {
     let input = bundle_of(&[(GFX1250, &ours), (GFX942, &other)]);
     assert!(unbundle(&input, &[GFX1250, GFX942]) == [ours.clone(), other.clone()]);
     let (fixed, marked) = (a0(&ours), strict(&ours));
-    assert!(strict(&input) == bundle_of(&[(STRICT, &marked), (GFX942, &other)]));
+    assert_alike(&strict(&input), &bundle_of(&[(STRICT, &marked), (GFX942, &other)]));
     let both = bundle_of(&[(GFX1250, &fixed), (GFX942, &other), (STRICT, &marked)]);
-    assert!(named(&input, DeviceName::Both) == both);
+    assert_alike(&named(&input, DeviceName::Both), &both);
 
     scratch.write("in", named(&compressed_bundle(&[(GFX1250, &ours)]), DeviceName::Both));
     let listed = scratch.llvm("clang-offload-bundler", "--list --type=o --input=in");
@@ -107,13 +123,13 @@ fn a_strict_entry_is_never_replaced_or_hidden() {
     for name in [DeviceName::Strict, DeviceName::Both] {
         for id in [GFX1250.to_owned(), GFX1250.to_owned() + &on] {
             let output = named(&bundle_of(&[(&id, &ours), (STRICT, &native)]), name);
-            assert!(output == bundle_of(&[(&id, &a0(&ours)), (STRICT, &native)]));
+            assert_alike(&output, &bundle_of(&[(&id, &a0(&ours)), (STRICT, &native)]));
         }
     }
     let (old, new, other) =
         (GFX1250.to_owned() + &on, STRICT.to_owned() + &on, STRICT.to_owned() + &off);
     let output = strict(&bundle_of(&[(&old, &ours), (&other, &native)]));
-    assert!(output == bundle_of(&[(&new, &strict(&ours)), (&other, &native)]));
+    assert_alike(&output, &bundle_of(&[(&new, &strict(&ours)), (&other, &native)]));
 }
 
 #[test]

@@ -3,7 +3,16 @@
 // RUN: %build
 // RUN: %rewrite(--placement inline)
 // RUN: %listing | FileCheck %s
+// RUN: %listing | FileCheck %s --check-prefix=WHOLE
+// CHECK-LABEL: <no_known_caller>:
+// CHECK-NOT: v_readlane_b32
 // CHECK: v_mbcnt_lo_u32_b32 v3{{[2-9]}},
+
+// A caller that has diverged still needs their disabled lanes, so in whole-wave mode they are saved.
+// WHOLE-LABEL: <whole_wave>:
+// WHOLE: v_readlane_b32 {{s[0-9]+}}, [[SAVED:v[0-9]+]], 0
+// WHOLE: v_mbcnt_lo_u32_b32 [[SAVED]],
+// WHOLE: v_writelane_b32 [[SAVED]],
 
 .include "kernel.inc"
 
@@ -11,3 +20,10 @@ FUNCTION no_known_caller
   ds_store_addtid_b32 v7
   s_set_pc_i64 s[30:31]
 END_FUNCTION no_known_caller
+
+FUNCTION whole_wave
+  s_or_saveexec_b32 s0, -1
+  ds_store_addtid_b32 v7
+  s_mov_b32 exec_lo, s0
+  s_set_pc_i64 s[30:31]
+END_FUNCTION whole_wave

@@ -112,6 +112,12 @@ fn pointees(file: &[u8]) -> Vec<String> {
         Some((name, _)) => name.clone(),
         None => format!("{address:#x}"),
     };
+    let past_veneer = |address: u64| {
+        let branch = listing.iter().find(|it| it.0 == address && it.1.starts_with("s_branch "));
+        let distance = branch.map(|_| 4 + 4 * i64::from(image.u32_at(address) as i16));
+        address.wrapping_add_signed(distance.unwrap_or(0))
+    };
+    let describe = |address| describe(past_veneer(address));
     let sums = listing.windows(2).filter(|pair| pair[0].1.starts_with("s_get_pc_i64 s["));
     let mut found: Vec<_> = sums
         .map(|pair| describe(pair[1].0.wrapping_add(number(pair[1].1.rsplit(' ').next().unwrap()))))

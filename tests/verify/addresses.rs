@@ -219,6 +219,38 @@ fn bytes_behind_a_pointer_are_code_only_if_a_jump_may_use_the_pointer() {
 }
 
 #[test]
+fn a_pointer_from_memory_may_lead_to_any_compiled_function() {
+    let call = "s_load_b64 s[4:5], s[0:1], 0 / s_wait_kmcnt 0 / s_swap_pc_i64 s[30:31], s[4:5] \
+                / global_store_b32 v[2:3], v1, off / s_endpgm / .org k + 0x100";
+    let function =
+        "s_wait_loadcnt_dscnt 0 / s_wait_kmcnt 0 / v_mov_b32 v1, 1 / s_set_pc_i64 s[30:31]";
+    check_with(
+        laid_out,
+        &format!("{call} / {function}"),
+        &format!("{call} / s_branch 2f | 2: {function}"),
+        &[
+            ("s_branch 2f", "s_code_end", hotswap::FindingKind::NotVerified, "left no jump"),
+            ("v1, 1", "v1, 2", Difference, "v1 lane"),
+        ],
+    );
+}
+
+#[test]
+fn a_caller_in_another_object_keeps_the_disabled_lanes_of_every_register() {
+    let function = |code: &str| {
+        code_object(&lines(&format!(
+            "FUNCTION f / {code} / s_set_pc_i64 s[30:31] / END_FUNCTION f"
+        )))
+    };
+    check_with(
+        function,
+        "v_mov_b32 v1, 1",
+        "v_mov_b32 v32, 1 / v_mov_b32 v1, v32",
+        &[("v1, v32", "v1, v32 / v_writelane_b32 v32, 0, 5", Difference, "v32 lane 5")],
+    );
+}
+
+#[test]
 fn an_unknown_jump_does_not_land_in_a_table_that_is_loaded_only_after_it() {
     let object = |load: &str| {
         laid_out(&format!(

@@ -235,8 +235,12 @@ impl Walk<'_> {
             reads.codes().map(|code| state.scalars[usize::from(code)]).filter(|it| it.has_terms())
         {
             self.note(value, Use::Escape);
-            result.terms.extend(self.values.set(value).based());
+            result.terms.extend(self.values.set(value).terms);
         }
+        for &entry in result.terms.iter().filter(|term| sums && term.is_table_entry()) {
+            self.found.uses.extend(result.based().map(|base| (base.plus(entry), Use::Escape)));
+        }
+        result.terms.retain(|term| term.base != Base::Zero);
         result.other = if sums { Other::Sum } else { Other::Foreign };
         if result.terms.is_empty() || inst.info().class.is_memory() {
             return Value::Other(result.other);

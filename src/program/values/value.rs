@@ -65,6 +65,10 @@ impl Term {
         (self.base, self.addend) == (Base::Zero, Addend::Nothing)
     }
 
+    pub fn is_table_entry(self) -> bool {
+        matches!((self.base, self.addend), (Base::Zero, Addend::Entry(_)))
+    }
+
     /// `other` must have no base.
     pub fn plus(self, other: Term) -> Term {
         let sum = Term { offset: self.offset.wrapping_add(other.offset), ..self };

@@ -127,7 +127,8 @@ impl Walk<'_> {
         }
     }
 
-    /// Lets the addresses escape that it reads from lanes, and returns those in whole VGPRs.
+    /// Lets the addresses escape that it reads from lanes, and returns those in whole VGPRs, with
+    /// any table entries that may be added to them.
     fn read_vectors(&mut self, state: &State, inst: &Inst) -> Set {
         let (mut read, mut whole) = (SmallVec::<[_; 4]>::new(), Set::default());
         if inst.info().flags & INDEXES_VGPRS != 0 {
@@ -141,7 +142,9 @@ impl Walk<'_> {
         let is_spill =
             inst.info().family == Family::Vscratch || inst.info().family == Family::Vbuffer;
         for ((_, lanes), value) in read.into_iter().filter(|it| it.1.has_terms()) {
-            for term in self.values.set(value).based() {
+            let set = self.values.set(value);
+            whole.terms.extend(set.terms.iter().copied().filter(|term| term.is_table_entry()));
+            for term in set.based() {
                 let is_saved = match term.base {
                     Base::Pc(at) => self.found.origins.get(&at) == Some(&true),
                     _ => term.address().is_none(),

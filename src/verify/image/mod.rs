@@ -12,6 +12,7 @@ use super::launch::Launch;
 use super::walk::Pair;
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, Kernel, LE, Section};
+use crate::inst::{Inst, Op};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The hardware fetches this far beyond an instruction.
@@ -51,6 +52,21 @@ impl<'a> Comparison<'a> {
         self.data(old);
         let escaped = old.facts.escaped.intersection(&old.facts.taken);
         self.entries.extend(escaped.filter(|&&it| old.may_run(it)).map(|&entry| (entry, entry)));
+        for &entry in &old.facts.indirect_callees {
+            let starts_jump = |it: Inst| matches!(it.op(), Op::S_BRANCH | Op::S_GET_PC_I64);
+            if new.is_compiled_function(entry) || new.inst(entry).is_some_and(starts_jump) {
+                self.entries.insert((entry, entry));
+            } else {
+                let text =
+                    "a computed pointer may lead here, and the function has left no jump behind";
+                self.add(
+                    FindingKind::NotVerified,
+                    old.function_name(entry).as_bytes(),
+                    entry,
+                    text,
+                );
+            }
+        }
         let room = |graph: &Graph| {
             let last = graph.instructions().last();
             last.map_or(i64::MAX, |(at, inst)| graph.object.image_end() - (at + inst.size()))

@@ -64,6 +64,8 @@ pub struct Facts {
     pub escaped: BTreeSet<Address>,
     /// Those of them, and of the relocations' targets, at which code starts.
     pub taken: BTreeSet<Address>,
+    /// The compiled functions, if some call goes through an unknown pointer. They are taken too.
+    pub indirect_callees: BTreeSet<Address>,
     /// Where loads read code sections, and how many bytes; `None` if an index is added.
     pub loads: BTreeSet<(Address, Option<u32>)>,
     /// The tensor and cluster loads whose multicast mask may be nonzero.
@@ -150,6 +152,9 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
         );
     }
     analysis.settle();
+    if analysis.has_unknown_transfers {
+        analysis.take_compiled_functions();
+    }
     analysis.is_past_kernels = true;
     for starts in [functions.to_vec(), analysis.facts.taken.iter().copied().collect()] {
         for start in starts {
@@ -199,6 +204,27 @@ impl Analysis<'_> {
         }
     }
 
+    /// A pointer from memory may be a sum that we have not seen made, and so lead to any function.
+    fn take_compiled_functions(&mut self) {
+        let code = self.code;
+        let named = code.functions.keys().copied();
+        self.take(named.filter(|&it| code.kernels_at(it).next().is_none()).collect());
+        for at in code.dwords().filter(|&it| code.past_veneer(it) == it) {
+            let is_reached = |dword: usize| self.facts.contexts[dword].banks.is_reached();
+            if !code.dword(at).is_some_and(is_reached) && code.is_compiled_function(at) {
+                self.take(vec![at]);
+            }
+        }
+        self.take(self.facts.callers.keys().copied().collect());
+    }
+
+    fn take(&mut self, mut functions: Vec<Address>) {
+        functions.retain(|&it| self.code.is_compiled_function(it) && self.is_code(it));
+        self.facts.indirect_callees.extend(&functions);
+        self.candidates.extend(functions);
+        self.settle();
+    }
+
     /// With no jump through an unknown pointer, nothing runs bytes that only a pointer names.
     fn may_be_run(&self, address: Address) -> bool {
         let is_reached = |dword: usize| self.facts.contexts[dword].banks.is_reached();
@@ -209,7 +235,9 @@ impl Analysis<'_> {
     }
 
     fn is_code(&self, address: Address) -> bool {
-        let mut loads = self.facts.loads.range((address, None)..);
+        // With a tag of unknown value, a function's address looks like an array's.
+        let least_size = self.code.is_compiled_function(address).then_some(0);
+        let mut loads = self.facts.loads.range((address, least_size)..);
         self.code.functions.contains_key(&address)
             || (loads.next().is_none_or(|load| load.0 != address)
                 && !self.code.is_inside_instruction(address, &self.facts.contexts)

@@ -242,7 +242,14 @@ impl Analysis<'_> {
         );
         let mut results = vec![Value::new(); size as usize];
         let is_known = is_dwords && !base.iter().any(Atom::is_absolute);
+        // A path that cannot be taken may bring a callee's address that was left in the register.
+        let (code, is_certain) = (self.code, base.len() == 1);
+        let is_stale = |atom: &Atom| matches!(*atom, Atom::Pointer { address, .. } if !is_certain && code.is_compiled_function(address));
         for atom in self.spelled_out(base) {
+            if is_stale(&atom) {
+                results.iter_mut().for_each(|result| result.push(Atom::UNKNOWN));
+                continue;
+            }
             let (Atom::Pointer { address, .. }, Some(indices)) = (atom, &indices) else {
                 self.load(at, atom, offset, None);
                 let table = match atom {
@@ -346,9 +353,12 @@ impl Analysis<'_> {
                 let all: Vec<_> = vgprs(Field::Vsrc).map(parked).collect();
                 for (lanes, offset) in all.into_iter().zip(offsets) {
                     state.places.retain(|place, _| !matches!(*place, Place::Spill(base, at, _) if (base, at) == (saddr, offset)));
-                    lanes
-                        .into_iter()
-                        .for_each(|(lane, it)| state.set(Place::Spill(saddr, offset, lane), it));
+                    for (lane, mut value) in lanes {
+                        if lane == ACTIVE_LANES {
+                            value = self.back_from_memory(value);
+                        }
+                        state.set(Place::Spill(saddr, offset, lane), value);
+                    }
                 }
             }
             _ if is_spill => {
@@ -363,6 +373,16 @@ impl Analysis<'_> {
             _ => return false,
         }
         true
+    }
+
+    /// A sum that counts from data comes back like any other pointer.
+    fn back_from_memory(&mut self, value: Value) -> Value {
+        let object = self.code.object;
+        let atoms = value.into_iter().map(|atom| match atom {
+            Atom::Near { base, .. } if object.code_section_at(base).is_none() => Atom::UNKNOWN,
+            _ => atom,
+        });
+        bounded(atoms.collect(), &mut self.crowd)
     }
 
     /// An address that gets to the vector unit is read as a number, and may end up anywhere.

@@ -96,6 +96,14 @@ impl Analysis<'_> {
                 }
                 Atom::Number(_) if is_return => self.leave_frame(at, state),
                 Atom::Number(_) => self.unknown_transfer(at, inst, state),
+                // A tag is taken off, or the distance to another function is added.
+                Atom::Near { base, .. }
+                    if self.at_unbounded_jumps.is_none()
+                        && self.code.is_compiled_function(Address(base.0 & !3)) =>
+                {
+                    self.read(at, &[atom]);
+                    self.unknown_transfer(at, inst, state);
+                }
                 _ => {
                     let atoms = self.spelled_out([atom]);
                     self.read(at, &atoms);

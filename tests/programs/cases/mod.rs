@@ -84,6 +84,7 @@ macro_rules! assembly_cases {
 
 assembly_cases! {
     branch_to_the_end shows [1];
+    branch_to_the_end_before_a_prefix shows [1, 2];
     call_as_get_pc shows [0x1234_5678];
     call_into_a_neighbour shows [2];
     data_after_nested_calls shows [0xbfb0_0000, MINUS_1_04];
@@ -96,6 +97,7 @@ assembly_cases! {
     return_by_way_of_an_argument shows [7];
     table_after_its_jump shows [2];
     table_of_distances shows [2];
+    table_of_distances_through_memory shows [2];
 }
 
 #[test]
@@ -125,6 +127,11 @@ fn mode_from_memory() {
 #[test]
 fn huge_bss() {
     compiled(&["huge_bss.hip"], &[7], &[17, 18]);
+}
+
+#[test]
+fn computed_function_pointers() {
+    compiled(&["computed_function_pointers.hip"], &[], &[11, 12, 13, 14]);
 }
 
 #[test]

@@ -33,6 +33,7 @@
 #endif
 
 typedef unsigned u32;
+typedef unsigned long u64;
 #define VECTOR(name, element, count) typedef element name __attribute__((ext_vector_type(count)))
 VECTOR(u32x2, u32, 2);
 VECTOR(u32x3, u32, 3);
@@ -51,6 +52,13 @@ VECTOR(f16x8, half, 8);
 // Of every generated function: a buffer, LDS, a value, and how many more calls may nest.
 #define PARAMETERS GLOBAL u32 *p, LOCAL u32 *l, u32 x, u32 depth
 typedef u32 (*Function)(PARAMETERS);
+
+// Declares `name`, the address of a table of two distances from itself, which C cannot express.
+#define DISTANCES(name, first, second)                                                        \
+  u64 name;                                                                                   \
+  __asm(".pushsection .rodata\n.p2align 2\n1: .long " #first "-1b, " #second "-1b\n"          \
+        ".popsection\ns_get_pc_i64 %0\ns_add_nc_u64 %0, %0, 1b@rel64+4" : "=s"(name))
+#define AT_DISTANCE(table, index) ((Function)(table + AS_GLOBAL(const int, table)[index]))
 
 // Bytes that are 0 or 2.0 as fp8 and as bf8, and pairs of fp4, so that no sum of products rounds.
 #define EXACT(bits) ((int)((bits) & 0x40404040))

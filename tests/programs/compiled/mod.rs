@@ -53,7 +53,10 @@ impl Generator<'_> {
     /// What every unit starts with. The compiler drops what the unit does not use.
     fn declarations(&mut self) -> String {
         let mut text = String::from("#include \"compiled/device.h\"\n");
-        text.extend((0..self.functions).map(|index| format!("DEVICE u32 f{index}(PARAMETERS);\n")));
+        text.extend(
+            (0..self.functions)
+                .map(|index| format!("DEVICE u32 f{index}(PARAMETERS) __asm(\"f{index}\");\n")),
+        );
         // Among them are the bits of s_clause and of a two-address load.
         let words =
             format!("0xbf851eb8, 0xd8dc0900, {}, {}", self.random.word(), self.random.word());
@@ -137,12 +140,21 @@ static DEVICE Function const callbacks[2] = {{f{one}, f{two}}};\n"
         let (Some(one), Some(two)) = (self.callee(first), self.callee(first)) else {
             return self.statement();
         };
-        let call = match self.random.below(7) {
+        let call = match self.random.below(10) {
             0 => format!("x += (depth & 1 ? &{one} : &{two}){CALL_ARGUMENTS};"),
             1 => format!("{{ volatile Function f = &{one}; x += f{CALL_ARGUMENTS}; }}"),
             2 if self.is_hip => format!("x += callbacks[depth & 1]{CALL_ARGUMENTS};"),
             3 if self.is_hip => format!(
                 "{{ Base a; Derived b; Base *volatile it = depth & 1 ? &a : &b; x += it->run{CALL_ARGUMENTS}; }}"
+            ),
+            4 => format!(
+                "{{ volatile u64 tagged = (u64)&{one} + {}; x += ((Function)(tagged & ~3ul)){CALL_ARGUMENTS}; }}",
+                self.random.pick(&["1", "3", "(x & 3)"])
+            ),
+            5 => format!(
+                "{{ DISTANCES(table, {one}, {two}); {} f = AT_DISTANCE(table, {} & 1); x += f{CALL_ARGUMENTS}; }}",
+                self.random.pick(&["Function", "volatile Function"]),
+                self.random.pick(&["depth", "(depth + LANE / 32)"])
             ),
             _ => format!("x += {one}{CALL_ARGUMENTS};"),
         };
