@@ -22,7 +22,12 @@ impl Sequence<'_> {
         let (body, vgprs) = (std::mem::take(&mut self.code), self.borrowed.saved.len());
         let reserved = if self.site.banks().immediate().is_some() { 0 } else { SGPRS_FOR_BANKS };
         let free = self.free_sgpr_count().saturating_sub(reserved);
-        let is_divisible = self.is_lanewise && !self.borrowed.writes_all_lanes;
+        let inst = &self.site.inst;
+        let mut operands = inst.info().operands.iter().map(|it| inst.read_inline(it).sgpr());
+        // Each group of lanes runs under an EXEC of its own.
+        let is_divisible = self.is_lanewise
+            && !self.borrowed.writes_all_lanes
+            && !operands.any(|it| it == Some(Sgpr::EXEC));
         // Between groups of lanes, EXEC and SCC need a place too.
         let fits = |&lanes: &usize| {
             if lanes == LANES {

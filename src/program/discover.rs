@@ -7,8 +7,8 @@ use super::seeds::Seeds;
 use super::trace::Stops;
 use super::values::{Addend, Base, Other};
 use super::{
-    Entry, Function, InstId, Lock, MarkTable, Marks, Pointer, Prefetch, Program, Text, assemble,
-    index_at, is_padding, stops,
+    Entry, Function, InstId, MarkTable, Marks, Pointer, Prefetch, Program, Text, assemble,
+    index_at, is_padding, locks, stops,
 };
 use crate::address::Address;
 use crate::elf::CodeObject;
@@ -39,7 +39,7 @@ pub fn discover<'a>(
         let unfounded = stops::unfounded(&search, &functions);
         if new_stops.is_empty() && unfounded.is_empty() {
             let data = data(&search, &functions);
-            lock(&search, &mut functions);
+            locks::apply(&search, &mut functions);
             let callees = indirect_callees(&search, &functions);
             let calls = call_graph(&search, &functions, &callees);
             aim(&search, &mut functions, &data, callees);
@@ -92,37 +92,6 @@ fn data(search: &Search, functions: &[Function]) -> Vec<Range<InstId>> {
         }
     }
     all
-}
-
-fn lock(search: &Search, functions: &mut [Function]) {
-    let (pointers, is_lost) = (&search.pointers, search.pointers.is_lost());
-    let kinds = [
-        (&search.seeds.relocated, Lock::Relocated),
-        (&pointers.data, Lock::AlsoData),
-        (&search.coverage.doubtful, Lock::MayBeData),
-    ];
-    for function in functions {
-        let mut locks = Vec::new();
-        for (ranges, lock) in kinds {
-            let locked = function.runs.iter().flat_map(|run| ranges.within(run.clone()));
-            locks.extend(locked.map(|range| (range, lock)));
-        }
-        function.is_opaque = is_lost;
-        function.is_pinned |= is_lost
-            || !locks.is_empty()
-            || search.coverage.misfits.range(function.span.clone()).next().is_some();
-        if !locks.is_empty() {
-            locks.sort_by_key(|lock| lock.0.start);
-            locks.dedup_by(|next, kept| {
-                let overlaps = next.0.start < kept.0.end;
-                kept.0.end = if overlaps { kept.0.end.max(next.0.end) } else { kept.0.end };
-                overlaps
-            });
-            let rare = function.rare_mut();
-            rare.locks = locks;
-            rare.defects.retain(|defect| !search.coverage.doubtful.contains(defect.0));
-        }
-    }
 }
 
 /// The entries to which a pointer may lead, though we have not seen it made. A sum that goes through

@@ -6,6 +6,7 @@ mod assemble;
 mod candidates;
 mod discover;
 mod function;
+mod locks;
 mod marks;
 mod memory;
 mod pointers;

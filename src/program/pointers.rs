@@ -9,6 +9,7 @@ use super::seeds::{Seeds, dwords_at};
 use super::values::{Addend, Base, Other, Term, Use};
 use super::{InstId, Text};
 use crate::address::Address;
+use crate::inst::ScalarSet;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The most words around a table's address that are taken for its entries.
@@ -44,6 +45,10 @@ pub struct Pointers {
     pub readable: BTreeSet<InstId>,
     /// Those of them that some load certainly counts from.
     pub arrays: BTreeSet<InstId>,
+    /// Those from which a load may count, short of return addresses that were left in a register.
+    pub indexed: BTreeSet<InstId>,
+    /// Places there that are no functions and whose address is stored, with the read of the PC that made it.
+    pub stored_labels: BTreeSet<(InstId, InstId)>,
     /// Places there to which some jump is known to go.
     pub jumped_to: BTreeSet<InstId>,
     /// Places there whose address must stay what it is.
@@ -57,6 +62,8 @@ pub struct Pointers {
     pub candidates: BTreeSet<(Candidate, InstId)>,
     proposed: BTreeSet<(Candidate, InstId)>,
     tables: BTreeSet<(Term, bool)>,
+    results: ScalarSet,
+    saved_links: ScalarSet,
 }
 
 impl Pointers {
@@ -80,6 +87,19 @@ impl Pointers {
 
     pub fn add_origin(&mut self, at: InstId, calls: bool) {
         self.origins.entry(at).or_default().calls = calls;
+    }
+
+    fn is_call(&self, at: InstId) -> bool {
+        self.origins.get(&at).is_some_and(|origin| origin.calls)
+    }
+
+    /// A subroutine may put another address where its caller keeps the return address.
+    pub fn add_results(&mut self, results: ScalarSet, saved_links: ScalarSet) {
+        self.results |= results;
+        self.saved_links |= saved_links;
+        if self.results.meets(self.saved_links) {
+            self.jumps_to = self.jumps_to.max(Other::Foreign);
+        }
     }
 
     pub fn propose(&mut self, id: InstId, candidate: Candidate) {
@@ -127,6 +147,16 @@ impl Search<'_> {
         }
     }
 
+    pub(super) fn note_stored(&mut self, term: Term) {
+        if let (Base::Pc(read), Some(place)) =
+            (term.base, term.address().and_then(|it| self.text.id(it)))
+            && !self.pointers.is_call(read)
+            && !is_function(self.text, self.seeds, place)
+        {
+            self.pointers.stored_labels.insert((place, read));
+        }
+    }
+
     /// Takes in one use, behind `entry`, of something that is no argument.
     pub(super) fn note(&mut self, entry: InstId, term: Term, how: Use) {
         let (text, seeds) = (self.text, self.seeds);
@@ -156,6 +186,9 @@ impl Search<'_> {
                 self.pointers.readable.insert(place);
                 let is_array = matches!(how, Use::Load { is_certain: true, .. });
                 self.pointers.arrays.extend(is_array.then_some(place));
+                let is_link = matches!(term.base, Base::Pc(at) if self.pointers.is_call(at));
+                let is_indexed = is_array || (!is_link && matches!(how, Use::Load { .. }));
+                self.pointers.indexed.extend(is_indexed.then_some(place));
                 // Nothing enters a compiled function at an offset, but a stale address may be added to.
                 let may_be_target = place.0.is_multiple_of(4) && !leads_to_prologue(text, place);
                 self.pointers
@@ -169,7 +202,7 @@ impl Search<'_> {
     fn note_origin(&mut self, term: Term, how: Use) -> bool {
         let is_exact_jump = matches!(how, Use::Jump { .. }) && term.addend == Addend::Nothing;
         let is_return = |at: InstId| {
-            self.pointers.origins.get(&at).is_some_and(|origin| origin.calls)
+            self.pointers.is_call(at)
                 && term == Term::exact(term.base, self.text.address(at).0 as i64 + 4)
         };
         match (term.base, how) {

@@ -171,6 +171,8 @@ impl<'a> Search<'a> {
                 }
             }
             self.note_open_jump(entry, uses.jumps_to, Use::Jump { is_certain: false });
+            uses.stored.iter().for_each(|&term| self.note_stored(term));
+            self.pointers.add_results(uses.results, uses.saved_links);
             for (term, how) in std::mem::take(&mut uses.uses) {
                 match term.base {
                     Base::Argument(_) => self.arguments.add_use(entry, term, how),

@@ -87,6 +87,12 @@ impl Seeds {
         places.for_each(|place| seeds.relocated.add(place));
         seeds
     }
+
+    /// Where the function symbol starts that ends at `end`.
+    pub fn symbol_ending_at(&self, end: InstId) -> Option<InstId> {
+        let index = self.starts.partition_point(|&start| start < end).checked_sub(1)?;
+        (self.details[index].1 == end).then(|| self.starts[index])
+    }
 }
 
 /// Firmware that preloads arguments skips a kernel's first 256 bytes, if the compiler put a header

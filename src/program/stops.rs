@@ -60,9 +60,7 @@ fn is_past_compiled_code(search: &Search, id: InstId) -> bool {
     /// With `-fsanitize=function`, this and a hash of its type stand before each function.
     const SIGNATURE: [u8; 4] = 0xc105_cafe_u32.to_le_bytes();
     let Search { text, seeds, .. } = search;
-    let symbol = seeds.starts.partition_point(|&start| start < id).checked_sub(1);
-    let ends_symbol =
-        symbol.is_some_and(|it| seeds.details[it].1 == id && has_prologue(text, seeds.starts[it]));
+    let ends_symbol = seeds.symbol_ending_at(id).is_some_and(|start| has_prologue(text, start));
     let starts_function = |id| seeds.starts.binary_search(&id).is_ok() || has_prologue(text, id);
     text.inst(id).op() == Op::UNKNOWN
         && (ends_symbol || (text.bytes(id).starts_with(&SIGNATURE) && starts_function(id + 8)))

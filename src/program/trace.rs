@@ -167,8 +167,8 @@ impl Tracer {
     /// Whether the trace so far may have to do with addresses of code.
     pub fn handles_addresses(&self, is_kernel: bool) -> bool {
         let marks = self.trace.all_marks;
-        marks.meets(Marks::CALL_OR_JUMP)
-            || (!is_kernel && !self.trace.links.is_empty())
+        !is_kernel
+            || marks.meets(Marks::CALL_OR_JUMP)
             || (marks.meets(Marks::READS_PC)
                 && self.marked.iter().any(|it| it.op == Op::S_GET_PC_I64))
     }

@@ -91,12 +91,17 @@ pub struct Readers<'a> {
     /// Numbers the shared nodes after the dwords.
     shared: FxHashMap<Shared, usize>,
     answers: FxHashMap<(Address, Holder), Address>,
+    /// The largest allocation of any kernel. A bank that is not known cannot be one beyond it.
+    most_vgprs: u16,
 }
 
 impl<'a> Readers<'a> {
     pub fn new(graph: &'a Graph<'a>) -> Self {
+        let allocations =
+            graph.object.kernels.iter().filter_map(|it| graph.own_allocation(it.entry));
         Readers {
             graph,
+            most_vgprs: allocations.max().unwrap_or(u16::MAX),
             cleared: FxHashMap::default(),
             shared: FxHashMap::default(),
             answers: FxHashMap::default(),
@@ -161,8 +166,12 @@ impl<'a> Readers<'a> {
         // Neither an index nor foreign code can reach a VGPR that the original does not have.
         let exists = |number| graph.own_allocation(at).is_none_or(|count| number < count);
         let is_indexed = |number| inst.info().flags & INDEXES_VGPRS != 0 && exists(number);
-        let search = match fate(&inst, graph.context(at).banks, search.holder) {
+        let banks = graph.context(at).banks;
+        let search = match fate(&inst, banks, search.holder) {
             _ if search.holder.vgpr().is_some_and(is_indexed) => return true,
+            Fate::Read if !banks.is_certain() && search.holder.vgpr() >= Some(self.most_vgprs) => {
+                search
+            }
             Fate::Read => return true,
             Fate::Overwritten => return false,
             Fate::Held(holder) => Search { holder, ..search },

@@ -219,6 +219,19 @@ fn bytes_behind_a_pointer_are_code_only_if_a_jump_may_use_the_pointer() {
 }
 
 #[test]
+fn a_table_that_follows_a_conditional_branch_must_stay() {
+    let load = format!(
+        "{} / global_load_b32 v1, v0, s[4:5] scale_offset / s_wait_loadcnt 0",
+        point_in_code("s[4:5]", "k + 0x104")
+    );
+    let table = "s_cbranch_execnz 1f / .float 1.0, 0.5 / 1: s_endpgm";
+    let in_place = laid_out(&format!("{load} / s_branch 2f / .org k + 0x100 / 2: {table}"));
+    assert_passes(&in_place, &in_place);
+    let moved = laid_out(&format!("{load} / s_branch 2f | 2: {table}"));
+    assert_finds(&in_place, &moved, Difference, "the byte at");
+}
+
+#[test]
 fn a_pointer_from_memory_may_lead_to_any_compiled_function() {
     let call = "s_load_b64 s[4:5], s[0:1], 0 / s_wait_kmcnt 0 / s_swap_pc_i64 s[30:31], s[4:5] \
                 / global_store_b32 v[2:3], v1, off / s_endpgm / .org k + 0x100";

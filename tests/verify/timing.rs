@@ -97,13 +97,20 @@ fn new_vector_code_under_sched_mode_2() {
 
 #[test]
 fn a_bank_switch_awaits_translations() {
-    let before = "s_set_vgpr_msb 0x10 / global_load_b32 v9, v[4:5], off / s_cbranch_scc0 1f / 1:";
+    let before = "s_set_vgpr_msb 0x10 / s_cbranch_scc0 1f / global_load_b32 v9, v[4:5], off / 1:";
     check(
         &format!("{before} ds_store_2addr_b32 v1, v2, v3 offset1:1"),
         &format!(
             "{before} ds_store_b32 v1, v2 / s_wait_xcnt 0 / s_set_vgpr_msb 0x1014 / ds_store_b32 v1, v3 offset:4 / s_set_vgpr_msb 0x1410"
         ),
         &[("s_wait_xcnt 0", "s_wait_xcnt 1", Fault, "the banks change")],
+    );
+    // LLVM counts every branch as `s_wait_xcnt 0`.
+    let before = "global_load_b32 v9, v[4:5], off / s_cbranch_scc0 1f / 1:";
+    check(
+        &format!("{before} s_endpgm"),
+        &format!("{before} s_set_vgpr_msb 4 / s_set_vgpr_msb 0x400 / s_endpgm"),
+        &[],
     );
 }
 

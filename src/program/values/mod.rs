@@ -65,6 +65,8 @@ pub struct AddressUses {
     /// Each instruction that reads the PC or calls, and whether it calls.
     pub origins: BTreeMap<InstId, bool>,
     pub uses: BTreeSet<(Term, Use)>,
+    /// The addresses that escape to the vector unit, from where they can get to memory.
+    pub stored: BTreeSet<Term>,
     pub transfers: Vec<Transfer>,
     /// What each exit carries, in case it is no plain return.
     pub exits: BTreeMap<Exit, Transfer>,
@@ -82,6 +84,10 @@ pub struct AddressUses {
     pub may_return_elsewhere: bool,
     /// Whether it jumps to an address that was passed in.
     pub has_exit: bool,
+    /// The registers in which it hands an address back to its caller.
+    pub results: ScalarSet,
+    /// The registers in which it may keep its return address during a call.
+    pub saved_links: ScalarSet,
     pub steps: usize,
 }
 
@@ -103,8 +109,10 @@ struct Walk<'a> {
     noted: FxHashSet<(u32, Use)>,
     /// Addresses that were in a register at a call or a return.
     passed: BTreeSet<Term>,
-    /// Addresses to which something has been added.
+    /// Addresses to which something has been added, if only the offset of a load.
     summands: FxHashSet<Term>,
+    /// The registers from which an address has been copied.
+    copied_from: ScalarSet,
     /// By the instruction and its target.
     transfers: BTreeMap<(InstId, Option<InstId>), Transfer>,
     /// Each jump's one target; `None` once it has shown another.
@@ -142,6 +150,7 @@ pub fn follow(borders: Borders, memory: &Memory, start: Start, budget: usize) ->
         noted: FxHashSet::default(),
         passed: BTreeSet::new(),
         summands: FxHashSet::default(),
+        copied_from: ScalarSet::EMPTY,
         transfers: BTreeMap::new(),
         jumps: BTreeMap::new(),
     };
@@ -299,6 +308,28 @@ impl Walk<'_> {
                 let exit = Exit { entry: self.entry, jump: id };
                 self.note(target, Use::Onward(exit));
                 self.found.exits.insert(exit, self.carried(state, None, false));
+                self.hand_back(state, text.inst(id).operand(Field::Src0).sgpr(), &set);
+            }
+        }
+    }
+
+    /// A caller does not follow what a subroutine has made of its arguments, so that escapes.
+    fn hand_back(&mut self, state: &State, through: Option<Sgpr>, target: &Set) {
+        let pairs = (0..=Sgpr::VCC.0).map(Sgpr).zip(&state.scalars).step_by(2);
+        for (pair, &value) in pairs.filter(|it| Some(it.0) != through && it.1.has_terms()) {
+            let unchanged = Term::exact(Base::Argument(Holder::Scalar(pair.0)), 0);
+            for term in self.values.set(value).based().filter(|&it| it != unchanged) {
+                let is_link = match term.base {
+                    Base::Pc(at) => self.found.origins.get(&at) == Some(&true),
+                    base => target.terms.iter().any(|it| it.base == base),
+                };
+                self.found.results |= ScalarSet::of(pair, u8::from(!is_link));
+                // A return address that was saved and restored is left over.
+                if term.address().is_none()
+                    && !(is_link && self.copied_from.meets(ScalarSet::of(pair, 1)))
+                {
+                    self.found.uses.insert((term, Use::Escape));
+                }
             }
         }
     }
@@ -365,6 +396,10 @@ impl Walk<'_> {
 
     /// A callee may have kept any register, or put something else there.
     fn after_call(&mut self, state: &mut State) {
+        for (code, &value) in (0..).zip(&state.scalars) {
+            let is_moved = matches!(value, Value::Argument(from) if from != code);
+            self.found.saved_links |= ScalarSet::of(Sgpr(code), is_moved.into());
+        }
         let lanes = state.vectors.iter_mut().map(|it| &mut it.1);
         for value in state.scalars.iter_mut().chain(lanes).filter(|_| state.is_feasible) {
             *value = match *value {
@@ -389,18 +424,21 @@ impl Walk<'_> {
 
     fn finish(mut self) -> AddressUses {
         let found = &mut self.found;
-        let loads = found.uses.iter().filter(|it| matches!(it.1, Use::Load { .. }));
-        let loaded_from: BTreeSet<_> = loads.map(|it| it.0.base).collect();
-        let jumps = found.uses.iter().filter(|it| matches!(it.1, Use::Jump { .. }));
-        let jumped_from: BTreeSet<_> = jumps.map(|it| it.0.base).collect();
+        for (term, how) in found.uses.iter().filter(|_| !found.callees.is_empty()) {
+            if let (Base::Argument(Holder::Scalar(code)), Use::Jump { .. }) = (term.base, how) {
+                found.saved_links |= ScalarSet::of(Sgpr(code), 1);
+            }
+        }
+        let used =
+            found.uses.iter().filter(|it| matches!(it.1, Use::Load { .. } | Use::Jump { .. }));
+        let used: BTreeSet<_> = used.map(|it| it.0.base).collect();
         // Code leaves a callee's address, a table's, the steps by which it computed them, and its own
         // return addresses lying in registers.
         let is_left_over = |term: &Term| {
             let is_return = matches!(term.base, Base::Pc(at) if found.origins.get(&at) == Some(&true)
                 && term.address() == Some(self.borders.text.address(at) + 4));
             is_return
-                || (jumped_from.contains(&term.base) && self.summands.contains(term))
-                || loaded_from.contains(&term.base)
+                || (used.contains(&term.base) && self.summands.contains(term))
                 || [true, false]
                     .iter()
                     .any(|&is_certain| found.uses.contains(&(*term, Use::Jump { is_certain })))

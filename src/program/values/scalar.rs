@@ -114,9 +114,14 @@ impl Walk<'_> {
                 self.write_pair(state, to, pc);
             }
             Op::S_GETREG_B32 if has_banks() => self.write(state, to, 0, Value::Mode(state.banks)),
-            Op::S_MOV_B32 | Op::S_MOV_B64 | Op::S_MOVK_I32 => (0..dwords)
-                .zip([low, high])
-                .for_each(|(index, [a, _])| self.write(state, to, index, a)),
+            Op::S_MOV_B32 | Op::S_MOV_B64 | Op::S_MOVK_I32 => {
+                if let Some(from) = sources[0].sgpr().filter(|_| low[0].has_terms()) {
+                    self.copied_from |= ScalarSet::of(from, 1);
+                }
+                for (index, [a, _]) in (0..dwords).zip([low, high]) {
+                    self.write(state, to, index, a);
+                }
+            }
             Op::S_CSELECT_B32 | Op::S_CSELECT_B64 | Op::S_CMOV_B32 | Op::S_CMOV_B64 => {
                 for (index, [a, b]) in (0..dwords).zip([low, high]) {
                     let chosen =
@@ -235,7 +240,9 @@ impl Walk<'_> {
             reads.codes().map(|code| state.scalars[usize::from(code)]).filter(|it| it.has_terms())
         {
             self.note(value, Use::Escape);
-            result.terms.extend(self.values.set(value).terms);
+            let set = self.values.set(value);
+            self.found.stored.extend(set.based().filter(|_| inst.info().class.is_vector_alu()));
+            result.terms.extend(set.terms);
         }
         for &entry in result.terms.iter().filter(|term| sums && term.is_table_entry()) {
             self.found.uses.extend(result.based().map(|base| (base.plus(entry), Use::Escape)));
@@ -298,6 +305,7 @@ impl Walk<'_> {
         let offset =
             Term::exact(Base::Zero, sign_extend_24(inst.modifier(Modifier::Offset)).into());
         let mut base = self.values.set(base);
+        self.summands.extend(base.based());
         let shift = |term: &mut Term| term.offset = term.offset.wrapping_add(offset.offset);
         base.terms.iter_mut().for_each(shift);
         let address = self.values.sum(&base, index);

@@ -10,6 +10,17 @@ use crate::inst::{
 };
 use smallvec::SmallVec;
 
+const DUAL_COPIES: [Op; 8] = [
+    Op::V_DUAL_MOV_B32,
+    Op::V_DUAL_MOV_B32_VOPD_X,
+    Op::V_DUAL_MOV_B32_VOPD_Y,
+    Op::V_DUAL_MOV_B32_VOPD3_Y,
+    Op::V_DUAL_CNDMASK_B32,
+    Op::V_DUAL_CNDMASK_B32_VOPD_X,
+    Op::V_DUAL_CNDMASK_B32_VOPD_Y,
+    Op::V_DUAL_CNDMASK_B32_VOPD3_Y,
+];
+
 impl Walk<'_> {
     pub(super) fn vector(&mut self, state: &mut State, inst: &Inst) {
         if self.inherits_lanes {
@@ -175,7 +186,10 @@ impl Walk<'_> {
                 self.values.join(a, b, false)
             }
             _ if sums => self.derive(state, inst, ScalarEffect::of(inst).reads, whole),
-            _ => Value::FOREIGN,
+            _ => {
+                self.offset_unseen(state, inst);
+                Value::FOREIGN
+            }
         };
         if !is_addressed {
             self.unknown_operation(state, inst, Set::default());
@@ -211,6 +225,29 @@ impl Walk<'_> {
                 state.set_lane((to.first, Lanes::All), Some(value).filter(|it| it.has_terms()));
             }
             _ => {}
+        }
+    }
+
+    /// Arithmetic whose result we do not follow may add anything to an address that it reads.
+    fn offset_unseen(&mut self, state: &State, inst: &Inst) {
+        let computes = |op: &Op| {
+            op.info().class.is_vector_alu()
+                && *op != Op::V_WRITELANE_B32
+                && op.info().operands.first().is_some_and(|result| {
+                    matches!(inst.read_inline(result), Operand::Vector { .. })
+                })
+                && !DUAL_COPIES.contains(op)
+        };
+        let halves = [inst.op()].into_iter().chain(inst.partner()).filter(computes);
+        for info in halves.flat_map(|op| op.info().operands).filter(|it| it.access.reads()) {
+            let operand = inst.read_inline(info);
+            let value = match Vgprs::of(info, operand, state.banks) {
+                Some(vgprs) => state.lane((vgprs.first, Lanes::All)).unwrap_or(Value::FOREIGN),
+                None => self.dword(state, operand, 0),
+            };
+            let set = self.values.set(value);
+            let addresses = set.based().filter(|term| term.address().is_some());
+            self.found.uses.extend(addresses.map(|term| (term.blurred(), Use::Escape)));
         }
     }
 

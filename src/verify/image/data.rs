@@ -5,7 +5,7 @@ use super::symbols::UNIT_ID;
 use super::{Comparison, first_difference, name_of, section_named};
 use crate::address::Address;
 use crate::elf::{CodeObject, LE, Relocation, Section, Segment};
-use crate::inst::Op;
+use crate::inst::{Flow, Op};
 use crate::verify::graph::Graph;
 use crate::verify::site::describe_reader;
 use object::elf;
@@ -166,6 +166,7 @@ fn data_in_code(graph: &Graph) -> Vec<Range<Address>> {
     let handed_on =
         stored.chain(facts.escaped.iter().copied()).filter(|it| !facts.taken.contains(it));
     let indexed = facts.loads.iter().filter(|load| load.1.is_none()).map(|load| load.0);
+    all.extend(indexed.clone().filter_map(|base| table_run_into(graph, base)));
     let mut bases: Vec<_> = indexed.chain(handed_on).map(|at| Address(at.0 & !3)).collect();
     bases.sort_unstable();
     let mut covered = Address(0);
@@ -177,6 +178,17 @@ fn data_in_code(graph: &Graph) -> Vec<Range<Address>> {
         }
     }
     all
+}
+
+/// Bytes that are read by index may be a table up to the next label, if they run only when a branch is
+/// not taken or a call returns.
+fn table_run_into(graph: &Graph, base: Address) -> Option<Range<Address>> {
+    let (_, previous) = graph.sole_previous(base)?;
+    let next = |&at: &Address| Some(at + graph.inst(at)?.size());
+    let mut line = std::iter::successors(Some(base), next);
+    (previous.info().flow != Flow::Next)
+        .then(|| line.find(|&at| graph.sole_previous(at).is_none()))?
+        .map(|end| base..end)
 }
 
 /// A table with no symbol reaches to the code on either side, without the filler. A base that lies

@@ -2,7 +2,7 @@
 
 use super::{Hazard, Timing};
 use crate::address::Address;
-use crate::inst::{Class, Inst, Op};
+use crate::inst::{Class, Flow, Inst, Op};
 use crate::verify::banks::written_mode_bits;
 use crate::verify::counters::{Counter, counter_of, limit};
 use crate::verify::graph::{Graph, Located, is_hub};
@@ -137,11 +137,12 @@ fn uses(graph: &Graph, at: Address, inst: &Inst, used: Use) -> bool {
     }
 }
 
-/// Translations of scalar and of vector memory do not overlap, and a change of mode that has been
-/// judged already leaves none pending.
+/// Translations of scalar and of vector memory do not overlap, every branch drains them, and a change
+/// of mode that has been judged already leaves none pending.
 fn ends_replays(inst: &Inst, counter: Counter) -> bool {
     let other_kind = if counter == Counter::Scalar { Class::Vmem } else { Class::Smem };
     inst.info().class == other_kind
+        || inst.info().flow != Flow::Next
         || inst.op() == Op::S_SET_VGPR_MSB
         || written_mode_bits(inst).is_some()
 }

@@ -394,6 +394,7 @@ impl Analysis<'_> {
             let is_copy = ["mov_b", "cndmask_b32", "readfirstlane", "readlane", "writelane"]
                 .iter()
                 .any(|name| info.mnemonic.contains(name));
+            let stays_followed = inst.op() == Op::V_READFIRSTLANE_B32;
             let mut passed = [Vec::new(), Vec::new()];
             for operand in info.operands.iter().filter(|it| it.access.reads()) {
                 let value = inst.read_inline(operand);
@@ -405,6 +406,7 @@ impl Analysis<'_> {
                             Field::Vaddr | Field::Saddr | Field::Rsrc => {
                                 self.load(at, atom, offset, None)
                             }
+                            _ if stays_followed => {}
                             _ if is_copy || is_memory => self.escape(at, atom),
                             _ => {}
                         }

@@ -92,9 +92,16 @@ assembly_cases! {
     data_under_a_symbol shows [MINUS_1_04];
     data_with_no_symbol shows [MINUS_1_04];
     jump_with_and_without_offset shows [2];
+    label_offset_by_a_dual_addition shows [2];
+    label_offset_in_memory shows [2];
     long_jump_with_a_wait shows [1];
     pointer_to_large_function shows [0x79, 0x78, 5];
     return_by_way_of_an_argument shows [7];
+    subroutine_offsets_a_label shows [2];
+    subroutine_offsets_a_saved_link shows [2];
+    subroutine_reads_the_pc shows [0x1234_5678];
+    table_after_a_call_that_ends shows [MINUS_1_04];
+    table_after_a_conditional_branch shows [0.5f32.to_bits()];
     table_after_its_jump shows [2];
     table_of_distances shows [2];
     table_of_distances_through_memory shows [2];

@@ -1,0 +1,78 @@
+//! Finds the code whose bytes must not change, and the functions that must not move.
+
+use super::search::Search;
+use super::values::Other;
+use super::{Function, InstId, Lock};
+use crate::inst::{Flow, Op};
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+pub fn apply(search: &Search, functions: &mut [Function]) {
+    let (pointers, is_lost) = (&search.pointers, search.pointers.is_lost());
+    let kinds = [
+        (&search.seeds.relocated, Lock::Relocated),
+        (&pointers.data, Lock::AlsoData),
+        (&search.coverage.doubtful, Lock::MayBeData),
+    ];
+    for function in functions {
+        let (mut locks, tables) = (Vec::new(), tables_run_into(search, function));
+        for (ranges, lock) in kinds {
+            let locked = function.runs.iter().flat_map(|run| ranges.within(run.clone()));
+            locks.extend(locked.map(|range| (range, lock)));
+        }
+        locks.extend(tables.iter().map(|table| (table.clone(), Lock::MayBeData)));
+        function.is_opaque = is_lost;
+        function.is_pinned |= is_lost
+            || !locks.is_empty()
+            || search.coverage.misfits.range(function.span.clone()).next().is_some()
+            || may_be_entered_at_an_offset(search, function);
+        if !locks.is_empty() {
+            locks.sort_by_key(|lock| lock.0.start);
+            locks.dedup_by(|next, kept| {
+                let overlaps = next.0.start < kept.0.end;
+                kept.0.end = if overlaps { kept.0.end.max(next.0.end) } else { kept.0.end };
+                overlaps
+            });
+            let is_in_table = |id| {
+                tables
+                    .get(tables.partition_point(|it| it.end <= id))
+                    .is_some_and(|it| it.start <= id)
+            };
+            let rare = function.rare_mut();
+            rare.locks = locks;
+            rare.defects
+                .retain(|it| !search.coverage.doubtful.contains(it.0) && !is_in_table(it.0));
+        }
+    }
+}
+
+/// An array's base may lie anywhere in code, since compilers fold constants into it. But one that
+/// lies just where execution may have left for good can be a table's, up to the next label.
+fn tables_run_into(search: &Search, function: &Function) -> Vec<Range<InstId>> {
+    let labels = LazyCell::new(|| {
+        let entries = function.entries.iter().map(|entry| entry.0);
+        function.edges.iter().map(|edge| edge.1).chain(entries).collect::<BTreeSet<_>>()
+    });
+    let table = |&base: &InstId| {
+        let (run, (id, previous)) = (function.run_at(base)?, function.previous(search.text, base)?);
+        let may_have_left = previous.info().flow != Flow::Next
+            || previous.op() == Op::S_TRAP
+            || search.seeds.symbol_ending_at(base).is_some();
+        (may_have_left && id + previous.size() == base)
+            .then(|| base..labels.range(base..run.end).next().map_or(run.end, |&label| label))
+    };
+    let bases = search.pointers.indexed.range(function.span.clone());
+    bases.filter_map(table).filter(|table| !table.is_empty()).collect()
+}
+
+/// A label's address that goes to memory may come back with the distance to another label added.
+fn may_be_entered_at_an_offset(search: &Search, function: &Function) -> bool {
+    let (pointers, span) = (&search.pointers, &function.span);
+    let mut labels = pointers.stored_labels.range((span.start, InstId(0))..(span.end, InstId(0)));
+    pointers.jumps_to != Other::Nothing
+        && labels.any(|(label, read)| {
+            function.run_at(*label).is_some()
+                && pointers.origins.get(read).is_none_or(|it| !it.is_loaded_from)
+        })
+}
