@@ -21,8 +21,10 @@ pub use tensors::MAX_TENSOR_OPS;
 pub use usage::{ScalarUsage, VgprUsage};
 pub use waves::Waves;
 
-use crate::inst::{Banks, Class, Flow, Inst, ScalarSet, Sgpr, VgprSet};
-use crate::program::{Entry, Function, InstId, Marks, Text};
+use crate::inst::{
+    Banks, Class, Field, Flow, Inst, Operand, ScalarEffect, ScalarSet, Sgpr, VgprSet,
+};
+use crate::program::{Entry, Function, InstId, Marks, Text, has_prologue};
 use banks::BankChanges;
 use liveness::{BesideMasks, Live, Liveness};
 use masks::ZeroMasks;
@@ -52,6 +54,8 @@ struct Cache {
     crowded_tensor_ops: OnceCell<Vec<InstId>>,
     scalar_usage: OnceCell<ScalarUsage>,
     vgpr_usage: OnceCell<Box<VgprUsage>>,
+    /// With whether the function is compiled code.
+    exec_writes: OnceCell<(Vec<(InstId, Inst)>, bool)>,
     has_transcendental: OnceCell<bool>,
     may_set_sched_mode: OnceCell<bool>,
 }
@@ -221,15 +225,30 @@ impl<'a> Analysis<'a> {
                     .filter(|it| !it.op.info().flow.continues());
                 jumps.into_iter().all(|it| !cfg::leaves(self.function, it.id, it.op))
             };
-            let mut outside =
+            let outside =
                 if only_calls() { outside } else { LiveVgprs::in_all_lanes(outside.any_lane) };
-            // The convention lends no register's disabled lanes: a caller that has diverged uses them.
-            if self.waves.object.kernels.is_empty() {
-                outside.any_lane = VgprSet::ALL;
-            }
             Box::new(Liveness::new(self, outside))
         });
-        liveness.after(self, id)
+        // The convention lends no register's disabled lanes: a caller that has diverged uses them.
+        match liveness.after(self, id) {
+            live if !self.waves.object.kernels.is_empty() => live,
+            _ if self.may_enable_callers_lanes(id) => LiveVgprs::in_all_lanes(VgprSet::ALL),
+            live => LiveVgprs { any_lane: VgprSet::ALL, ..live },
+        }
+    }
+
+    /// LLVM enters whole-wave mode by a constant, and leaves it with the next write to EXEC.
+    fn may_enable_callers_lanes(&self, id: InstId) -> bool {
+        let (writes, is_compiled) = self.cache.exec_writes.get_or_init(|| {
+            let exec = ScalarSet::of(Sgpr::EXEC, 1);
+            let writes = self.insts().filter(|it| ScalarEffect::of(&it.1).writes.meets(exec));
+            (writes.collect(), self.called_entries().all(|id| has_prologue(self.text(), id)))
+        });
+        let last = writes[..writes.partition_point(|write| write.0 < id)].last();
+        match is_compiled {
+            true => last.is_some_and(|write| write.1.operand(Field::Src0) == Operand::Int(-1)),
+            false => !writes.is_empty(),
+        }
     }
 
     pub fn scalar_usage(&self) -> &ScalarUsage {

@@ -135,6 +135,8 @@ impl HwReg {
     pub const STATE_PRIV: u8 = 4;
     pub const SCHED_MODE: u8 = 26;
     pub const IB_STS2: u8 = 28;
+    /// Whether several memory operations may be replayed together. LLVM sets it as a kernel starts.
+    pub const REPLAY_MODE: HwReg = HwReg { id: Self::MODE, offset: 25, size: 1 };
     /// Whether a result too large for a narrow float becomes its largest value.
     pub const FP16_OVERFLOW: HwReg = HwReg { id: Self::MODE, offset: 23, size: 1 };
 

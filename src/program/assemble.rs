@@ -2,7 +2,7 @@
 
 use super::function::Marked;
 use super::search::{Procedure, Search};
-use super::{Defect, Entry, Function, InstId, Marks, Text};
+use super::{Defect, Entry, Function, InstId, Marks, Text, has_prologue};
 use crate::inst::Flow;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -71,8 +71,10 @@ fn join(search: &Search, group: SmallVec<[Procedure; 1]>) -> Function {
         strays.extend(trace.strays);
         links.extend(trace.links);
     }
-    // A local symbol starts a function only if no other code leads to it.
-    function.entries.retain(|(id, entry)| *entry != Entry::Symbol || !links.contains(id));
+    // A local symbol that other code leads to is only a label, unless a compiled function starts there.
+    function.entries.retain(|&mut (id, entry)| {
+        entry != Entry::Symbol || !links.contains(&id) || has_prologue(search.text, id)
+    });
     function.entries.sort_unstable();
     if !function.marked.is_sorted_by(|a, b| a.id < b.id) {
         function.marked.sort_by_key(|marked| marked.id);

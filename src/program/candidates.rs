@@ -1,7 +1,7 @@
 //! Decides whether bytes that an address points at are code. That they decode is no proof.
 
-use super::memory::{has_prologue, prologue_end};
-use super::ranges::Ranges;
+use super::memory::{has_prologue, prologues};
+use super::ranges::{Ranges, gaps};
 use super::search::{Procedure, Search};
 use super::trace::Borders;
 use super::values::Other;
@@ -257,17 +257,23 @@ impl Search<'_> {
     /// A compiled function is fixed whether or not anything calls it, so stripping changes nothing.
     /// Returns whether there is one.
     fn propose_unnamed_functions(&mut self) -> bool {
-        let has_symbols = self.seeds.details.iter().any(|it| it.0 == Entry::Symbol);
-        if std::mem::replace(&mut self.coverage.has_sought_prologues, true)
-            || ((has_symbols || self.calls.is_empty()) && !self.has_indirect_calls())
-        {
+        if std::mem::replace(&mut self.coverage.has_sought_prologues, true) {
             return false;
         }
-        let words = self.gaps().into_iter().flat_map(|gap| (gap.start.0..gap.end.0).step_by(4));
-        let found = words.map(InstId).filter_map(|id| Some((id, prologue_end(self.text, id)?)));
-        let mut found: Vec<_> = found.collect();
-        found.dedup_by_key(|prologue| prologue.1);
-        found.iter().for_each(|&(id, _)| self.pointers.propose(id, Candidate::Uncalled));
+        let (text, seeds) = (self.text, self.seeds);
+        let symbols = seeds.starts.iter().zip(&seeds.details).map(|(&start, it)| start..it.1);
+        let unnamed = match seeds.details.iter().any(|it| it.0 == Entry::Symbol) {
+            // A pointer may also lead to one that the code before it seems to run into.
+            _ if self.has_indirect_calls() => gaps(InstId(0)..text.end(), symbols).collect(),
+            false if !self.calls.is_empty() => self.gaps(),
+            _ => Vec::new(),
+        };
+        let found: Vec<_> = unnamed.into_iter().flat_map(|range| prologues(text, range)).collect();
+        for &id in &found {
+            let is_run_into = self.covered().contains(id);
+            let kind = if is_run_into { Candidate::Function } else { Candidate::Uncalled };
+            self.pointers.propose(id, kind);
+        }
         !found.is_empty()
     }
 

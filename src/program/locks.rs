@@ -1,8 +1,9 @@
 //! Finds the code whose bytes must not change, and the functions that must not move.
 
+use super::memory::is_compiled;
 use super::search::Search;
 use super::values::Other;
-use super::{Function, InstId, Lock};
+use super::{Function, InstId, Lock, Marks};
 use crate::inst::{Flow, Op};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -59,8 +60,16 @@ fn tables_run_into(search: &Search, function: &Function) -> Vec<Range<InstId>> {
         let may_have_left = previous.info().flow != Flow::Next
             || previous.op() == Op::S_TRAP
             || search.seeds.symbol_ending_at(base).is_some();
-        (may_have_left && id + previous.size() == base)
-            .then(|| base..labels.range(base..run.end).next().map_or(run.end, |&label| label))
+        if !may_have_left || id + previous.size() != base {
+            return None;
+        }
+        let end = labels.range(base..run.end).next().map_or(run.end, |&label| label);
+        // A compiler puts data only between functions.
+        let is_last = (end == run.end || function.entry_at(end).is_some())
+            && !function.marked_in(base..end).iter().any(|it| it.marks.meets(Marks::FLOW));
+        let earlier = &function.entries[..function.entries.partition_point(|it| it.0 <= id)];
+        let is_compiled = earlier.last().is_some_and(|entry| is_compiled(search.text, entry.0));
+        (is_last || !is_compiled).then_some(base..end)
     };
     let bases = search.pointers.indexed.range(function.span.clone());
     bases.filter_map(table).filter(|table| !table.is_empty()).collect()

@@ -2,7 +2,7 @@
 
 use super::arguments::Arguments;
 use super::candidates::{Candidate, Coverage};
-use super::memory::Memory;
+use super::memory::{Memory, has_prologue};
 use super::pointers::Pointers;
 use super::seeds::Seeds;
 use super::trace::{Borders, Stops, Trace, Tracer};
@@ -85,6 +85,7 @@ impl<'a> Search<'a> {
             if search.queue.is_empty()
                 && search.arguments.is_resolved()
                 && !search.judge_candidates()?
+                && !search.point_at_compiled_functions()
             {
                 return Ok(search);
             }
@@ -104,6 +105,17 @@ impl<'a> Search<'a> {
     /// Whether some call or jump goes through a pointer.
     pub fn has_indirect_calls(&self) -> bool {
         self.pointers.jumps_to != Other::Nothing || self.calls.iter().any(|call| call.1.is_none())
+    }
+
+    /// A pointer may lead to any of them, which then finds what the call has left in the registers.
+    /// Returns whether that tells anything new.
+    fn point_at_compiled_functions(&mut self) -> bool {
+        if self.has_indirect_calls() {
+            let entries = self.procedures.iter().map(|procedure| procedure.entry);
+            let compiled = entries.filter(|&entry| has_prologue(self.text, entry));
+            compiled.for_each(|entry| self.arguments.add_pointer_to(entry));
+        }
+        !self.arguments.is_resolved()
     }
 
     fn explore_queue(&mut self, workers: &Workers) -> Result<()> {

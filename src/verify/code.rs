@@ -4,9 +4,10 @@ use super::pc_sum::direct_target;
 use super::values::Context;
 use crate::address::Address;
 use crate::elf::{CodeObject, Kernel, LE, metadata};
-use crate::inst::{Flow, Inst, Op};
+use crate::inst::{Flow, HwReg, Inst, Op};
 use object::elf;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 pub struct Code<'a> {
     pub object: &'a CodeObject<'a>,
@@ -17,6 +18,7 @@ pub struct Code<'a> {
     pub dword_count: usize,
     /// How many VGPRs and SGPRs the metadata gives for each descriptor's symbol.
     pub declared: HashMap<&'a [u8], [u16; 2]>,
+    has_compiled_code: OnceLock<bool>,
     /// Where each function symbol starts, by its end.
     function_starts: HashMap<Address, Address>,
     /// The number of each code section's first dword.
@@ -51,6 +53,7 @@ impl<'a> Code<'a> {
             tables: extents(elf::STT_OBJECT).collect(),
             function_starts: extents(elf::STT_FUNC).map(|(start, end)| (end, start)).collect(),
             dword_count,
+            has_compiled_code: OnceLock::new(),
             declared: records
                 .iter()
                 .map(|it| (it.symbol, [it.vgpr_count, it.sgpr_count].map(count)))
@@ -100,6 +103,19 @@ impl<'a> Code<'a> {
         let waits =
             insts.take(5).skip_while(|it| matches!(it.op(), Op::S_SETREG_IMM32_B32 | Op::V_NOP));
         waits.take(2).eq([Op::S_WAIT_LOADCNT_DSCNT, Op::S_WAIT_KMCNT].map(|op| Inst::sopp(op, 0)))
+    }
+
+    /// Whether some function with a symbol starts as LLVM starts its functions or its kernels.
+    pub fn has_compiled_code(&self) -> bool {
+        let sets_replay_mode = |start: Address| {
+            let insts = std::iter::successors(Some(start), |&at| Some(at + self.inst(at)?.size()));
+            insts
+                .take(3)
+                .any(|at| self.inst(at).and_then(|it| it.hwreg()) == Some(HwReg::REPLAY_MODE))
+        };
+        *self.has_compiled_code.get_or_init(|| {
+            self.functions.keys().any(|&it| sets_replay_mode(it) || self.is_compiled_function(it))
+        })
     }
 
     /// Whether a compiled function's symbol ends at `at`, or the prefix that `-fsanitize=function`

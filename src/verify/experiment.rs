@@ -215,8 +215,10 @@ impl Trial {
         for (number, (&got, &wanted)) in (0..).zip(actual.scalars.iter().zip(&expected.scalars)) {
             let register = Register::Scalar(number);
             let text = || contrast(register, got, wanted);
-            // EXEC and the trap handler's registers are read where no instruction shows it.
-            let is_ordinary = number <= Sgpr::VCC.next().0 || number == Sgpr::M0.0;
+            // EXEC and the trap handler's registers are read where no instruction shows it. A wave
+            // has 32 lanes, so that is not true of EXEC's high half.
+            let is_ordinary =
+                number <= Sgpr::VCC.next().0 || [Sgpr::M0.0, Sgpr::EXEC.next().0].contains(&number);
             match () {
                 _ if got == wanted => {}
                 _ if number == SCC || (is_ordinary && !results.contains(&register)) => {

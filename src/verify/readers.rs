@@ -2,12 +2,15 @@
 //! along every path of the original until the register is overwritten.
 
 use super::banks::Banks;
-use super::graph::{Graph, is_call};
+use super::graph::{Graph, Located, is_call};
 use super::registers::{self, bit};
 use super::values::ANY_CALLEE;
 use crate::address::Address;
-use crate::inst::{Access, Class, EXEC, Field, Flow, INDEXES_VGPRS, Inst, Modifier, Op, Sgpr};
+use crate::inst::{
+    Access, Class, EXEC, Field, Flow, INDEXES_VGPRS, Inst, Modifier, Op, Operand, Sgpr,
+};
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 
 /// Where a differing value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,8 +54,9 @@ impl Holder {
     fn may_be_the_callers(self) -> bool {
         match self {
             Holder::Scalar(number) | Holder::Mask(number) => registers::is_callee_saved(number),
-            Holder::ActiveLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
-            Holder::InactiveLanes(_) | Holder::AllLanes(_) => true,
+            Holder::InactiveLanes(number)
+            | Holder::ActiveLanes(number)
+            | Holder::AllLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
         }
     }
 }
@@ -62,6 +66,8 @@ struct Search {
     holder: Holder,
     /// A call that the search itself entered returns to where the search goes on anyway.
     is_in_callee: bool,
+    /// Whether it began in lanes that a caller may have disabled, which the convention never lends.
+    is_in_callers_lanes: bool,
 }
 
 /// A point of the search. The second kind stands for the edges that many instructions share.
@@ -93,6 +99,7 @@ pub struct Readers<'a> {
     answers: FxHashMap<(Address, Holder), Address>,
     /// The largest allocation of any kernel. A bank that is not known cannot be one beyond it.
     most_vgprs: u16,
+    exec_writes: OnceCell<Vec<Located>>,
 }
 
 impl<'a> Readers<'a> {
@@ -102,6 +109,7 @@ impl<'a> Readers<'a> {
         Readers {
             graph,
             most_vgprs: allocations.max().unwrap_or(u16::MAX),
+            exec_writes: OnceCell::new(),
             cleared: FxHashMap::default(),
             shared: FxHashMap::default(),
             answers: FxHashMap::default(),
@@ -113,7 +121,13 @@ impl<'a> Readers<'a> {
         if let Some(&reader) = self.answers.get(&(start, holder)) {
             return Some(reader);
         }
-        let mut work = vec![(Node::Instruction(start), Search { holder, is_in_callee: false })];
+        let is_in_callers_lanes = self.graph.object.kernels.is_empty()
+            && match holder {
+                Holder::ActiveLanes(_) => self.is_whole_wave(start),
+                _ => holder.vgpr().is_some(),
+            };
+        let search = Search { holder, is_in_callee: false, is_in_callers_lanes };
+        let mut work = vec![(Node::Instruction(start), search)];
         let mut visited = Vec::new();
         while let Some((node, search)) = work.pop() {
             let Some(number) = self.number(node).filter(|&it| !self.mark(search, it, true)) else {
@@ -142,6 +156,17 @@ impl<'a> Readers<'a> {
             }
         }
         None
+    }
+
+    /// Whether the last write to EXEC before `at` is the one by which LLVM enables all lanes.
+    fn is_whole_wave(&self, at: Address) -> bool {
+        let writes = self.exec_writes.get_or_init(|| {
+            let writes_exec =
+                |it: &Located| registers::scalars(&it.1).writes & bit(Sgpr::EXEC.0) != 0;
+            self.graph.instructions().filter(writes_exec).collect()
+        });
+        let last = writes[..writes.partition_point(|write| write.0 < at)].last();
+        last.is_some_and(|write| write.1.operand(Field::Src0) == Operand::Int(-1))
     }
 
     fn number(&mut self, node: Node) -> Option<usize> {
@@ -205,7 +230,8 @@ impl<'a> Readers<'a> {
             && graph.may_run(at)
             && search.holder.may_be_argument()
             && search.holder.vgpr().is_none_or(exists))
-            || (returns().any(may_leave) && search.holder.may_be_the_callers())
+            || (returns().any(may_leave)
+                && (search.is_in_callers_lanes || search.holder.may_be_the_callers()))
     }
 }
 
@@ -249,9 +275,7 @@ fn fate(inst: &Inst, banks: Banks, holder: Holder) -> Fate {
 
 fn takes_as_mask(inst: &Inst, number: u8) -> bool {
     let holds = |field| match inst.operand(field) {
-        crate::inst::Operand::Scalar { first, count } => {
-            registers::tuple(first, count) & bit(number) != 0
-        }
+        Operand::Scalar { first, count } => registers::tuple(first, count) & bit(number) != 0,
         _ => false,
     };
     inst.info().class == Class::Tensor

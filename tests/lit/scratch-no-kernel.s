@@ -14,6 +14,12 @@
 // WHOLE: v_mbcnt_lo_u32_b32 [[SAVED]],
 // WHOLE: v_writelane_b32 [[SAVED]],
 
+// LLVM's code for a divergent branch only disables lanes, so nothing needs saving.
+// RUN: %listing | FileCheck %s --check-prefix=NARROW
+// NARROW-LABEL: <diverging>:
+// NARROW-NOT: v_readlane_b32
+// NARROW: v_mbcnt_lo_u32_b32 v3{{[2-9]}},
+
 .include "kernel.inc"
 
 FUNCTION no_known_caller
@@ -27,3 +33,12 @@ FUNCTION whole_wave
   s_mov_b32 exec_lo, s0
   s_set_pc_i64 s[30:31]
 END_FUNCTION whole_wave
+
+FUNCTION diverging
+  s_wait_loadcnt_dscnt 0
+  s_wait_kmcnt 0
+  s_and_saveexec_b32 s0, vcc_lo
+  ds_store_addtid_b32 v7
+  s_or_b32 exec_lo, exec_lo, s0
+  s_set_pc_i64 s[30:31]
+END_FUNCTION diverging

@@ -165,3 +165,12 @@ fn a_borrowed_vgpr_that_is_rewritten_under_a_narrower_exec() {
     let [old, new] = both("v_mov_b32 v5, v3");
     assert_finds(&old, &new, Difference, "v3 lane");
 }
+
+#[test]
+fn the_high_half_of_exec_is_spare_unless_it_is_read() {
+    let (original, borrowing) = ("v_mov_b32 v1, 1", "s_mov_b32 exec_hi, 1 / v_mov_b32 v1, exec_hi");
+    assert_passes(&kernel(original), &kernel(borrowing));
+    let [original, borrowing] =
+        [original, borrowing].map(|it| kernel(&format!("{it} / s_mov_b64 s[0:1], exec")));
+    assert_finds(&original, &borrowing, Difference, "exec_hi");
+}

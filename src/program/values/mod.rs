@@ -10,7 +10,7 @@ mod vector;
 pub use value::{Addend, Base, Holder, Other, Set, Term};
 
 use super::InstId;
-use super::memory::{Memory, has_prologue};
+use super::memory::{Memory, has_prologue, is_compiled};
 use super::trace::Borders;
 use crate::address::Address;
 use crate::inst::{Banks, Class, Field, Flow, Inst, Op, ScalarSet, Sgpr, VgprSet};
@@ -262,6 +262,7 @@ impl Walk<'_> {
     }
 
     fn jump(&mut self, state: &State, id: InstId, target: Value, is_call: bool) {
+        let target = self.as_function_pointer(target, is_call);
         let (set, text) = (self.values.set(target), self.borders.text);
         let exact = |term: Term| term.address().filter(|_| term.addend == Addend::Nothing);
         let only = set.only().and_then(exact);
@@ -311,6 +312,25 @@ impl Walk<'_> {
                 self.hand_back(state, text.inst(id).operand(Field::Src0).sgpr(), &set);
             }
         }
+    }
+
+    /// Compiled code jumps by an unknown amount only to a function's entry, like any pointer. A sum that
+    /// counts from a label is the work of inline assembly, and may land anywhere.
+    fn as_function_pointer(&mut self, target: Value, is_call: bool) -> Value {
+        let (mut set, text) = (self.values.set(target), self.borders.text);
+        let is_label =
+            |base| text.position(base).is_some_and(|it| !has_prologue(text, InstId(it.0 & !3)));
+        let is_sum = |term: &&Term| {
+            term.addend == Addend::Unknown && term.address().is_some_and(|base| !is_label(base))
+        };
+        let (sums, others): (Vec<_>, Vec<_>) = set.terms.iter().partition(is_sum);
+        if !is_compiled(text, self.entry) || (sums.is_empty() && set.other != Other::Sum) {
+            return target;
+        }
+        self.found.uses.extend(sums.into_iter().map(|term: Term| (term, Use::Escape)));
+        set.terms = others.into();
+        set.other = if is_call { Other::Foreign } else { set.other.max(Other::Foreign) };
+        self.values.value(set)
     }
 
     /// A caller does not follow what a subroutine has made of its arguments, so that escapes.

@@ -171,7 +171,7 @@ fn data_in_code(graph: &Graph) -> Vec<Range<Address>> {
     bases.sort_unstable();
     let mut covered = Address(0);
     for base in bases {
-        if base >= covered && !graph.is_in_table(base) {
+        if base >= covered && !graph.is_in_table(base) && !graph.is_compiled_function(base) {
             let range = table_around(graph, base);
             covered = range.end;
             all.push(range);
@@ -181,14 +181,15 @@ fn data_in_code(graph: &Graph) -> Vec<Range<Address>> {
 }
 
 /// Bytes that are read by index may be a table up to the next label, if they run only when a branch is
-/// not taken or a call returns.
+/// not taken or a call returns. A compiler puts one only between functions.
 fn table_run_into(graph: &Graph, base: Address) -> Option<Range<Address>> {
-    let (_, previous) = graph.sole_previous(base)?;
-    let next = |&at: &Address| Some(at + graph.inst(at)?.size());
-    let mut line = std::iter::successors(Some(base), next);
-    (previous.info().flow != Flow::Next)
-        .then(|| line.find(|&at| graph.sole_previous(at).is_none()))?
-        .map(|end| base..end)
+    graph.sole_previous(base).filter(|(_, previous)| previous.info().flow != Flow::Next)?;
+    let next =
+        |&at: &Address| Some(at + graph.inst(at).filter(|it| it.info().flow == Flow::Next)?.size());
+    let starts_function = |at| graph.is_entry(at) || graph.is_compiled_function(at);
+    let end = std::iter::successors(Some(base), next)
+        .find(|&at| graph.sole_previous(at).is_none() || starts_function(at))?;
+    (starts_function(end) || !graph.has_compiled_code()).then_some(base..end)
 }
 
 /// A table with no symbol reaches to the code on either side, without the filler. A base that lies

@@ -353,12 +353,9 @@ impl Analysis<'_> {
                 let all: Vec<_> = vgprs(Field::Vsrc).map(parked).collect();
                 for (lanes, offset) in all.into_iter().zip(offsets) {
                     state.places.retain(|place, _| !matches!(*place, Place::Spill(base, at, _) if (base, at) == (saddr, offset)));
-                    for (lane, mut value) in lanes {
-                        if lane == ACTIVE_LANES {
-                            value = self.back_from_memory(value);
-                        }
-                        state.set(Place::Spill(saddr, offset, lane), value);
-                    }
+                    lanes
+                        .into_iter()
+                        .for_each(|(lane, it)| state.set(Place::Spill(saddr, offset, lane), it));
                 }
             }
             _ if is_spill => {
@@ -373,16 +370,6 @@ impl Analysis<'_> {
             _ => return false,
         }
         true
-    }
-
-    /// A sum that counts from data comes back like any other pointer.
-    fn back_from_memory(&mut self, value: Value) -> Value {
-        let object = self.code.object;
-        let atoms = value.into_iter().map(|atom| match atom {
-            Atom::Near { base, .. } if object.code_section_at(base).is_none() => Atom::UNKNOWN,
-            _ => atom,
-        });
-        bounded(atoms.collect(), &mut self.crowd)
     }
 
     /// An address that gets to the vector unit is read as a number, and may end up anywhere.

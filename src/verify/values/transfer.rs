@@ -96,11 +96,7 @@ impl Analysis<'_> {
                 }
                 Atom::Number(_) if is_return => self.leave_frame(at, state),
                 Atom::Number(_) => self.unknown_transfer(at, inst, state),
-                // A tag is taken off, or the distance to another function is added.
-                Atom::Near { base, .. }
-                    if self.at_unbounded_jumps.is_none()
-                        && self.code.is_compiled_function(Address(base.0 & !3)) =>
-                {
+                Atom::Near { base, .. } if self.leads_to_an_entry(base) => {
                     self.read(at, &[atom]);
                     self.unknown_transfer(at, inst, state);
                 }
@@ -111,6 +107,16 @@ impl Analysis<'_> {
                 }
             }
         }
+    }
+
+    /// Whether a jump by an unknown amount from `base` is one of compiled code, which takes a tag off a
+    /// function's address or adds a distance from a table. What holds for the original holds for its rewrite.
+    fn leads_to_an_entry(&self, base: Address) -> bool {
+        let code = self.code;
+        self.at_unbounded_jumps.is_none()
+            && (self.given_landings.is_some_and(<[_]>::is_empty)
+                || code.is_compiled_function(Address(base.0 & !3))
+                || (code.object.code_section_at(base).is_none() && code.has_compiled_code()))
     }
 
     /// An atom, with a table's entries spelled out. The table is taken to end before the first word

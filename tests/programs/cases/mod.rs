@@ -91,6 +91,7 @@ assembly_cases! {
     data_that_is_no_instruction shows [0xba00_0001];
     data_under_a_symbol shows [MINUS_1_04];
     data_with_no_symbol shows [MINUS_1_04];
+    function_after_a_call_that_ends shows [1];
     jump_with_and_without_offset shows [2];
     label_offset_by_a_dual_addition shows [2];
     label_offset_in_memory shows [2];
