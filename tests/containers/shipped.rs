@@ -12,6 +12,8 @@ pub fn workshop() -> Scratch {
 }
 
 /// Every command of the script must succeed. Returns what it printed.
+/// Give `-i` to a `tar` that reads a pipe: it otherwise stops at the end mark, and its writer
+/// may die of SIGPIPE.
 #[track_caller]
 pub fn sh(scratch: &Scratch, script: &str) -> String {
     scratch.shell(&format!("set -exo pipefail; {script}")).expect(0, "").stdout

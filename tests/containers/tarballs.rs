@@ -53,7 +53,7 @@ fn the_kind_of_compression_is_kept() {
         sh(&scratch, &format!("{tool} -dc < out | cmp - a0.co"));
         if matches!(tool, "gzip" | "zstd") {
             convert(&scratch, "tarball", "out");
-            sh(&scratch, &format!("{tool} -dc < out | tar xO | cmp - <(cat numbers a0.co)"));
+            sh(&scratch, &format!("{tool} -dc < out | tar xOi | cmp - <(cat numbers a0.co)"));
         }
         // Several streams in a row are one file.
         sh(
@@ -74,7 +74,7 @@ fn archives_in_archives_are_rewritten_whatever_their_names() {
     let scratch = workshop();
     sh(&scratch, "xz < b0.co > a.txt; zip -q b.png a.txt; tar czf c b.png; tar c c | zstd > in");
     convert(&scratch, "in", "out");
-    sh(&scratch, "zstd -dc out | tar xO | tar xzO > z; unzip -p z | xz -dc | cmp - a0.co");
+    sh(&scratch, "zstd -dc out | tar xOi | tar xzOi > z; unzip -p z | xz -dc | cmp - a0.co");
     sh(&scratch, "echo text > t; tar cf first t; tar c b0.co | cat first - > joined");
     convert(&scratch, "joined", "out");
     sh(&scratch, "tar xOif out b0.co | cmp - a0.co");
@@ -123,7 +123,7 @@ fn memory_follows_the_largest_member() {
                    zstd.stdin.close(); zstd.wait()";
     python(&scratch, program);
     scratch.shell("ulimit -v 450000; $0 in -j1 -o out").expect(0, "60 of 60 code objects changed");
-    sh(&scratch, "zstd -dc out | tar xO 59 > last; $0 last --check");
+    sh(&scratch, "zstd -dc out | tar xOi 59 > last; $0 last --check");
 }
 
 #[test]
