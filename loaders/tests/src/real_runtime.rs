@@ -4,7 +4,6 @@
 use crate::machine::Gpu;
 use crate::rocr::{A0, B0, GFX1100, bare, library, loads, start, with_tool};
 use crate::support::{Folder, RELEASE, Ran, checkout, llvm, succeed};
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -72,26 +71,36 @@ fn every_fixture_loads_with_the_default_placement() {
     every_fixture_loads("auto");
 }
 
+/// The function to which each stored pointer leads, through a veneer or not, and its address.
+fn functions_pointed_to(object: &Path) -> (Vec<String>, Vec<u64>) {
+    let hex = |word: &str| u64::from_str_radix(word, 16).unwrap();
+    let code = succeed(llvm("llvm-objdump").arg("-d").arg(object)).stdout;
+    let functions: Vec<_> = code
+        .lines()
+        .zip(code.lines().skip(1))
+        .filter_map(|(label, first)| Some((label.strip_suffix(">:")?.split_once(" <")?, first)))
+        .map(|((address, name), first)| (hex(address), name, first.trim()))
+        .collect();
+    let follow = |pointer| {
+        let &(_, name, first) = functions.iter().find(|it| it.0 == pointer).expect(&code);
+        let jump = first.strip_prefix("s_branch").and_then(|it| it.split(['<', '>']).nth(1));
+        let name = jump.unwrap_or(name);
+        (name.to_owned(), functions.iter().find(|it| it.1 == name).expect(&code).0)
+    };
+    let relocations = succeed(llvm("llvm-readelf").arg("-r").arg(object)).stdout;
+    let rows = relocations.lines().filter(|line| line.contains("R_AMDGPU_RELATIVE64"));
+    rows.map(|row| follow(hex(row.split_whitespace().nth(3).unwrap()))).unzip()
+}
+
 #[test]
-fn function_pointers_follow_moved_code() {
+fn function_pointers_lead_to_moved_code() {
     let folder = Folder::new();
     succeed(with_tool(&folder, &[A0]).arg("memory:calls.co").env("HOTSWAP_PLACEMENT", "inline"));
-    let [before, after] = ["calls.co", "out.co"].map(|file| {
-        let listing =
-            succeed(llvm("llvm-readelf").args(["-r", "-s"]).arg(folder.path(file))).stdout;
-        let numbers = |mark: &str, column: usize| -> BTreeSet<_> {
-            let rows = listing.lines().filter(|line| line.contains(mark));
-            let words = rows.map(|row| row.split_whitespace().nth(column).unwrap());
-            words.map(|word| u64::from_str_radix(word, 16).unwrap()).collect()
-        };
-        let pointers = numbers("R_AMDGPU_RELATIVE64", 3);
-        let pointed_to = ["twice", "count", "area"]
-            .into_iter()
-            .flat_map(|name| numbers(&format!("{}{name}", name.len()), 1));
-        assert_eq!(pointers, pointed_to.collect(), "{listing}");
-        pointers
-    });
-    assert_ne!(before, after);
+    let [(names, addresses), (new_names, new_addresses)] =
+        ["calls.co", "out.co"].map(|file| functions_pointed_to(&folder.path(file)));
+    assert_eq!(names, ["_ZNK5Shape4areaEi", "_ZNK6Square4areaEi", "_Z5twicei", "_Z5counti"]);
+    assert_eq!(new_names, names);
+    assert_ne!(new_addresses, addresses);
 }
 
 #[test]
