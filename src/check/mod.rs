@@ -96,11 +96,16 @@ impl Comparison<'_> {
     /// What the `s_get_pc_i64` at `at` and the addition after it come to.
     fn sum_with_pc(&self, at: Address) -> Option<Address> {
         let (get_pc, add) = (self.inst(at)?, self.inst(at + 4)?);
-        let Operand::Literal64(distance) = add.operand(Field::Src1) else { return None };
+        let distance = match (add.op(), add.operand(Field::Src1)) {
+            (Op::S_ADD_NC_U64, Operand::Literal64(long)) => long as i64,
+            (Op::S_ADD_NC_U64, Operand::Literal(short @ ..0x8000_0000)) => i64::from(short),
+            (Op::S_SUB_NC_U64, Operand::Literal(short @ ..0x8000_0000)) => -i64::from(short),
+            _ => return None,
+        };
         let pair = get_pc.operand(Field::Sdst);
-        let is_sum = (get_pc.op(), add.op()) == (Op::S_GET_PC_I64, Op::S_ADD_NC_U64)
+        let is_sum = get_pc.op() == Op::S_GET_PC_I64
             && [Field::Sdst, Field::Src0].iter().all(|&field| add.operand(field) == pair);
-        is_sum.then(|| (at + 4).offset(distance as i64))
+        is_sum.then(|| (at + 4).offset(distance))
     }
 
     /// Where an `s_branch`, or such a sum and a jump to it, goes.

@@ -5,7 +5,9 @@ use crate::address::Address;
 use crate::error::{Error, Result};
 use crate::expand::{Fixup, Replacement, trap_for};
 use crate::inst::{Field, Inst, Op, Operand, Sgpr, Unencodable};
-use crate::layout::{BRANCH_SIZE, Body, Home, Island, Layout, Placed, SpliceKind, reaches};
+use crate::layout::{
+    BRANCH_SIZE, Body, Home, Island, Layout, Placed, SpliceKind, reaches, short_distance,
+};
 use crate::rules::entry_prefix;
 use crate::workers::Workers;
 use smallvec::SmallVec;
@@ -131,8 +133,13 @@ impl Writer<'_, '_> {
         if self.reaches(from, to) {
             return self.branch(from, to);
         }
-        let (pair, distance) = (Operand::from(pair), Operand::Literal64((to - (from + 4)) as u64));
-        let add = Inst::new(Op::S_ADD_NC_U64, &[pair, pair, distance])?;
+        let (op, distance) = match short_distance(from, to) {
+            Some(short) if to > from => (Op::S_ADD_NC_U64, Operand::Literal(short)),
+            Some(short) => (Op::S_SUB_NC_U64, Operand::Literal(short)),
+            None => (Op::S_ADD_NC_U64, Operand::Literal64((to - (from + 4)) as u64)),
+        };
+        let pair = Operand::from(pair);
+        let add = Inst::new(op, &[pair, pair, distance])?;
         self.put(
             from,
             &[Inst::new(Op::S_GET_PC_I64, &[pair])?, add, Inst::new(Op::S_SET_PC_I64, &[pair])?],
@@ -267,7 +274,7 @@ impl Writer<'_, '_> {
                 (layout.input.program.text.address(veneer.anchor), layout.address(veneer.anchor));
             match veneer.far {
                 _ if self.reaches(old, new) => self.branch(old, new)?,
-                Some(far) => {
+                Some((far, _)) => {
                     self.branch(old, far).and_then(|()| self.jump(far, new, veneer.pair))?
                 }
                 None => {}

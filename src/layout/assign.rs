@@ -5,8 +5,8 @@ use super::room::Room;
 use super::slide::{self, Item, Slot};
 use super::space::Space;
 use super::{
-    BRANCH_SIZE, Body, FAR_JUMP_SIZE, Input, Layout, Place, STUB_SIZE, Stub, Unplaced, Veneer,
-    reaches,
+    BRANCH_SIZE, Body, FAR_JUMP_SIZE, Input, Layout, Place, SHORT_FAR_JUMP_SIZE, STUB_SIZE, Stub,
+    Unplaced, Veneer, reaches, short_distance,
 };
 use crate::address::Address;
 use crate::elf::Descriptor;
@@ -263,18 +263,17 @@ impl<'a> Assigner<'a> {
         let in_place: Vec<_> = anchors
             .iter()
             .map(|&it| {
-                self.space.take_at(text.address(it) + BRANCH_SIZE, FAR_JUMP_SIZE - BRANCH_SIZE)
+                let old = text.address(it);
+                let fits = |size: &u32| self.space.take_at(old + BRANCH_SIZE, size - BRANCH_SIZE);
+                Some((old, [FAR_JUMP_SIZE, SHORT_FAR_JUMP_SIZE].into_iter().find(fits)?))
             })
             .collect();
-        for ((&anchor, &pair), fits) in
+        for ((&anchor, &pair), in_place) in
             anchors.iter().zip(&self.input.fragments[index].veneer_pairs).zip(in_place)
         {
-            let old = text.address(anchor);
-            let far = if fits {
-                Some(old)
-            } else {
-                self.take_near(index, &self.window(old, 0), FAR_JUMP_SIZE)
-            };
+            let window = self.window(text.address(anchor), 0);
+            let far = in_place
+                .or_else(|| Some((self.take_near(index, &window, FAR_JUMP_SIZE)?, FAR_JUMP_SIZE)));
             self.layout.veneers.push(Veneer { anchor, pair, far });
         }
     }
@@ -362,11 +361,18 @@ impl<'a> Assigner<'a> {
                 layout.address(anchor),
             )
         };
-        let stranded = layout.veneers.iter().filter(|it| it.far.is_none() && !is_near(it.anchor));
+        let can_jump = |veneer: &Veneer| {
+            veneer.far.is_some_and(|(start, size)| {
+                size == FAR_JUMP_SIZE
+                    || short_distance(start, layout.address(veneer.anchor)).is_some()
+            })
+        };
+        let stranded = layout.veneers.iter().filter(|it| !can_jump(it) && !is_near(it.anchor));
         let stranded: Vec<_> =
             stranded.map(|it| Unplaced { site: it.anchor, reason: NO_ROOM_FOR_VENEER }).collect();
-        let near: Vec<_> = layout.veneers.iter().map(|it| is_near(it.anchor)).collect();
-        layout.veneers.iter_mut().zip(near).filter(|it| it.1).for_each(|it| it.0.far = None);
+        let unused: Vec<_> =
+            layout.veneers.iter().map(|it| is_near(it.anchor) || !can_jump(it)).collect();
+        layout.veneers.iter_mut().zip(unused).filter(|it| it.1).for_each(|it| it.0.far = None);
         layout.unplaced.extend(stranded);
         layout.unplaced.sort_by_key(|it| it.site);
         layout

@@ -28,6 +28,8 @@ use crate::workers::Workers;
 pub const BRANCH_SIZE: u32 = 4;
 /// `s_get_pc_i64`, an addition with a 64-bit literal, `s_set_pc_i64`.
 pub const FAR_JUMP_SIZE: u32 = 20;
+/// With a 32-bit literal, which goes less far.
+const SHORT_FAR_JUMP_SIZE: u32 = 16;
 pub const STUB_SIZE: u32 = entry_prefix::SIZE + FAR_JUMP_SIZE;
 
 #[derive(Clone, Copy)]
@@ -64,15 +66,15 @@ pub enum Place {
 pub struct Veneer {
     pub anchor: InstId,
     pub pair: Sgpr,
-    /// Room for a far jump, at the old address or within a branch's reach of it.
-    pub far: Option<Address>,
+    /// Room for a far jump, at the old address or within a branch's reach of it, and its size.
+    pub far: Option<(Address, u32)>,
 }
 
 impl Veneer {
     /// The start and the size of what it takes up, if `old` is the anchor's old address.
     pub fn extents(&self, old: Address) -> impl Iterator<Item = (Address, u32)> {
-        let near = (self.far != Some(old)).then_some((old, BRANCH_SIZE));
-        near.into_iter().chain(self.far.map(|far| (far, FAR_JUMP_SIZE)))
+        let near = self.far.is_none_or(|far| far.0 != old).then_some((old, BRANCH_SIZE));
+        near.into_iter().chain(self.far)
     }
 }
 
@@ -113,6 +115,12 @@ pub fn lay_out<'a>(input: Input<'a>, workers: &Workers) -> Layout<'a> {
     let bodies =
         workers.map((0..fragments.len()).collect(), |index| Body::new(input, index, &unprefixed));
     assign::all(layout, bodies, unprefixed)
+}
+
+/// The 32-bit literal that a far jump at `from` adds to the PC or takes from it, if one will do. Its top
+/// bit is clear, so it does not matter how the hardware extends it.
+pub fn short_distance(from: Address, to: Address) -> Option<u32> {
+    u32::try_from((to - (from + 4)).unsigned_abs()).ok().filter(|it| it >> 31 == 0)
 }
 
 /// Whether a branch at `from` can name `to`.

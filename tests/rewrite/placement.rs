@@ -275,6 +275,34 @@ fn an_array_base_that_happens_to_lie_in_code_is_kept() {
 }
 
 #[test]
+fn packed_functions_of_16_bytes_keep_a_way_in_when_they_move_far() {
+    const COUNT: usize = 18_000;
+    const MIDDLE: usize = COUNT / 2;
+    let function = |i| {
+        format!(
+            "FUNCTION f{i}\ns_movk_i32 s90, {i}\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f{i}\n"
+        )
+    };
+    let functions: String = (0..COUNT).map(function).collect();
+    let caller = kernel(
+        "s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], pointer@rel64+4\n\
+         s_load_b64 s[4:5], s[4:5], 0\ns_wait_kmcnt 0\ns_swap_pc_i64 s[30:31], s[4:5]",
+    );
+    // With padding before them they move down, and without it up.
+    for (padding, sum) in [(0, "s_add_nc_u64"), (100_000, "s_sub_nc_u64")] {
+        let source = format!(
+            "{caller}.fill {padding}, 4, 0xbf9f0000\n{functions}.data\npointer: .quad f{MIDDLE}"
+        );
+        let (input, (output, _)) = (code_object(&source), same_way(&source));
+        let old = load(&input).address(&format!("f{MIDDLE}"));
+        let second = disassemble(&output).into_iter().find(|it| it.0 == old + 4).unwrap().1;
+        assert!(second.starts_with(sum), "{second}");
+        let verification = hotswap::verify(&input, &output, &Default::default()).unwrap();
+        assert!(verification.findings().is_empty(), "{:?}", verification.findings().first());
+    }
+}
+
+#[test]
 fn a_callee_whose_address_is_made_before_a_loop_still_moves() {
     assert_moves(&format!(
         "FUNCTION f\ns_mov_b32 s90, 1\n{SITE}\ns_set_pc_i64 s[30:31]\nEND_FUNCTION f\n{}",
