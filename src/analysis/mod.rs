@@ -84,6 +84,11 @@ impl<'a> Analysis<'a> {
         self.function.entries.iter().filter(|entry| entry.1 != Entry::Kernel).map(|entry| entry.0)
     }
 
+    /// Whether it starts as LLVM's functions do, wherever it can be called.
+    fn has_prologues(&self) -> bool {
+        self.called_entries().all(|id| has_prologue(self.text(), id))
+    }
+
     /// Whether no other code runs in its waves: it is a kernel that calls nothing.
     pub fn is_alone(&self) -> bool {
         *self.cache.is_alone.get_or_init(|| {
@@ -242,7 +247,7 @@ impl<'a> Analysis<'a> {
         let (writes, is_compiled) = self.cache.exec_writes.get_or_init(|| {
             let exec = ScalarSet::of(Sgpr::EXEC, 1);
             let writes = self.insts().filter(|it| ScalarEffect::of(&it.1).writes.meets(exec));
-            (writes.collect(), self.called_entries().all(|id| has_prologue(self.text(), id)))
+            (writes.collect(), self.has_prologues())
         });
         let last = writes[..writes.partition_point(|write| write.0 < id)].last();
         match is_compiled {

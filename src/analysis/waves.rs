@@ -8,7 +8,7 @@ use super::liveness::{LiveVgprs, Liveness};
 use super::{Analysis, Live, ScalarUsage, VgprUsage, cfg};
 use crate::elf::CodeObject;
 use crate::inst::{Banks, Field, HwReg, Op, ScalarSet, Sgpr, VgprSet, Vgprs};
-use crate::program::{Function, Marks, Program, has_prologue};
+use crate::program::{Function, Marks, Program};
 use std::sync::OnceLock;
 
 /// Functions that calls connect. Each fact is found when it is first asked for.
@@ -88,9 +88,7 @@ impl<'a> Waves<'a> {
     /// calling convention.
     pub(super) fn is_compiled(&self, function: usize) -> bool {
         let group = self.group(function);
-        let is_compiled = |it: Analysis| {
-            !it.function.is_opaque && it.called_entries().all(|id| has_prologue(it.text(), id))
-        };
+        let is_compiled = |it: Analysis| !it.function.is_opaque && it.has_prologues();
         *group.is_compiled.get_or_init(|| self.members(group).all(is_compiled))
     }
 

@@ -354,26 +354,18 @@ impl<'a> Assigner<'a> {
             _ => Place::Stays(trampolines),
         };
         layout.places = bodies.into_iter().zip(states).zip(trampolines).map(place).collect();
-        let is_near = |anchor: InstId| {
-            reaches(
-                input.options.branch_reach,
-                input.program.text.address(anchor),
-                layout.address(anchor),
-            )
-        };
-        let can_jump = |veneer: &Veneer| {
-            veneer.far.is_some_and(|(start, size)| {
-                size == FAR_JUMP_SIZE
-                    || short_distance(start, layout.address(veneer.anchor)).is_some()
-            })
-        };
-        let stranded = layout.veneers.iter().filter(|it| !can_jump(it) && !is_near(it.anchor));
-        let stranded: Vec<_> =
-            stranded.map(|it| Unplaced { site: it.anchor, reason: NO_ROOM_FOR_VENEER }).collect();
-        let unused: Vec<_> =
-            layout.veneers.iter().map(|it| is_near(it.anchor) || !can_jump(it)).collect();
-        layout.veneers.iter_mut().zip(unused).filter(|it| it.1).for_each(|it| it.0.far = None);
-        layout.unplaced.extend(stranded);
+        let mut veneers = std::mem::take(&mut layout.veneers);
+        for Veneer { anchor, far, .. } in &mut veneers {
+            let (old, new) = (input.program.text.address(*anchor), layout.address(*anchor));
+            let is_near = reaches(input.options.branch_reach, old, new);
+            *far = far.filter(|&(start, size)| {
+                !is_near && (size == FAR_JUMP_SIZE || short_distance(start, new).is_some())
+            });
+            if !is_near && far.is_none() {
+                layout.unplaced.push(Unplaced { site: *anchor, reason: NO_ROOM_FOR_VENEER });
+            }
+        }
+        layout.veneers = veneers;
         layout.unplaced.sort_by_key(|it| it.site);
         layout
     }

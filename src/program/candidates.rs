@@ -1,6 +1,6 @@
 //! Decides whether bytes that an address points at are code. That they decode is no proof.
 
-use super::memory::{has_prologue, prologues};
+use super::prologue::{has_prologue, has_prologue_untagged, prologues};
 use super::ranges::{Ranges, gaps};
 use super::search::{Procedure, Search};
 use super::trace::Borders;
@@ -211,8 +211,7 @@ impl Search<'_> {
     fn is_in_readable_gap(&mut self, id: InstId) -> bool {
         let (before, after) = self.covered().neighbours(id);
         let gap = before.unwrap_or_default()..after.unwrap_or(self.text.end());
-        // A function's address may carry a tag in its low bits.
-        self.pointers.readable.range(gap).any(|it| !has_prologue(self.text, InstId(it.0 & !3)))
+        self.pointers.readable.range(gap).any(|&it| !has_prologue_untagged(self.text, it))
     }
 
     /// Whether execution could get from `id` to a jump, to the wave's end or into known code.

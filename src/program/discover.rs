@@ -1,6 +1,6 @@
 //! Searches for code until nothing new is learnt, and draws the conclusions.
 
-use super::memory::{Memory, has_prologue};
+use super::memory::Memory;
 use super::ranges::gaps;
 use super::search::Search;
 use super::seeds::Seeds;
@@ -99,10 +99,8 @@ fn data(search: &Search, functions: &[Function]) -> Vec<Range<InstId>> {
 fn indirect_callees(search: &Search, functions: &[Function]) -> Vec<InstId> {
     let candidates = if search.has_indirect_calls() { functions } else { &[] };
     let entries = candidates.iter().flat_map(|function| &function.entries);
-    let is_function = |id: &InstId| {
-        search.seeds.starts.binary_search(id).is_ok() || has_prologue(search.text, *id)
-    };
-    entries.filter(|it| it.1 != Entry::Kernel).map(|it| it.0).filter(is_function).collect()
+    let called = entries.filter(|it| it.1 != Entry::Kernel).map(|it| it.0);
+    called.filter(|&id| search.starts_function(id)).collect()
 }
 
 /// Decides for each value made from the PC whether it follows its target, or stays what it was.

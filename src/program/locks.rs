@@ -1,28 +1,28 @@
 //! Finds the code whose bytes must not change, and the functions that must not move.
 
-use super::memory::is_compiled;
+use super::prologue::is_compiled;
+use super::ranges::Ranges;
 use super::search::Search;
 use super::values::Other;
 use super::{Function, InstId, Lock, Marks};
 use crate::inst::{Flow, Op};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 pub fn apply(search: &Search, functions: &mut [Function]) {
     let (pointers, is_lost) = (&search.pointers, search.pointers.is_lost());
-    let kinds = [
-        (&search.seeds.relocated, Lock::Relocated),
-        (&pointers.data, Lock::AlsoData),
-        (&search.coverage.doubtful, Lock::MayBeData),
-    ];
     for function in functions {
         let (mut locks, tables) = (Vec::new(), tables_run_into(search, function));
+        let kinds = [
+            (&search.seeds.relocated, Lock::Relocated),
+            (&pointers.data, Lock::AlsoData),
+            (&search.coverage.doubtful, Lock::MayBeData),
+            (&tables, Lock::MayBeData),
+        ];
         for (ranges, lock) in kinds {
             let locked = function.runs.iter().flat_map(|run| ranges.within(run.clone()));
             locks.extend(locked.map(|range| (range, lock)));
         }
-        locks.extend(tables.iter().map(|table| (table.clone(), Lock::MayBeData)));
         function.is_opaque = is_lost;
         function.is_pinned |= is_lost
             || !locks.is_empty()
@@ -35,22 +35,17 @@ pub fn apply(search: &Search, functions: &mut [Function]) {
                 kept.0.end = if overlaps { kept.0.end.max(next.0.end) } else { kept.0.end };
                 overlaps
             });
-            let is_in_table = |id| {
-                tables
-                    .get(tables.partition_point(|it| it.end <= id))
-                    .is_some_and(|it| it.start <= id)
-            };
             let rare = function.rare_mut();
             rare.locks = locks;
             rare.defects
-                .retain(|it| !search.coverage.doubtful.contains(it.0) && !is_in_table(it.0));
+                .retain(|it| !search.coverage.doubtful.contains(it.0) && !tables.contains(it.0));
         }
     }
 }
 
 /// An array's base may lie anywhere in code, since compilers fold constants into it. But one that
 /// lies just where execution may have left for good can be a table's, up to the next label.
-fn tables_run_into(search: &Search, function: &Function) -> Vec<Range<InstId>> {
+fn tables_run_into(search: &Search, function: &Function) -> Ranges {
     let labels = LazyCell::new(|| {
         let entries = function.entries.iter().map(|entry| entry.0);
         function.edges.iter().map(|edge| edge.1).chain(entries).collect::<BTreeSet<_>>()
@@ -72,7 +67,9 @@ fn tables_run_into(search: &Search, function: &Function) -> Vec<Range<InstId>> {
         (is_last || !is_compiled).then_some(base..end)
     };
     let bases = search.pointers.indexed.range(function.span.clone());
-    bases.filter_map(table).filter(|table| !table.is_empty()).collect()
+    let mut tables = Ranges::default();
+    bases.filter_map(table).filter(|table| !table.is_empty()).for_each(|table| tables.add(table));
+    tables
 }
 
 /// A label's address that goes to memory may come back with the distance to another label added.

@@ -10,6 +10,7 @@ mod locks;
 mod marks;
 mod memory;
 mod pointers;
+mod prologue;
 mod ranges;
 mod search;
 mod seeds;
@@ -21,7 +22,7 @@ mod values;
 pub use discover::discover;
 pub use function::{Defect, Entry, Function, Lock, Pointer, Prefetch};
 pub use marks::{MarkTable, Marks};
-pub use memory::has_prologue;
+pub use prologue::has_prologue;
 pub use ranges::gaps;
 pub use text::{InstId, Text};
 

@@ -2,7 +2,8 @@
 //! values can follow their target when it moves.
 
 use super::candidates::Candidate;
-use super::memory::{Memory, Word, has_prologue, leads_to_prologue};
+use super::memory::{Memory, Word};
+use super::prologue::{has_prologue, leads_to_prologue};
 use super::ranges::Ranges;
 use super::search::Search;
 use super::seeds::{Seeds, dwords_at};

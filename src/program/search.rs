@@ -2,8 +2,9 @@
 
 use super::arguments::Arguments;
 use super::candidates::{Candidate, Coverage};
-use super::memory::{Memory, has_prologue};
+use super::memory::Memory;
 use super::pointers::Pointers;
+use super::prologue::has_prologue;
 use super::seeds::Seeds;
 use super::trace::{Borders, Stops, Trace, Tracer};
 use super::values::{self, AddressUses, Base, Other, Term, Use};
@@ -102,6 +103,10 @@ impl<'a> Search<'a> {
         }
     }
 
+    pub fn starts_function(&self, id: InstId) -> bool {
+        self.seeds.starts.binary_search(&id).is_ok() || has_prologue(self.text, id)
+    }
+
     /// Whether some call or jump goes through a pointer.
     pub fn has_indirect_calls(&self) -> bool {
         self.pointers.jumps_to != Other::Nothing || self.calls.iter().any(|call| call.1.is_none())
@@ -191,7 +196,7 @@ impl<'a> Search<'a> {
                     // Only a callee can show that a call returns. This may be the data that follows it.
                     Base::Pc(call)
                         if matches!(how, Use::Jump { .. })
-                            && uses.origins.get(&call) == Some(&true)
+                            && uses.is_call(call)
                             && term
                                 == Term::exact(term.base, self.text.address(call).0 as i64 + 4) => {
                     }

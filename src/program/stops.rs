@@ -1,7 +1,7 @@
 //! Execution only seems to run on after a call that does not return, after a trap, and past the
 //! end of a function. What follows is examined as code, unless it then shows itself to be data.
 
-use super::memory::has_prologue;
+use super::prologue::has_prologue;
 use super::search::Search;
 use super::trace::Stop;
 use super::{Function, InstId, Marks, index_at};
@@ -33,6 +33,9 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<(InstId, Stop)> {
     let entries = functions.iter().flat_map(|function| &function.entries).map(|entry| entry.0);
     let entries: BTreeSet<_> = entries.filter(|id| !pointers.readable.contains(id)).collect();
     let stop = |(sign, is_data): (InstId, bool)| {
+        if is_past_compiled_code(search, sign) {
+            return Some((sign, Stop::Data));
+        }
         let (from, end) = last_end(&ends, sign)?;
         let is_one_line = run_start(functions, sign)? <= from
             && labels
@@ -47,10 +50,6 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<(InstId, Stop)> {
         }
     };
     let is_new = |(id, stop): &(InstId, Stop)| search.stops.get(id) != Some(stop);
-    let stop = |sign: (InstId, bool)| match is_past_compiled_code(search, sign.0) {
-        true => Some((sign.0, Stop::Data)),
-        false => stop(sign),
-    };
     signs.into_iter().filter_map(stop).filter(is_new).collect()
 }
 
@@ -61,9 +60,9 @@ fn is_past_compiled_code(search: &Search, id: InstId) -> bool {
     const SIGNATURE: [u8; 4] = 0xc105_cafe_u32.to_le_bytes();
     let Search { text, seeds, .. } = search;
     let ends_symbol = seeds.symbol_ending_at(id).is_some_and(|start| has_prologue(text, start));
-    let starts_function = |id| seeds.starts.binary_search(&id).is_ok() || has_prologue(text, id);
     text.inst(id).op() == Op::UNKNOWN
-        && (ends_symbol || (text.bytes(id).starts_with(&SIGNATURE) && starts_function(id + 8)))
+        && (ends_symbol
+            || (text.bytes(id).starts_with(&SIGNATURE) && search.starts_function(id + 8)))
 }
 
 /// Data that was taken for code may have seemed to read real code, or to be returned to. This search

@@ -5,13 +5,14 @@ use crate::support::fixture;
 use crate::{a0, number, position, rewritten};
 use hotswap::{Error, FindingKind, Options, SkippedKind, Verdict, VerifyOptions};
 
-/// Each entry's id and offset, in the table's order.
-fn table(bundle: &[u8]) -> Vec<(String, usize)> {
+/// Each entry's id, offset and size, in the table's order.
+pub fn table(bundle: &[u8]) -> Vec<(String, usize, usize)> {
     let mut at = 32;
     let entry = |_| {
         let (offset, id) = (number(bundle, at), &bundle[at + 24..][..number(bundle, at + 16)]);
+        let size = number(bundle, at + 8);
         at += 24 + id.len();
-        (String::from_utf8(id.into()).unwrap(), offset)
+        (String::from_utf8(id.into()).unwrap(), offset, size)
     };
     (0..number(bundle, 24)).map(entry).collect()
 }

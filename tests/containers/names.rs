@@ -30,14 +30,9 @@ fn named(input: &[u8], name: DeviceName) -> Vec<u8> {
 #[track_caller]
 fn assert_alike(left: &[u8], right: &[u8]) {
     let entries = |bundle: &[u8]| {
-        let field = |at| number(bundle, at);
-        let mut next = 32;
-        let entry = |_| {
-            let ([offset, size, id_size], id) = ([0, 8, 16].map(|it| field(next + it)), next + 24);
-            next = id + id_size;
-            (bundle[id..next].to_vec(), offset % 4096, bundle[offset..][..size].to_vec())
-        };
-        (0..field(24)).map(entry).collect::<Vec<_>>()
+        let entry =
+            |(id, offset, size)| (id, offset % 4096, bundle[offset..offset + size].to_vec());
+        crate::bundles::table(bundle).into_iter().map(entry).collect::<Vec<_>>()
     };
     assert!(entries(left) == entries(right));
 }

@@ -10,7 +10,8 @@ mod vector;
 pub use value::{Addend, Base, Holder, Other, Set, Term};
 
 use super::InstId;
-use super::memory::{Memory, has_prologue, is_compiled};
+use super::memory::Memory;
+use super::prologue::{has_prologue, has_prologue_untagged, is_compiled};
 use super::trace::Borders;
 use crate::address::Address;
 use crate::inst::{Banks, Class, Field, Flow, Inst, Op, ScalarSet, Sgpr, VgprSet};
@@ -89,6 +90,12 @@ pub struct AddressUses {
     /// The registers in which it may keep its return address during a call.
     pub saved_links: ScalarSet,
     pub steps: usize,
+}
+
+impl AddressUses {
+    pub fn is_call(&self, origin: InstId) -> bool {
+        self.origins.get(&origin) == Some(&true)
+    }
 }
 
 struct Walk<'a> {
@@ -319,12 +326,12 @@ impl Walk<'_> {
     fn as_function_pointer(&mut self, target: Value, is_call: bool) -> Value {
         let (mut set, text) = (self.values.set(target), self.borders.text);
         let is_label =
-            |base| text.position(base).is_some_and(|it| !has_prologue(text, InstId(it.0 & !3)));
+            |base| text.position(base).is_some_and(|it| !has_prologue_untagged(text, it));
         let is_sum = |term: &&Term| {
             term.addend == Addend::Unknown && term.address().is_some_and(|base| !is_label(base))
         };
         let (sums, others): (Vec<_>, Vec<_>) = set.terms.iter().partition(is_sum);
-        if !is_compiled(text, self.entry) || (sums.is_empty() && set.other != Other::Sum) {
+        if (sums.is_empty() && set.other != Other::Sum) || !is_compiled(text, self.entry) {
             return target;
         }
         self.found.uses.extend(sums.into_iter().map(|term: Term| (term, Use::Escape)));
@@ -340,7 +347,7 @@ impl Walk<'_> {
             let unchanged = Term::exact(Base::Argument(Holder::Scalar(pair.0)), 0);
             for term in self.values.set(value).based().filter(|&it| it != unchanged) {
                 let is_link = match term.base {
-                    Base::Pc(at) => self.found.origins.get(&at) == Some(&true),
+                    Base::Pc(at) => self.found.is_call(at),
                     base => target.terms.iter().any(|it| it.base == base),
                 };
                 self.found.results |= ScalarSet::of(pair, u8::from(!is_link));
@@ -401,7 +408,7 @@ impl Walk<'_> {
 
     fn transfer(&mut self, state: &State, from: InstId, to: Option<InstId>) {
         self.pass(state);
-        let is_call = self.found.origins.get(&from) == Some(&true);
+        let is_call = self.found.is_call(from);
         let transfer = self.carried(state, to, is_call);
         // A jump that passes an address in code may be a call by hand, which comes back there.
         let exact = transfer.arguments.iter().filter_map(|it| it.1.only()?.address());
@@ -455,7 +462,7 @@ impl Walk<'_> {
         // Code leaves a callee's address, a table's, the steps by which it computed them, and its own
         // return addresses lying in registers.
         let is_left_over = |term: &Term| {
-            let is_return = matches!(term.base, Base::Pc(at) if found.origins.get(&at) == Some(&true)
+            let is_return = matches!(term.base, Base::Pc(at) if found.is_call(at)
                 && term.address() == Some(self.borders.text.address(at) + 4));
             is_return
                 || (used.contains(&term.base) && self.summands.contains(term))

@@ -157,7 +157,7 @@ impl Walk<'_> {
             whole.terms.extend(set.terms.iter().copied().filter(|term| term.is_table_entry()));
             for term in set.based() {
                 let is_saved = match term.base {
-                    Base::Pc(at) => self.found.origins.get(&at) == Some(&true),
+                    Base::Pc(at) => self.found.is_call(at),
                     _ => term.address().is_none(),
                 };
                 match lanes {

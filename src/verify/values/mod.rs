@@ -210,8 +210,7 @@ impl Analysis<'_> {
         let named = code.functions.keys().copied();
         self.take(named.filter(|&it| code.kernels_at(it).next().is_none()).collect());
         for at in code.dwords().filter(|&it| code.past_veneer(it) == it) {
-            let is_reached = |dword: usize| self.facts.contexts[dword].banks.is_reached();
-            if !code.dword(at).is_some_and(is_reached) && code.is_compiled_function(at) {
+            if !self.is_reached(at) && code.is_compiled_function(at) {
                 self.take(vec![at]);
             }
         }
@@ -225,13 +224,16 @@ impl Analysis<'_> {
         self.settle();
     }
 
+    fn is_reached(&self, at: Address) -> bool {
+        self.code.dword(at).is_some_and(|dword| self.facts.contexts[dword].banks.is_reached())
+    }
+
     /// With no jump through an unknown pointer, nothing runs bytes that only a pointer names.
     fn may_be_run(&self, address: Address) -> bool {
-        let is_reached = |dword: usize| self.facts.contexts[dword].banks.is_reached();
         self.has_unknown_transfers
             || self.code.functions.contains_key(&address)
             || self.code.is_compiled_function(address)
-            || self.code.dword(address).is_some_and(is_reached)
+            || self.is_reached(address)
     }
 
     fn is_code(&self, address: Address) -> bool {
