@@ -73,6 +73,9 @@ impl Analysis<'_> {
             && (inst.operand(Field::Src0).sgpr() == Some(RETURN_ADDRESS)
                 || state.get(Place::Frame).contains(&by_pointer))
             && addresses(&value).any(|atom| matches!(atom, Atom::Link { .. }));
+        if !is_call && state.get(Place::Frame).contains(&by_pointer) {
+            self.drop_stale_returns(&mut atoms, state);
+        }
         self.facts.transfers.entry(at).or_default();
         for atom in atoms {
             match atom {
@@ -107,6 +110,34 @@ impl Analysis<'_> {
                 }
             }
         }
+    }
+
+    /// A function that returns past data has one pair for its return address. A call through a
+    /// pointer that links another pair only seems to enter it, with whatever was left in that one.
+    fn drop_stale_returns(&self, atoms: &mut Vec<Atom>, state: &State) {
+        let call_of = |atom: &Atom| match *atom {
+            Atom::Pointer { origin, is_offset: true, .. } => {
+                let call = self.code.inst(origin)?;
+                let reads_pc = direct_target(origin, &call) == Some(origin + call.size());
+                (matches!(call.info().flow, Flow::Call | Flow::CallIndirect) && !reads_pc)
+                    .then_some(origin)
+            }
+            _ => None,
+        };
+        let is_own = |call| self.callee_in_frame(call, state).is_some();
+        if atoms.iter().filter_map(call_of).any(is_own) {
+            atoms.retain(|atom| !atom.is_number() && call_of(atom).is_none_or(is_own));
+        }
+    }
+
+    /// The running function, if `call` is one of its callers.
+    fn callee_in_frame(&self, call: Address, state: &State) -> Option<Address> {
+        state.get(Place::Frame).iter().find_map(|atom| match *atom {
+            Atom::Link { callee, .. } if self.facts.callers.get(&callee)?.contains(&call) => {
+                Some(callee)
+            }
+            _ => None,
+        })
     }
 
     /// Whether a jump by an unknown amount from `base` is one of compiled code, which takes a tag off a
@@ -214,12 +245,7 @@ impl Analysis<'_> {
     /// The caller's state, if a jump to an address made from the link of `call` is a return from it,
     /// as one past data is.
     fn returning_past(&mut self, call: Address, exit: &State) -> Option<State> {
-        let callee = exit.get(Place::Frame).iter().find_map(|atom| match *atom {
-            Atom::Link { callee, .. } if self.facts.callers.get(&callee)?.contains(&call) => {
-                Some(callee)
-            }
-            _ => None,
-        })?;
+        let callee = self.callee_in_frame(call, exit)?;
         self.link_readers.entry(callee).or_default().insert(self.current);
         let entry = self.states.get(&callee).unwrap_or(&self.at_unknown_transfers);
         Some(self.at_calls.get(&call)?.resuming(entry, exit, false, &mut self.crowd))

@@ -98,6 +98,7 @@ assembly_cases! {
     long_jump_with_a_wait shows [1];
     pointer_to_large_function shows [0x79, 0x78, 5];
     return_by_way_of_an_argument shows [7];
+    return_past_data_beside_a_pointer_call shows [MINUS_1_04];
     subroutine_offsets_a_label shows [2];
     subroutine_offsets_a_saved_link shows [2];
     subroutine_reads_the_pc shows [0x1234_5678];
