@@ -23,6 +23,11 @@ impl Op {
         &OPS[self.index()]
     }
 
+    /// Its number in its family.
+    pub fn number(self) -> u32 {
+        self.info().family.format().opcode.get(&super::words_of(self.info().template))
+    }
+
     /// The first dword, with every operand zero.
     pub fn word(self) -> u32 {
         self.info().template as u32
@@ -31,6 +36,8 @@ impl Op {
 
 pub struct OpInfo {
     pub mnemonic: &'static str,
+    /// One opcode that stands for all encodings of this operation, dual halves too.
+    pub operation: Op,
     pub family: Family,
     pub class: Class,
     pub flow: Flow,
@@ -42,7 +49,7 @@ pub struct OpInfo {
     pub writes: u8,
     pub may_write: u8,
     /// A set of `DPP`, `INDEXES_SGPRS` and so on.
-    pub flags: u8,
+    pub flags: u16,
     /// The encoding with every operand zero and no modifier.
     pub template: u128,
 }
@@ -54,17 +61,23 @@ pub const M0: u8 = 8;
 pub const MODE: u8 = 16;
 pub const S0_S1: u8 = 32;
 
-pub const DPP: u8 = 1;
-pub const INDEXES_SGPRS: u8 = 2;
-pub const INDEXES_VGPRS: u8 = 4;
-pub const LDS_DMA: u8 = 8;
-pub const SUMS: u8 = 16;
-pub const NARROW_FLOATS: u8 = 32;
-pub const INTEGER_MATRIX: u8 = 64;
+pub const DPP: u16 = 1;
+pub const INDEXES_SGPRS: u16 = 2;
+pub const INDEXES_VGPRS: u16 = 4;
+pub const LDS_DMA: u16 = 8;
+pub const SUMS: u16 = 16;
+pub const NARROW_FLOATS: u16 = 32;
+pub const INTEGER_MATRIX: u16 = 64;
+pub const WAITS: u16 = 128;
+pub const MULTICASTS: u16 = 256;
+pub const COPIES: u16 = 512;
+pub const CROSSES_LANES: u16 = 1024;
+pub const MOVES_DWORDS: u16 = 2048;
 
 impl OpInfo {
     pub(super) const UNKNOWN: OpInfo = OpInfo {
         mnemonic: ".long",
+        operation: Op::UNKNOWN,
         family: Family::Sopp,
         class: Class::Unknown,
         flow: Flow::Next,

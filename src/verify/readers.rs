@@ -7,7 +7,8 @@ use super::registers::{self, bit};
 use super::values::ANY_CALLEE;
 use crate::address::Address;
 use crate::inst::{
-    Access, Class, EXEC, Field, Flow, INDEXES_VGPRS, Inst, Modifier, Op, Operand, Sgpr,
+    Access, CROSSES_LANES, Class, EXEC, Field, Flow, INDEXES_VGPRS, Inst, Modifier, Op, Operand,
+    Sgpr,
 };
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
@@ -290,7 +291,7 @@ fn reads_other_lanes(inst: &Inst) -> bool {
         || inst.has_dpp()
         || info.class.is_matrix()
         || info.modifier(Modifier::ScaleSel).is_some()
-        || ["lane", "permute", "swizzle", "_tr"].iter().any(|part| info.mnemonic.contains(part))
+        || info.flags & CROSSES_LANES != 0
 }
 
 fn only_disables_lanes(inst: &Inst) -> bool {

@@ -2,7 +2,7 @@
 
 use super::scaled::has_block_16_scales;
 use super::{LdsAccess, Shape};
-use crate::inst::{Class, Field, Inst, Modifier, Op, Operand};
+use crate::inst::{Class, Field, Inst, MULTICASTS, Modifier, Op, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Chip {
@@ -23,7 +23,7 @@ impl Chip {
             (_, Class::Tensor) => inst.op() == Op::TENSOR_LOAD_TO_LDS,
             (Chip::StrictB0, _) => false,
             (_, Class::Lds) => LdsAccess::of(inst).is_some_and(|lds| lds.is_affected_on_a0()),
-            (_, Class::Vmem) => inst.info().mnemonic.starts_with("cluster_load"),
+            (_, Class::Vmem) => inst.info().flags & MULTICASTS != 0,
             _ => self.certain_fault(inst).is_some(),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::floats::{self, FP16_OVERFLOW_BIT, Format};
 use super::{LANES, Lanes, Result, Stop, Wave, mix};
-use crate::inst::{Family, Field, Inst, Modifier, Operand};
+use crate::inst::{Family, Field, Inst, Modifier, Op, Operand};
 
 const COLUMNS: usize = 16;
 /// The element of `neg_lo` and `neg_hi` that applies to C.
@@ -23,34 +23,41 @@ pub struct Shape {
 impl Shape {
     pub fn of(inst: &Inst) -> Option<Shape> {
         use Format::*;
-        let name = inst.info().mnemonic.strip_prefix("v_wmma_")?;
-        let mut parts = name.split('_').skip_while(|part| part.starts_with("scale"));
-        let result = match parts.next()? {
-            "f32" => F32,
-            "f16" => F16,
-            _ => return None,
-        };
-        let (rows, depth) = match parts.next()? {
-            "16x16x64" => (16, 64),
-            "16x16x128" => (16, 128),
-            "32x16x128" => (32, 128),
-            _ => return None,
-        };
         let selected = |id, formats: &[Format]| formats.get(inst.modifier(id) as usize).copied();
         let input = |id| selected(id, &[Fp8, Bf8, Fp6, Bf6, Fp4]);
         let scale = |id| selected(id, &[E8m0, E5m3, Fp8]);
-        let byte = |name| if name == "fp8" { Fp8 } else { Bf8 };
-        let block = Some(if inst.info().family == Family::Scale16 { 16 } else { 32 });
-        let (inputs, block) = match (parts.next()?, parts.next()) {
-            ("f4", None) => ([Fp4; 2], block),
-            ("f8f6f4", None) => {
-                ([input(Modifier::MatrixAFmt)?, input(Modifier::MatrixBFmt)?], block)
-            }
-            (a @ ("fp8" | "bf8"), Some(b)) => ([byte(a), byte(b)], None),
-            _ => return None,
-        };
         let scales = [scale(Modifier::MatrixAScaleFmt)?, scale(Modifier::MatrixBScaleFmt)?];
-        Some(Shape { rows, depth, inputs, scales, result, block })
+        let block = Some(if inst.info().family == Family::Scale16 { 16 } else { 32 });
+        let blocks = |rows, inputs| Shape { rows, depth: 128, inputs, scales, result: F32, block };
+        let bytes =
+            |result, depth, inputs| Shape { rows: 16, depth, inputs, scales, result, block: None };
+        Some(match inst.op() {
+            Op::V_WMMA_F32_32X16X128_F4
+            | Op::V_WMMA_SCALE_F32_32X16X128_F4
+            | Op::V_WMMA_SCALE16_F32_32X16X128_F4 => blocks(32, [Fp4; 2]),
+            Op::V_WMMA_F32_16X16X128_F8F6F4
+            | Op::V_WMMA_SCALE_F32_16X16X128_F8F6F4
+            | Op::V_WMMA_SCALE16_F32_16X16X128_F8F6F4 => {
+                blocks(16, [input(Modifier::MatrixAFmt)?, input(Modifier::MatrixBFmt)?])
+            }
+            Op::V_WMMA_F32_16X16X64_FP8_FP8 => bytes(F32, 64, [Fp8, Fp8]),
+            Op::V_WMMA_F32_16X16X64_FP8_BF8 => bytes(F32, 64, [Fp8, Bf8]),
+            Op::V_WMMA_F32_16X16X64_BF8_FP8 => bytes(F32, 64, [Bf8, Fp8]),
+            Op::V_WMMA_F32_16X16X64_BF8_BF8 => bytes(F32, 64, [Bf8, Bf8]),
+            Op::V_WMMA_F16_16X16X64_FP8_FP8 => bytes(F16, 64, [Fp8, Fp8]),
+            Op::V_WMMA_F16_16X16X64_FP8_BF8 => bytes(F16, 64, [Fp8, Bf8]),
+            Op::V_WMMA_F16_16X16X64_BF8_FP8 => bytes(F16, 64, [Bf8, Fp8]),
+            Op::V_WMMA_F16_16X16X64_BF8_BF8 => bytes(F16, 64, [Bf8, Bf8]),
+            Op::V_WMMA_F32_16X16X128_FP8_FP8 => bytes(F32, 128, [Fp8, Fp8]),
+            Op::V_WMMA_F32_16X16X128_FP8_BF8 => bytes(F32, 128, [Fp8, Bf8]),
+            Op::V_WMMA_F32_16X16X128_BF8_FP8 => bytes(F32, 128, [Bf8, Fp8]),
+            Op::V_WMMA_F32_16X16X128_BF8_BF8 => bytes(F32, 128, [Bf8, Bf8]),
+            Op::V_WMMA_F16_16X16X128_FP8_FP8 => bytes(F16, 128, [Fp8, Fp8]),
+            Op::V_WMMA_F16_16X16X128_FP8_BF8 => bytes(F16, 128, [Fp8, Bf8]),
+            Op::V_WMMA_F16_16X16X128_BF8_FP8 => bytes(F16, 128, [Bf8, Fp8]),
+            Op::V_WMMA_F16_16X16X128_BF8_BF8 => bytes(F16, 128, [Bf8, Bf8]),
+            _ => return None,
+        })
     }
 
     /// Whether A0 can get this product only by summing in another order.

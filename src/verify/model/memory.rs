@@ -2,12 +2,28 @@
 
 use super::wave::{Stream, in_lane};
 use super::{Chip, LANES, Result, Stop, Wave, mix};
-use crate::inst::{Field, Inst, Modifier, Op, Operand, Sgpr};
+use crate::inst::{
+    Class, Field, Inst, LDS_DMA, MOVES_DWORDS, MULTICASTS, Modifier, Op, Operand, Sgpr,
+};
 
 pub const LDS_SIZE: u32 = 320 << 10;
 /// The workgroups to which a load is multicast.
 pub const MULTICAST_MASK: u32 = 0xffff;
 const MULTICAST: Stop = Stop::Fault("the load's multicast mask can be nonzero");
+
+/// The load that gives this wave the same data, and serves no other.
+pub fn without_multicast(op: Op) -> Op {
+    match op {
+        Op::CLUSTER_LOAD_B32 => Op::GLOBAL_LOAD_B32,
+        Op::CLUSTER_LOAD_B64 => Op::GLOBAL_LOAD_B64,
+        Op::CLUSTER_LOAD_B128 => Op::GLOBAL_LOAD_B128,
+        Op::CLUSTER_LOAD_ASYNC_TO_LDS_B8 => Op::GLOBAL_LOAD_ASYNC_TO_LDS_B8,
+        Op::CLUSTER_LOAD_ASYNC_TO_LDS_B32 => Op::GLOBAL_LOAD_ASYNC_TO_LDS_B32,
+        Op::CLUSTER_LOAD_ASYNC_TO_LDS_B64 => Op::GLOBAL_LOAD_ASYNC_TO_LDS_B64,
+        Op::CLUSTER_LOAD_ASYNC_TO_LDS_B128 => Op::GLOBAL_LOAD_ASYNC_TO_LDS_B128,
+        other => other,
+    }
+}
 
 /// What an LDS load, store or exchange touches.
 pub struct LdsAccess {
@@ -21,23 +37,36 @@ pub struct LdsAccess {
 
 impl LdsAccess {
     pub fn of(inst: &Inst) -> Option<LdsAccess> {
-        let name = inst.info().mnemonic;
-        let form = ["ds_load_", "ds_store_", "ds_storexchg_"]
-            .iter()
-            .find_map(|operation| name.strip_prefix(operation))?;
-        let sizes = [("b32", 1), ("b64", 2), ("b96", 3), ("b128", 4)].into_iter();
-        let (form, dwords) =
-            sizes.filter_map(|(size, dwords)| Some((form.strip_suffix(size)?, dwords))).next()?;
-        let pair = |unit: u32| {
-            [Modifier::Offset0, Modifier::Offset1].map(|id| inst.modifier(id) * unit).to_vec()
+        let info = inst.info();
+        let adds_lane = matches!(inst.op(), Op::DS_LOAD_ADDTID_B32 | Op::DS_STORE_ADDTID_B32);
+        let pair = |dwords: u32, stride: u32| {
+            let offset = |id| inst.modifier(id) * 4 * dwords * stride;
+            (dwords as usize, vec![offset(Modifier::Offset0), offset(Modifier::Offset1)])
         };
-        let offsets = match form.trim_end_matches("rtn_") {
-            "" | "addtid_" => vec![inst.modifier(Modifier::Offset)],
-            "2addr_" => pair(4 * dwords),
-            "2addr_stride64_" => pair(256 * dwords),
+        let single = |dwords: u8| (dwords.into(), vec![inst.modifier(Modifier::Offset)]);
+        let (dwords, offsets) = match inst.op() {
+            Op::DS_LOAD_2ADDR_B32 | Op::DS_STORE_2ADDR_B32 | Op::DS_STOREXCHG_2ADDR_RTN_B32 => {
+                pair(1, 1)
+            }
+            Op::DS_LOAD_2ADDR_B64 | Op::DS_STORE_2ADDR_B64 | Op::DS_STOREXCHG_2ADDR_RTN_B64 => {
+                pair(2, 1)
+            }
+            Op::DS_LOAD_2ADDR_STRIDE64_B32
+            | Op::DS_STORE_2ADDR_STRIDE64_B32
+            | Op::DS_STOREXCHG_2ADDR_STRIDE64_RTN_B32 => pair(1, 64),
+            Op::DS_LOAD_2ADDR_STRIDE64_B64
+            | Op::DS_STORE_2ADDR_STRIDE64_B64
+            | Op::DS_STOREXCHG_2ADDR_STRIDE64_RTN_B64 => pair(2, 64),
+            Op::DS_LOAD_ADDTID_B32 | Op::DS_STORE_ADDTID_B32 | Op::DS_STOREXCHG_RTN_B32 => {
+                single(1)
+            }
+            Op::DS_STOREXCHG_RTN_B64 => single(2),
+            _ if info.class == Class::Lds && info.flags & MOVES_DWORDS != 0 => {
+                single(inst.width(info.operand(Field::Vdst).or(info.operand(Field::Data0))?))
+            }
             _ => return None,
         };
-        Some(LdsAccess { dwords: dwords as usize, offsets, adds_lane: form == "addtid_" })
+        Some(LdsAccess { dwords, offsets, adds_lane })
     }
 
     pub(super) fn is_affected_on_a0(&self) -> bool {
@@ -108,19 +137,15 @@ impl Wave {
         if matches!(inst.op(), Op::GLOBAL_PREFETCH_B8 | Op::GLOBAL_WB) {
             return Ok(());
         }
-        let (space, name) = inst.info().mnemonic.split_once('_').ok_or(Stop::Unmodelled)?;
-        let (is_to_lds, size) = match name.strip_prefix("load_async_to_lds_") {
-            Some(size) => (true, size),
-            None => (false, name.trim_start_matches("load_")),
-        };
-        let bytes: u64 = match (space, size) {
-            ("cluster", _) if self.chip == Chip::A0 && self.m0() & MULTICAST_MASK != 0 => {
-                return Err(MULTICAST);
-            }
-            ("global" | "cluster", "b8") => 1,
-            ("global" | "cluster", "b32") => 4,
-            ("global" | "cluster", "b64") => 8,
-            ("global" | "cluster", "b128") => 16,
+        let is_multicast = inst.info().flags & MULTICASTS != 0 && self.m0() & MULTICAST_MASK != 0;
+        if is_multicast && self.chip == Chip::A0 {
+            return Err(MULTICAST);
+        }
+        let bytes: u64 = match without_multicast(inst.op()) {
+            Op::GLOBAL_LOAD_ASYNC_TO_LDS_B8 => 1,
+            Op::GLOBAL_LOAD_B32 | Op::GLOBAL_LOAD_ASYNC_TO_LDS_B32 => 4,
+            Op::GLOBAL_LOAD_B64 | Op::GLOBAL_LOAD_ASYNC_TO_LDS_B64 => 8,
+            Op::GLOBAL_LOAD_B128 | Op::GLOBAL_LOAD_ASYNC_TO_LDS_B128 => 16,
             _ => return Err(Stop::Unmodelled),
         };
         let (base, vaddr) =
@@ -132,7 +157,7 @@ impl Wave {
         });
         let mut values: Vec<_> = self.active_lanes().map(|lane| addresses[lane]).collect();
         values.extend([bytes, cache_policy(inst)]);
-        if is_to_lds {
+        if inst.info().flags & LDS_DMA != 0 {
             let targets = self.read(inst, Field::Vdst)?;
             let target = |lane| in_lane(&targets, lane).wrapping_add_signed(offset);
             values.extend(self.active_lanes().map(target));

@@ -18,7 +18,7 @@ pub use alu::{operands as scalar_operands, result as scalar_result};
 pub use e5m3::boundary_values;
 pub use errata::Chip;
 pub use matrix::Shape;
-pub use memory::{LDS_SIZE, LdsAccess, MULTICAST_MASK};
+pub use memory::{LDS_SIZE, LdsAccess, MULTICAST_MASK, without_multicast};
 pub use wave::{LANES, Lanes, Wave, in_lane, mix};
 
 use crate::address::Address;
@@ -54,9 +54,4 @@ impl Wave {
         self.follows_mode_write = super::banks::written_mode_bits(inst).is_some();
         result
     }
-}
-
-/// The mnemonic without the suffix that tells the encoding.
-pub fn stem(inst: &Inst) -> &'static str {
-    inst.info().mnemonic.trim_end_matches("_e32").trim_end_matches("_e64")
 }

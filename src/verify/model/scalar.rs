@@ -4,7 +4,7 @@ use super::errata::SLEEP_FOREVER;
 use super::wave::Stream;
 use super::{Result, Stop, Wave, alu, in_lane};
 use crate::address::Address;
-use crate::inst::{Field, HwReg, Inst, Op, Operand, Sgpr};
+use crate::inst::{Field, HwReg, Inst, Op, Operand, Sgpr, WAITS};
 use crate::verify::banks::{self, mask_of};
 
 impl Wave {
@@ -16,7 +16,7 @@ impl Wave {
         match inst.op() {
             // Whoever feeds the model follows branches, and checks waits.
             Op::S_NOP | Op::S_DELAY_ALU | Op::S_BRANCH => {}
-            _ if inst.info().mnemonic.starts_with("s_wait_") => {}
+            _ if inst.info().flags & WAITS != 0 => {}
             Op::S_SET_VGPR_MSB if self.follows_mode_write => {
                 return Err(Stop::Fault(
                     "a bank switch directly after a write to MODE may be lost",

@@ -3,61 +3,49 @@
 
 use super::machine::Machine;
 use crate::inst::{Class, EXEC, Family, Field, Inst, Kind, Modifier, Op, OpInfo, Sgpr, VCC};
-use crate::verify::model::{LANES, Lanes, Stop, in_lane, mix};
+use crate::verify::model::{LANES, Lanes, Stop, in_lane, mix, without_multicast};
 use crate::verify::registers::SCC;
 
 /// The result in one lane, and the lane's bit of a mask or carry. `flag` is its bit of the mask read.
 fn exact(info: &OpInfo, [a, b, c]: [u64; 3], flag: bool) -> Option<(u64, bool)> {
-    let name = info.mnemonic.trim_end_matches("_e32").trim_end_matches("_e64");
-    let name = name.strip_prefix("v_dual_").or(name.strip_prefix("v_"))?;
     let carried = |sum: u64| (sum, sum >> 32 != 0);
-    let value = match name {
-        "mov_b32" | "mov_b64" | "readfirstlane_b32" => a,
-        "cndmask_b32" => {
+    let value = match info.operation {
+        Op::V_MOV_B32 | Op::V_MOV_B64 | Op::V_READFIRSTLANE_B32 => a,
+        Op::V_CNDMASK_B32 => {
             if flag {
                 b
             } else {
                 a
             }
         }
-        "add_nc_u32" | "add_nc_u64" => a.wrapping_add(b),
-        "and_b32" => a & b,
-        "mul_lo_u32" => a.wrapping_mul(b),
-        "lshlrev_b32" => b << (a % 32),
-        "lshlrev_b64" => b << (a % 64),
-        "lshl_add_u64" => (a << (b % 8)).wrapping_add(c),
-        "mad_nc_u64_u32" => a.wrapping_mul(b).wrapping_add(c),
-        "add_co_u32" => return Some(carried(a + b)),
-        "add_co_ci_u32" => return Some(carried(a + b + u64::from(flag))),
-        _ => {
-            let (test, kind) =
-                name.strip_prefix("cmp_").or(name.strip_prefix("cmpx_"))?.split_once('_')?;
-            let order = match kind {
-                "u32" | "u64" => a.cmp(&b),
-                "i32" => (a as i32).cmp(&(b as i32)),
-                "i64" => (a as i64).cmp(&(b as i64)),
-                _ => return None,
-            };
-            let tests = [
-                ("eq", order.is_eq()),
-                ("ne", order.is_ne()),
-                ("lt", order.is_lt()),
-                ("le", order.is_le()),
-                ("gt", order.is_gt()),
-                ("ge", order.is_ge()),
-            ];
-            return tests.into_iter().find(|it| it.0 == test).map(|it| (0, it.1));
-        }
+        Op::V_ADD_NC_U32 | Op::V_ADD_NC_U64 => a.wrapping_add(b),
+        Op::V_AND_B32 => a & b,
+        Op::V_MUL_LO_U32 => a.wrapping_mul(b),
+        Op::V_LSHLREV_B32 => b << (a % 32),
+        Op::V_LSHLREV_B64 => b << (a % 64),
+        Op::V_LSHL_ADD_U64 => (a << (b % 8)).wrapping_add(c),
+        Op::V_MAD_NC_U64_U32 => a.wrapping_mul(b).wrapping_add(c),
+        Op::V_ADD_CO_U32 => return Some(carried(a + b)),
+        Op::V_ADD_CO_CI_U32 => return Some(carried(a + b + u64::from(flag))),
+        _ => return compared(info.operation, a, b).map(|is_true| (0, is_true)),
     };
     Some((value, false))
 }
 
-/// The same for opcodes that a rewrite may exchange.
+/// The opcode of an integer comparison holds the type, and a bit for each order that satisfies it.
+fn compared(operation: Op, a: u64, b: u64) -> Option<bool> {
+    let number = (operation.info().family == Family::Vopc).then(|| operation.number())?;
+    let order = match number & 0x78 {
+        0x40 => (a as i32).cmp(&(b as i32)),
+        0x50 => (a as i64).cmp(&(b as i64)),
+        0x48 | 0x58 => a.cmp(&b),
+        _ => return None,
+    };
+    Some(number >> (order as i8 + 1) & 1 == 1)
+}
+
 fn identity(inst: &Inst, info: &OpInfo) -> u64 {
-    let name = info.mnemonic.strip_prefix("cluster_").or(info.mnemonic.strip_prefix("global_"));
-    name.unwrap_or(info.mnemonic)
-        .bytes()
-        .fold(inst.modifier(Modifier::Offset).into(), |hash, byte| mix(hash, byte.into()))
+    mix(inst.modifier(Modifier::Offset).into(), without_multicast(info.operation).index() as u64)
 }
 
 impl Machine<'_> {

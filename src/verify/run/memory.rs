@@ -2,17 +2,8 @@
 
 use super::machine::Machine;
 use crate::address::Address;
-use crate::inst::{Class, Family, Field, Inst, M0, Modifier, sign_extend_24};
+use crate::inst::{Class, Family, Field, Inst, MOVES_DWORDS, MULTICASTS, Modifier, sign_extend_24};
 use crate::verify::model::{Chip, LANES, MULTICAST_MASK, Stop, in_lane, mix};
-
-/// Whether the instruction moves whole dwords between registers and memory, unchanged.
-fn is_plain(inst: &Inst) -> bool {
-    let mut parts = inst.info().mnemonic.split('_').skip(1);
-    matches!(
-        [parts.next(), parts.next(), parts.next()],
-        [Some("load" | "store"), Some("b32" | "b64" | "b96" | "b128" | "b256" | "b512"), None]
-    )
-}
 
 impl Machine<'_> {
     fn dword(&self, address: u64) -> u32 {
@@ -40,14 +31,11 @@ impl Machine<'_> {
 
     pub(super) fn access_memory(&mut self, inst: &Inst) -> Result<(), Stop> {
         let (wave, info) = (&self.wave, inst.info());
-        if info.reads & M0 != 0
-            && wave.chip == Chip::A0
-            && info.mnemonic.starts_with("cluster")
-            && wave.m0() & MULTICAST_MASK != 0
+        if info.flags & MULTICASTS != 0 && wave.chip == Chip::A0 && wave.m0() & MULTICAST_MASK != 0
         {
             return Err(Stop::Fault("the load's multicast mask is not zero"));
         }
-        if !is_plain(inst) || info.family == Family::Vbuffer {
+        if info.flags & MOVES_DWORDS == 0 || info.family == Family::Vbuffer {
             return Err(Stop::Unmodelled);
         }
         let (base, index, target) = match info.class {

@@ -3,7 +3,7 @@
 use super::Hazard;
 use super::search::{Cleared, Question, Verdict};
 use crate::address::Address;
-use crate::inst::{Class, Family, Field, Inst, LDS_DMA, Modifier, Op};
+use crate::inst::{Class, Family, Field, INTEGER_MATRIX, Inst, LDS_DMA, Modifier, Op};
 use crate::verify::banks::written_mode_bits;
 use crate::verify::counterpart::is_v_nop;
 use crate::verify::graph::Graph;
@@ -33,7 +33,7 @@ fn slots_needed(inst: &Inst) -> u8 {
     const WIDEST_8_BIT_FORMAT: u32 = 1;
     let info = inst.info();
     let is_8_bit = |id| info.modifier(id).is_some() && inst.modifier(id) <= WIDEST_8_BIT_FORMAT;
-    let takes_16_cycles = info.mnemonic.contains("_iu")
+    let takes_16_cycles = info.flags & INTEGER_MATRIX != 0
         || is_8_bit(Modifier::MatrixAFmt)
         || is_8_bit(Modifier::MatrixBFmt);
     match (info.class, takes_16_cycles) {

@@ -6,7 +6,7 @@ use super::state::{ACTIVE_LANES, Place, State};
 use super::value::{self, Atom, Bits, Value, addresses, bits, bounded, constants, has_address};
 use crate::address::Address;
 use crate::inst::{
-    Class, Family, Field, HwReg, INDEXES_SGPRS, INDEXES_VGPRS, Inst, Modifier, Op, Operand,
+    COPIES, Class, Family, Field, HwReg, INDEXES_SGPRS, INDEXES_VGPRS, Inst, Modifier, Op, Operand,
     OperandInfo, Sgpr, sign_extend_24,
 };
 use crate::verify::banks::{Banks, mask_of, written_mode_bits};
@@ -378,9 +378,7 @@ impl Analysis<'_> {
         let offset = sign_extend_24(inst.modifier(Modifier::Offset));
         let mut results: Vec<(Place, Value)> = Vec::new();
         for info in [inst.op()].into_iter().chain(inst.partner()).map(Op::info) {
-            let is_copy = ["mov_b", "cndmask_b32", "readfirstlane", "readlane", "writelane"]
-                .iter()
-                .any(|name| info.mnemonic.contains(name));
+            let is_copy = info.flags & COPIES != 0;
             let stays_followed = inst.op() == Op::V_READFIRSTLANE_B32;
             let mut passed = [Vec::new(), Vec::new()];
             for operand in info.operands.iter().filter(|it| it.access.reads()) {

@@ -42,12 +42,23 @@ fn write_names(out: &mut String, opcodes: &[Opcode]) -> Result<()> {
     let mut taken = HashSet::new();
     for (opcode, id) in opcodes.iter().zip(1..) {
         let mut name = opcode.mnemonic.clone();
-        if !taken.insert(&opcode.mnemonic) {
+        if !taken.insert(name.clone()) {
             write!(name, "_{}", opcode.family)?;
         }
         writeln!(out, "    pub const {}: Op = Op({id});", name.to_uppercase())?;
     }
+    // An operation that is no mnemonic is known by its first encoding.
+    for (opcode, id) in opcodes.iter().zip(1..) {
+        if taken.insert(operation(opcode)) {
+            writeln!(out, "    pub const {}: Op = Op({id});", operation(opcode).to_uppercase())?;
+        }
+    }
     Ok(writeln!(out, "}}")?)
+}
+
+/// The mnemonic, without what tells the encoding.
+fn operation(opcode: &Opcode) -> String {
+    opcode.mnemonic.trim_end_matches("_e32").trim_end_matches("_e64").replace("v_dual_", "v_")
 }
 
 /// Gives equal values one name, which keeps the file and the binary small.
@@ -89,10 +100,11 @@ fn write_opcodes(out: &mut String, families: &[Family], opcodes: &[Opcode]) -> R
         let context = || opcode.mnemonic.clone();
         writeln!(
             out,
-            "    OpInfo {{ mnemonic: {:?}, family: Family::{}, class: Class::{}, flow: Flow::{}, \
-             operands: {}, modifiers: {}, reads: {}, writes: {}, may_write: {}, flags: {}, \
-             template: {:#x} }},",
+            "    OpInfo {{ mnemonic: {:?}, operation: Op::{}, family: Family::{}, \
+             class: Class::{}, flow: Flow::{}, operands: {}, modifiers: {}, reads: {}, writes: {}, \
+             may_write: {}, flags: {}, template: {:#x} }},",
             opcode.mnemonic,
+            operation(opcode).to_uppercase(),
             camel(&family.name),
             camel(&opcode.class),
             camel(&opcode.flow),
