@@ -3,10 +3,13 @@
 use super::{Analysis, Direction, solve};
 use crate::inst::{Banks, Field, Inst, Op, ScalarEffect, ScalarSet, Sgpr};
 use crate::program::{Entry, InstId, Marks};
+use std::cell::Cell;
 
 /// The mode from each of these instructions on, up to the next.
 pub struct BankChanges {
     changes: Vec<(InstId, Banks)>,
+    /// How many of them came before the last instruction asked about. The next is mostly near.
+    passed: Cell<usize>,
     /// What holds wherever the function calls, returns or jumps away.
     pub at_exits: Banks,
 }
@@ -35,6 +38,9 @@ impl Mode {
     }
 
     fn step(&mut self, inst: &Inst) {
+        if inst.op() == Op::S_SET_VGPR_MSB {
+            return self.banks = self.banks.after(inst);
+        }
         let holder = inst.hwreg().filter(|it| it.holds_banks());
         let holder = holder.and_then(|_| inst.operand(Field::Sdst).sgpr());
         let restored = holder.filter(|_| inst.op() == Op::S_SETREG_B32);
@@ -51,7 +57,11 @@ impl BankChanges {
         let (function, text) = (analysis.function, analysis.text());
         let keeps_zero = |id| Banks::ZERO.after(&text.inst(id)) == Banks::ZERO;
         if outside == Banks::ZERO && function.marked(Marks::BANKS).all(|it| keeps_zero(it.id)) {
-            return BankChanges { changes: Vec::new(), at_exits: Banks::ZERO };
+            return BankChanges {
+                changes: Vec::new(),
+                passed: Cell::new(0),
+                at_exits: Banks::ZERO,
+            };
         }
         let cfg = analysis.cfg();
         let mut states = vec![None; cfg.len()];
@@ -99,13 +109,17 @@ impl BankChanges {
             });
             at_exits = if cfg.leaves(block) { at_exits.join(mode.banks) } else { at_exits };
         }
-        BankChanges { changes, at_exits }
+        BankChanges { changes, passed: Cell::new(0), at_exits }
     }
 
     /// The mode in which the instruction runs.
     #[inline]
     pub fn at(&self, id: InstId) -> Banks {
-        let earlier = &self.changes[..self.changes.partition_point(|change| change.0 <= id)];
-        earlier.last().map_or(Banks::ZERO, |change| change.1)
+        let (earlier, later) = self.changes.split_at(self.passed.get());
+        if earlier.last().is_some_and(|it| id < it.0) || later.first().is_some_and(|it| it.0 <= id)
+        {
+            self.passed.set(self.changes.partition_point(|change| change.0 <= id));
+        }
+        self.changes[..self.passed.get()].last().map_or(Banks::ZERO, |change| change.1)
     }
 }

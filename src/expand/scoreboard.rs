@@ -11,7 +11,7 @@ use crate::options::ChosenRule;
 use crate::patch::{Change, Demand, Edits, Outcome, Patch, Site};
 use crate::program::{Entry, InstId, Marks};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use std::collections::VecDeque;
 
 /// Past this many, the oldest is settled for the worst case. That keeps the time linear.
 const MAX_FLIGHTS: usize = 96;
@@ -24,6 +24,10 @@ const MAX_JOINED: usize = 16 * MAX_CARRIED;
 /// Two are one scaled WMMA, which a run of memory operations would wait for a moment later.
 const MAX_SHARED: u8 = 2;
 
+/// The clock at the start of a block, which is more than any flight needs.
+const START: u32 = 1 << 8;
+const NO_VGPRS: Vgprs = Vgprs { first: 0, count: 0, unknown_bank: None };
+
 /// An instruction of the patched code: its site, and its position in that site's code.
 type Place = (InstId, u16);
 
@@ -33,9 +37,12 @@ struct Flight {
     place: Place,
     result: Vgprs,
     inputs: [Vgprs; 5],
-    /// The vector ALU slots that a dependent instruction needs, and how many have passed beside its pad.
+    /// The [coarse](Vgprs::coarse) set of the result, and of all its operands.
+    coarse: [u64; 2],
+    /// The vector ALU slots that a dependent instruction needs.
     needed: u8,
-    slots: u8,
+    /// The board's clock, less the slots that have passed beside its pad.
+    since: u32,
     /// Whether it has to be complete when its run ends.
     is_in_run: bool,
     /// Whether it was issued in this block, so that all older ones have passed through it.
@@ -45,8 +52,10 @@ struct Flight {
 #[derive(Clone, PartialEq)]
 struct Board {
     banks: Banks,
-    /// Oldest first.
-    flights: Vec<Flight>,
+    /// Oldest first. Within a block, some may be over already.
+    flights: VecDeque<Flight>,
+    /// Counts vector ALU slots.
+    clock: u32,
     /// What memory operations have to wait for.
     unfinished: Unfinished,
 }
@@ -71,6 +80,11 @@ struct Pass<'a, 'e> {
     rules: [Option<&'a ChosenRule>; 2],
     /// The last wait added in this block since a matrix instruction, and the count that it needed.
     shared_wait: Option<((Place, Addition), u8)>,
+    /// The instruction before, if it is an `s_wait_alu`.
+    last_wait: Option<Place>,
+    /// Whether there has been any pad, and any flight in a run. Most functions have neither.
+    has_pads: bool,
+    has_runs: bool,
 }
 
 pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched) {
@@ -82,6 +96,9 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
         additions: FxHashMap::default(),
         rules: [None; 2],
         shared_wait: None,
+        last_wait: None,
+        has_pads: false,
+        has_runs: false,
     };
     let mut boards = vec![None; cfg.len()];
     for &(block, entry) in &cfg.roots {
@@ -141,10 +158,10 @@ fn join(known: &Option<Board>, arriving: &Option<Board>) -> Option<Board> {
         };
         match board.flights.iter_mut().find(is_same) {
             Some(known) => {
-                known.slots = known.slots.min(flight.slots);
+                known.since = known.since.max(flight.since);
                 known.is_in_run |= flight.is_in_run;
             }
-            None => board.flights.push(Flight { is_local: false, ..flight }),
+            None => board.flights.push_back(Flight { is_local: false, ..flight }),
         }
     }
     board.unfinished.join(&arriving.unfinished);
@@ -152,8 +169,12 @@ fn join(known: &Option<Board>, arriving: &Option<Board>) -> Option<Board> {
 }
 
 impl Flight {
-    fn needs_slots(&self) -> bool {
-        self.needed != 0 && self.slots <= self.needed
+    fn needs_slots(&self, clock: u32) -> bool {
+        self.needed != 0 && clock - self.since <= self.needed.into()
+    }
+
+    fn is_over(&self, clock: u32) -> bool {
+        !self.is_in_run && !self.needs_slots(clock)
     }
 
     fn is_touched(&self, vgprs: Vgprs, writes: bool) -> bool {
@@ -164,7 +185,7 @@ impl Flight {
 
 impl Board {
     fn empty(banks: Banks) -> Board {
-        Board { banks, flights: Vec::new(), unfinished: Unfinished::NONE }
+        Board { banks, flights: VecDeque::new(), clock: START, unfinished: Unfinished::NONE }
     }
 
     /// Takes in a wait for all but the youngest `count` of the matrix pipe.
@@ -172,20 +193,47 @@ impl Board {
         self.unfinished.wait(count);
         if count == 0 {
             self.flights.iter_mut().for_each(|it| it.is_in_run = false);
-            self.tidy();
         }
     }
 
-    fn pass_slots(&mut self, count: u8) {
-        self.flights.iter_mut().for_each(|it| it.slots = (it.slots + count).min(it.needed + 1));
+    fn tidy(&mut self) {
+        self.flights.retain(|flight| !flight.is_over(self.clock));
     }
 
-    fn tidy(&mut self) {
-        self.flights.retain(|flight| flight.is_in_run || flight.needs_slots());
+    /// Sets the clocks back to the start, and keeps every age that matters.
+    fn rewind(&mut self) {
+        for flight in &mut self.flights {
+            flight.since = START - (self.clock - flight.since).min(u32::from(flight.needed) + 1);
+        }
+        self.clock = START;
+        self.unfinished.rewind();
     }
 }
 
-type Operands = SmallVec<[(Vgprs, Field, bool); 8]>;
+/// VGPRs, their field, and whether they are written.
+type Use = (Vgprs, Field, bool);
+
+/// In printed order.
+struct Operands {
+    list: [Use; 12],
+    count: usize,
+}
+
+impl Operands {
+    fn all(&self) -> &[Use] {
+        &self.list[..self.count]
+    }
+
+    #[inline(always)]
+    fn read(&mut self, inst: &Inst, banks: Banks) {
+        let mut count = 0;
+        Vgprs::visit(inst, banks, |info, vgprs| {
+            self.list[count] = (vgprs, info.field, info.access.writes());
+            count += 1;
+        });
+        self.count = count;
+    }
+}
 
 impl Pass<'_, '_> {
     fn block(&mut self, block: Block, board: &mut Board) {
@@ -197,8 +245,9 @@ impl Pass<'_, '_> {
             .filter(|it| it.marks.meets(Marks::MATRIX | Marks::BANKS))
             .map(|it| it.id)
             .peekable();
-        let (mut at, mut last_wait) = (range.start, None);
-        self.shared_wait = None;
+        let mut at = range.start;
+        let operands = &mut Operands { list: [(NO_VGPRS, Field::Vdst, false); _], count: 0 };
+        (self.shared_wait, self.last_wait) = (None, None);
         while at < range.end {
             if board.flights.is_empty() && board.unfinished.is_empty() {
                 // With nothing in flight, most instructions do not matter.
@@ -214,8 +263,8 @@ impl Pass<'_, '_> {
                     board.banks = board.banks.join(outside);
                 }
                 let leaves = is_last && cfg.leaves(block) && inst.info().flow != Flow::Next;
-                self.step(board, place, inst, last_wait, leaves);
-                last_wait = (inst.op() == Op::S_WAIT_ALU).then_some(place);
+                self.step(board, operands, place, inst, leaves);
+                self.last_wait = (inst.op() == Op::S_WAIT_ALU).then_some(place);
             };
             at = match edits.next_if(|edit| edit.site == at) {
                 Some(edit) => {
@@ -232,6 +281,7 @@ impl Pass<'_, '_> {
                 }
             };
         }
+        board.tidy();
         if cfg.leaves(block) {
             self.settle(board, board.flights.len());
             *board = Board::empty(board.banks.join(outside));
@@ -239,16 +289,16 @@ impl Pass<'_, '_> {
         let share = |next| MAX_JOINED / cfg.predecessors(next).len();
         let carried = cfg.successors(block).map(share).fold(MAX_CARRIED, usize::min);
         self.settle(board, board.flights.len().saturating_sub(carried));
-        board.unfinished.rewind();
+        board.rewind();
     }
 
     #[inline]
     fn step(
         &mut self,
         board: &mut Board,
+        operands: &mut Operands,
         place: Place,
         inst: &Inst,
-        last_wait: Option<Place>,
         leaves: bool,
     ) {
         let info = inst.info();
@@ -265,40 +315,33 @@ impl Pass<'_, '_> {
             Op::S_SET_VGPR_MSB => return board.banks = board.banks.after(inst),
             _ => {}
         }
-        let (is_vector, is_memory) =
-            (info.class.is_vector_alu(), matches!(info.class, Class::Lds | Class::Vmem));
-        let mut operands = Operands::new();
-        let needs_slots = (is_vector || info.flags & LDS_DMA != 0)
-            && board.flights.iter().any(Flight::needs_slots);
+        let (is_vector, is_matrix) = (info.class.is_vector_alu(), info.class.is_matrix());
+        let may_need_slots = (is_vector || info.flags & LDS_DMA != 0) && !board.flights.is_empty();
+        let is_memory = matches!(info.class, Class::Lds | Class::Vmem);
         let awaits = (is_memory || leaves) && !board.unfinished.is_empty();
-        if info.class.is_matrix() || needs_slots || awaits {
-            Vgprs::visit(inst, board.banks, |info, vgprs| {
-                operands.push((vgprs, info.field, info.access.writes()))
-            });
+        if is_matrix || may_need_slots || awaits {
+            operands.read(inst, board.banks);
         }
-        if needs_slots {
-            self.space(board, inst, &operands);
+        let operands = operands.all();
+        if may_need_slots {
+            self.space(board, inst, operands);
         }
-        let demands = if info.class.is_matrix() { self.demands(place, inst) } else { (0, None) };
+        let demands = if is_matrix { self.demands(place, inst) } else { (0, None) };
         match demands.1 {
-            _ if inst.is_v_nop() => {}
+            _ if !self.has_runs || inst.is_v_nop() => {}
             Some(Demand::CompleteAfterRun) => self.end_run(board, |it| {
                 operands.iter().any(|(vgprs, _, writes)| !writes && it.result.may_overlap(*vgprs))
             }),
             _ => self.end_run(board, |_| true),
         }
         if awaits {
-            self.wait_for_memory(board, place, last_wait, (!leaves).then_some(&operands));
+            self.wait_for_memory(board, place, (!leaves).then_some(operands));
         }
-        if is_vector {
-            board.pass_slots(1);
+        board.clock += u32::from(is_vector);
+        if is_matrix {
+            self.issue(board, place, inst, operands, demands);
         }
-        if info.class.is_matrix() {
-            self.issue(board, place, inst, &operands, demands);
-        }
-        if needs_slots || info.class.is_matrix() {
-            board.tidy();
-        }
+        while board.flights.pop_front_if(|oldest| oldest.is_over(board.clock)).is_some() {}
         board.banks = board.banks.after(inst);
     }
 
@@ -324,7 +367,7 @@ impl Pass<'_, '_> {
         board: &mut Board,
         place: Place,
         inst: &Inst,
-        operands: &Operands,
+        operands: &[Use],
         demands: (u8, Option<Demand>),
     ) {
         self.shared_wait = None;
@@ -332,19 +375,25 @@ impl Pass<'_, '_> {
         let is_scaled = matches!(inst.info().family, Family::Scale | Family::Scale16);
         let steps = if is_scaled { 2 } else { u8::from(inst.op() != Op::V_WMMA_F32_16X16X4_F32) };
         board.unfinished.advance(steps);
-        board.pass_slots(self.additions.get(&(place, Addition::PadAfter)).map_or(0, |&pad| pad));
+        if self.has_pads {
+            board.clock +=
+                self.additions.get(&(place, Addition::PadAfter)).map_or(0, |&it| u32::from(it));
+        }
         // The result is printed first.
         let Some((&(result, ..), sources)) = operands.split_first() else { return };
-        let inputs = std::array::from_fn(|it| {
-            sources.get(it).map_or(Vgprs::physical(0, 0), |source| source.0)
-        });
+        let (mut inputs, mut named) = ([NO_VGPRS; _], result.coarse());
+        for (input, source) in inputs.iter_mut().zip(sources) {
+            (*input, named) = (source.0, named | source.0.coarse());
+        }
         let (needed, is_in_run) = (demands.0, demands.1 == Some(Demand::CompleteAfterRun));
-        board.flights.push(Flight {
+        self.has_runs |= is_in_run;
+        board.flights.push_back(Flight {
             place,
             result,
             inputs,
             needed,
-            slots: 0,
+            coarse: [result.coarse(), named],
+            since: board.clock,
             is_in_run,
             is_local: true,
         });
@@ -353,29 +402,32 @@ impl Pass<'_, '_> {
         } else if is_in_run && self.additions.contains_key(&(place, Addition::WaitAfter)) {
             board.complete(0);
         }
-        self.settle(board, board.flights.len().saturating_sub(MAX_FLIGHTS));
+        if board.flights.len() > MAX_FLIGHTS {
+            board.tidy();
+            self.settle(board, board.flights.len().saturating_sub(MAX_FLIGHTS));
+        }
     }
 
     /// Pads each flight that `inst` depends on.
-    fn space(&mut self, board: &mut Board, inst: &Inst, operands: &Operands) {
+    fn space(&mut self, board: &mut Board, inst: &Inst, operands: &[Use]) {
         let class = inst.info().class;
         // The hardware orders one WMMA's accumulator and result after another's.
         let is_ordered = |field| {
             class.is_matrix()
                 && (field == Field::Vdst || (class == Class::Wmma && field == Field::Src2))
         };
-        let is_touched = |flight: &Flight| {
-            let mut unordered = operands.iter().filter(|it| !is_ordered(it.1));
-            unordered.any(|&(vgprs, _, writes)| flight.is_touched(vgprs, writes))
-        };
-        // Pads are rare, and this order of the loops is much the faster.
-        let mut unordered = operands.iter().filter(|it| !is_ordered(it.1));
-        if !unordered.any(|it| board.flights.iter().any(|flight| flight.is_touched(it.0, it.2))) {
+        let unordered = || operands.iter().filter(|it| !is_ordered(it.1));
+        let [named, written] = unordered().fold([0; 2], |[named, written], &(vgprs, _, writes)| {
+            [named | vgprs.coarse(), if writes { written | vgprs.coarse() } else { written }]
+        });
+        if board.flights.iter().all(|it| it.coarse[0] & named | it.coarse[1] & written == 0) {
             return;
         }
         for index in (0..board.flights.len()).rev() {
             let flight = &board.flights[index];
-            if flight.needs_slots() && is_touched(flight) {
+            if flight.needs_slots(board.clock)
+                && unordered().any(|it| flight.is_touched(it.0, it.2))
+            {
                 self.pad(board, index, flight.needed + u8::from(class.is_matrix()));
             }
         }
@@ -383,43 +435,35 @@ impl Pass<'_, '_> {
 
     fn pad(&mut self, board: &mut Board, index: usize, slots: u8) {
         let flight = board.flights[index];
-        let Some(size @ 1..) = slots.checked_sub(flight.slots) else { return };
+        let Some(size @ 1..) = slots.checked_sub((board.clock - flight.since) as u8) else {
+            return;
+        };
+        self.has_pads = true;
         let known = self.additions.entry((flight.place, Addition::PadAfter)).or_default();
         let more = size.saturating_sub(std::mem::replace(known, size.max(*known)));
         if flight.is_local {
-            board.flights[..index]
-                .iter_mut()
-                .for_each(|it| it.slots = (it.slots + more).min(it.needed + 1));
+            let older = board.flights.range_mut(..index);
+            older.for_each(|it| it.since = it.since.saturating_sub(more.into()));
         }
     }
 
     /// Puts a full wait after each flight of a run for which `must_end` holds.
     fn end_run(&mut self, board: &mut Board, must_end: impl Fn(&Flight) -> bool) {
-        if !board.flights.iter().any(|it| it.is_in_run) {
-            return;
-        }
         for index in (0..board.flights.len()).rev() {
             let flight = board.flights[index];
             if flight.is_in_run && must_end(&flight) {
                 self.additions.insert((flight.place, Addition::WaitAfter), 0);
                 let served = if flight.is_local { 0 } else { index };
-                board.flights[served..=index].iter_mut().for_each(|it| it.is_in_run = false);
+                board.flights.range_mut(served..=index).for_each(|it| it.is_in_run = false);
             }
         }
-        board.tidy();
     }
 
     /// With no `operands`, the instruction leads to code that may touch any register.
-    fn wait_for_memory(
-        &mut self,
-        board: &mut Board,
-        place: Place,
-        last_wait: Option<Place>,
-        operands: Option<&Operands>,
-    ) {
-        let youngest =
-            |all: &Operands| all.iter().filter_map(|it| board.unfinished.age(it.0, it.2)).min();
+    fn wait_for_memory(&mut self, board: &mut Board, place: Place, operands: Option<&[Use]>) {
+        let youngest = |all: &[Use]| board.unfinished.age(all.iter().map(|it| (it.0, it.2)));
         let Some(count) = operands.map_or(Some(0), youngest) else { return };
+        let last_wait = self.last_wait;
         let own =
             last_wait.map_or((place, Addition::WaitBefore), |wait| (wait, Addition::WaitItself));
         let is_near = |(_, needed): &(_, u8)| last_wait.is_none() && *needed <= count + MAX_SHARED;
@@ -435,7 +479,7 @@ impl Pass<'_, '_> {
             return;
         }
         for index in (0..count).rev() {
-            if board.flights[index].needs_slots() {
+            if board.flights[index].needs_slots(board.clock) {
                 self.pad(board, index, board.flights[index].needed + 1);
             }
         }

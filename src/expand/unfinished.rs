@@ -35,6 +35,7 @@ impl Unfinished {
     }
 
     /// Notes an operand of the instruction for which the clock has just advanced.
+    #[inline]
     pub fn add(&mut self, vgprs: Vgprs, writes: bool) {
         self.youngest = self.now;
         for range in vgprs.candidates() {
@@ -43,19 +44,23 @@ impl Unfinished {
                 self.resize(range.end.next_multiple_of(256));
             }
             if writes {
-                self.written[range.clone()].fill(self.now);
+                fill(&mut self.written[range.clone()], self.now);
             }
-            self.named[range].fill(self.now);
+            fill(&mut self.named[range], self.now);
         }
     }
 
-    /// The age of the youngest instruction that a use of these registers has to wait for.
-    pub fn age(&self, vgprs: Vgprs, writes: bool) -> Option<u8> {
-        let times = if writes { &self.named } else { &self.written };
-        let time = vgprs.candidates().fold(0, |time, range| {
-            let times = times.iter().take(range.end.into()).skip(range.start.into());
-            times.fold(time, |time, &other| time.max(other))
-        });
+    /// The age of the youngest instruction that these reads and writes have to wait for.
+    #[inline]
+    pub fn age(&self, uses: impl Iterator<Item = (Vgprs, bool)>) -> Option<u8> {
+        let mut time = 0;
+        for (vgprs, writes) in uses {
+            let times = if writes { &self.named } else { &self.written };
+            for range in vgprs.candidates() {
+                let own = times.get(range.start.into()..times.len().min(range.end.into()));
+                time = own.into_iter().flatten().fold(time, |time, &other| time.max(other));
+            }
+        }
         (time > self.finished).then(|| (self.now - time).min(MAX_AGE))
     }
 
@@ -91,5 +96,14 @@ impl Unfinished {
     fn resize(&mut self, count: usize) {
         self.written.resize(count, 0);
         self.named.resize(count, 0);
+    }
+}
+
+/// Most operands of a WMMA have eight registers, for which a call of `memset` is slow.
+#[inline(always)]
+fn fill(times: &mut [u8], time: u8) {
+    match times.as_mut_array() {
+        Some(eight) => *eight = [time; 8],
+        None => times.fill(time),
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::analysis::{Analysis, Prologue};
 use crate::inst::{Banks, Class, Flow, Inst, Op};
-use crate::patch::{Edit, Edits, Line, Need, Step, When};
+use crate::patch::{Edit, Edits, Line, Need, Step, Wanted, When};
 use crate::program::InstId;
 
 /// Immediates of `s_wait_alu`. With SCHED_MODE 2 the hardware leaves these waits to software.
@@ -58,7 +58,7 @@ impl<'a> Lowering<'a> {
     ) {
         let names_banks = steps
             .iter()
-            .any(|step| matches!(step, Step::Run(_, banks) if *banks != Banks::UNKNOWN));
+            .any(|step| matches!(step, Step::Run(_, wanted) if wanted.banks != Banks::UNKNOWN));
         // A patch that goes back to the site's banks midway has nothing to gain.
         let names_banks =
             names_banks && !steps.iter().any(|it| matches!(it, Step::Need(Need::SiteBanks)));
@@ -73,7 +73,7 @@ impl<'a> Lowering<'a> {
         }
         let mut edit =
             Edit { site, old, code: Default::default(), when: When::Always, recounts: false };
-        if let [Step::Run(line, Banks::UNKNOWN)] = steps {
+        if let [Step::Run(line, Wanted::NONE)] = steps {
             edit.code.push(*line);
             return edits.push(edit);
         }
@@ -93,7 +93,7 @@ impl<'a> Lowering<'a> {
         };
         for step in steps {
             match *step {
-                Step::Run(line, banks) => self.run(&mut open, line, banks),
+                Step::Run(line, wanted) => self.run(&mut open, line, wanted.banks),
                 Step::Need(need) => self.meet(&mut open, need),
             }
         }

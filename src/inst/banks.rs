@@ -54,10 +54,17 @@ impl Banks {
     }
 
     /// The mode after `inst`, leaving aside what a callee does.
-    #[inline]
+    #[inline(always)]
     pub fn after(self, inst: &Inst) -> Banks {
         match inst.op() {
             Op::S_SET_VGPR_MSB => Banks::exactly(inst.simm16() as u8),
+            Op::S_SETREG_B32 | Op::S_SETREG_IMM32_B32 => self.after_register_write(inst),
+            _ => self,
+        }
+    }
+
+    fn after_register_write(self, inst: &Inst) -> Banks {
+        match inst.op() {
             Op::S_SETREG_B32 if inst.writes_mode() => Banks::UNKNOWN,
             Op::S_SETREG_IMM32_B32
                 if let Some(bits @ HwReg { id: HwReg::MODE, .. }) = inst.hwreg() =>

@@ -1,7 +1,11 @@
-//! Building instructions and changing them. Every result has been decoded back.
+//! Building instructions and changing them. A result is decoded back, unless all its operands are
+//! VGPRs, which cannot change its length.
 
 use super::operand::code;
-use super::{Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape, Width};
+use super::{
+    Field, Inst, Kind, Modifier, Op, Operand, OperandInfo, Runs, Sgpr, Shape, Width, bits_of,
+    words_of,
+};
 
 /// An operand or modifier that the opcode cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,26 +14,37 @@ pub struct Unencodable(pub Op);
 impl Inst {
     /// Takes the operands in printed order. Their widths follow from the opcode.
     pub fn new(op: Op, operands: &[Operand]) -> Result<Inst, Unencodable> {
-        Inst::new_modified(op, operands, &[])
+        Inst::new_modified(op, operands.iter().copied(), &[])
     }
 
     /// Like `new`, and then `with_modifier` for each of `modifiers`.
+    #[inline]
     pub fn new_modified(
         op: Op,
-        operands: &[Operand],
+        operands: impl ExactSizeIterator<Item = Operand>,
         modifiers: &[(Modifier, u32)],
     ) -> Result<Inst, Unencodable> {
         let info = op.info();
         if operands.len() != info.operands.len() {
             return Err(Unencodable(op));
         }
-        let mut builder = Builder::new(op, info.template, false);
-        info.operands
-            .iter()
-            .zip(operands)
-            .try_for_each(|(info, &value)| builder.put(info, value))?;
+        let (mut builder, mut is_plain) = (Builder::new(op, info.template, false), true);
+        for (info, operand) in info.operands.iter().zip(operands) {
+            match operand {
+                Operand::Vector { number, .. } if info.first_vgpr != u16::MAX => info
+                    .bits
+                    .set(&mut builder.words, u32::from(info.first_vgpr) + u32::from(number)),
+                _ => is_plain = builder.put(info, operand).map(|()| false)?,
+            }
+        }
         modifiers.iter().try_for_each(|&(id, value)| builder.modify(id, value))?;
-        builder.finish()
+        if !is_plain {
+            return builder.finish();
+        }
+        let shape = Shape::plain(op, info.family.format().lookup.dwords);
+        let inst = Inst { words: builder.words, shape };
+        debug_assert!(builder.finish() == Ok(inst));
+        Ok(inst)
     }
 
     /// A SOPP instruction, whose only field is its immediate.
@@ -69,7 +84,7 @@ impl Inst {
     pub fn with_modifier(self, id: Modifier, value: u32) -> Result<Inst, Unencodable> {
         let mut builder = Builder::new(self.op(), self.bits(), true);
         builder.modify(id, value)?;
-        if builder.bits == self.bits() { Ok(self) } else { builder.finish() }
+        if builder.words == self.words { Ok(self) } else { builder.finish() }
     }
 
     /// Sets the bits of `mask`, which no operand or modifier owns, as LLVM's assembler does.
@@ -80,13 +95,14 @@ impl Inst {
 
     /// Makes a scratch access ignore its address VGPR.
     pub fn without_vaddr(self) -> Result<Inst, Unencodable> {
-        let (error, mut bits) = (Unencodable(self.op()), self.bits());
+        let (error, mut builder) =
+            (Unencodable(self.op()), Builder::new(self.op(), self.bits(), false));
         let Some(Width::Selected(enable)) = self.info().operand(Field::Vaddr).map(|it| &it.width)
         else {
             return Err(error);
         };
-        enable.bits.scatter(&mut bits, 0).ok_or(error)?;
-        Builder::new(self.op(), bits, false).finish()
+        enable.bits.scatter(&mut builder.words, 0).ok_or(error)?;
+        builder.finish()
     }
 
     /// Makes the first source, a VGPR, come from the lanes that `model` reads. Only VOP3 models
@@ -110,22 +126,21 @@ impl Inst {
 
 struct Builder {
     op: Op,
-    /// One number: dwords that are stored apart and loaded together would stall the processor.
-    bits: u128,
+    words: [u32; 4],
     has_trailer: bool,
 }
 
 impl Builder {
     fn new(op: Op, bits: u128, has_trailer: bool) -> Builder {
-        Builder { op, bits, has_trailer }
-    }
-
-    fn modify(&mut self, id: Modifier, value: u32) -> Result<(), Unencodable> {
-        let runs = self.op.info().modifier(id).map_or(Runs::default(), |modifier| modifier.bits);
-        runs.scatter(&mut self.bits, value).ok_or(Unencodable(self.op))
+        Builder { op, words: words_of(bits), has_trailer }
     }
 
     #[inline]
+    fn modify(&mut self, id: Modifier, value: u32) -> Result<(), Unencodable> {
+        let runs = self.op.info().modifier(id).map_or(Runs::default(), |modifier| modifier.bits);
+        runs.scatter(&mut self.words, value).ok_or(Unencodable(self.op))
+    }
+
     fn put(&mut self, info: &OperandInfo, operand: Operand) -> Result<(), Unencodable> {
         let takes_vgpr = matches!(info.kind, Kind::Any | Kind::Vector | Kind::VectorOrConstant);
         let takes_scalar = matches!(info.kind, Kind::Any | Kind::Scalar);
@@ -159,22 +174,25 @@ impl Builder {
             _ => None,
         };
         let value = value.filter(|&value| value <= info.bits.max()).ok_or(Unencodable(self.op))?;
-        info.bits.set(&mut self.bits, value);
+        info.bits.set(&mut self.words, value);
         Ok(())
     }
 
     /// Appends a literal and returns `mark`, unless another trailer is already there.
     fn trail(&mut self, literal: u64, mark: u32) -> Option<u32> {
         let start = 32 * u32::from(self.op.info().family.format().lookup.dwords);
-        let bits = self.bits & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
-        if self.has_trailer && bits != self.bits {
+        let old = bits_of(self.words);
+        let new = old & !u128::MAX.checked_shl(start)? | u128::from(literal) << start;
+        if self.has_trailer && new != old {
             return None;
         }
-        (self.bits, self.has_trailer) = (bits, true);
+        (self.words, self.has_trailer) = (words_of(new), true);
         Some(mark)
     }
 
     fn finish(self) -> Result<Inst, Unencodable> {
-        Inst::from_bits(self.bits).filter(|inst| inst.op() == self.op).ok_or(Unencodable(self.op))
+        Inst::from_bits(bits_of(self.words))
+            .filter(|inst| inst.op() == self.op)
+            .ok_or(Unencodable(self.op))
     }
 }

@@ -44,6 +44,7 @@ pub struct OpInfo {
     /// In printed order.
     pub operands: &'static [OperandInfo],
     pub modifiers: &'static [ModifierInfo],
+    pub places: Places,
     /// Implicit registers: a set of `SCC`, `VCC` and so on.
     pub reads: u8,
     pub writes: u8,
@@ -83,6 +84,7 @@ impl OpInfo {
         flow: Flow::Next,
         operands: &[],
         modifiers: &[],
+        places: Places::of(&[], &[]),
         reads: SCC | VCC | EXEC | M0 | MODE,
         writes: 0,
         may_write: SCC | VCC | EXEC | M0 | MODE,
@@ -90,12 +92,34 @@ impl OpInfo {
         template: 0,
     };
 
+    #[inline]
     pub fn operand(&self, field: Field) -> Option<&'static OperandInfo> {
-        self.operands.iter().find(|operand| operand.field == field)
+        self.operands.get(usize::from(self.places.operands[field as usize]))
     }
 
+    #[inline]
     pub fn modifier(&self, id: Modifier) -> Option<&'static ModifierInfo> {
-        self.modifiers.iter().find(|modifier| modifier.id == id)
+        self.modifiers.get(usize::from(self.places.modifiers[id as usize]))
+    }
+}
+
+/// The index of each field among an opcode's operands, and of each modifier. 255 for none.
+pub struct Places {
+    operands: [u8; Field::COUNT],
+    modifiers: [u8; Modifier::COUNT],
+}
+
+impl Places {
+    pub(super) const fn of(mut operands: &[OperandInfo], mut modifiers: &[ModifierInfo]) -> Places {
+        let mut places =
+            Places { operands: [u8::MAX; Field::COUNT], modifiers: [u8::MAX; Modifier::COUNT] };
+        while let [earlier @ .., last] = operands {
+            (places.operands[last.field as usize], operands) = (earlier.len() as u8, earlier);
+        }
+        while let [earlier @ .., last] = modifiers {
+            (places.modifiers[last.id as usize], modifiers) = (earlier.len() as u8, earlier);
+        }
+        places
     }
 }
 
@@ -155,6 +179,8 @@ pub struct OperandInfo {
     pub bits: Bits,
     pub access: Access,
     pub kind: Kind,
+    /// A code from this one up is simply this plus a VGPR's number. Some other codes are VGPRs too.
+    pub first_vgpr: u16,
     pub width: Width,
     /// `None` means bank 0, whatever the mode.
     pub slot: Option<Slot>,
@@ -277,8 +303,9 @@ impl Bits {
     }
 
     /// `value` must fit.
-    pub(super) fn set(self, encoding: &mut u128, value: u32) {
-        *encoding = *encoding & !self.mask() | u128::from(value) << self.low;
+    pub(super) fn set(self, words: &mut [u32; 4], value: u32) {
+        let word = &mut words[usize::from(self.low / 32 % 4)];
+        *word = *word & !(self.max() << (self.low % 32)) | value << (self.low % 32);
     }
 }
 
@@ -291,14 +318,18 @@ impl Runs {
         self.0.iter().map(|run| usize::from(run.count)).sum()
     }
 
+    #[inline]
     pub(super) fn gather(self, words: &[u32; 4]) -> u32 {
-        self.0.iter().rev().fold(0, |value, run| value << run.count | run.get(words))
+        match self.0 {
+            [only] => only.get(words),
+            all => all.iter().rev().fold(0, |value, run| value << run.count | run.get(words)),
+        }
     }
 
     /// `None` if the value does not fit.
-    pub(super) fn scatter(self, encoding: &mut u128, mut value: u32) -> Option<()> {
+    pub(super) fn scatter(self, words: &mut [u32; 4], mut value: u32) -> Option<()> {
         for run in self.0 {
-            run.set(encoding, value & run.max());
+            run.set(words, value & run.max());
             value >>= run.count;
         }
         (value == 0).then_some(())

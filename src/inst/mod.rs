@@ -73,12 +73,13 @@ impl Inst {
     }
 
     /// A modifier's value, or 0 if the opcode has no such modifier. A list's first element is bit 0.
+    #[inline]
     pub fn modifier(&self, id: Modifier) -> u32 {
         self.info().modifier(id).map_or(0, |modifier| modifier.bits.gather(&self.words))
     }
 
     fn bits(&self) -> u128 {
-        self.words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
+        bits_of(self.words)
     }
 
     fn bit(&self, position: Option<u8>) -> bool {
@@ -94,6 +95,10 @@ impl Inst {
         let fixed = usize::from(self.info().family.format().lookup.dwords);
         self.words.get(fixed + index).copied().unwrap_or(0)
     }
+}
+
+fn bits_of(words: [u32; 4]) -> u128 {
+    words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
 }
 
 fn words_of(encoding: u128) -> [u32; 4] {

@@ -173,11 +173,12 @@ impl Inst {
     #[inline(always)]
     pub fn visit_vgprs(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
         self.visit_infos(|info| {
-            let is_candidate = match info.kind {
-                Kind::Vgpr | Kind::DualVgpr => true,
-                kind => kind.is_source() && self.get(info.bits) >= code::DPP8,
+            let read = || {
+                let may_be_one = matches!(info.kind, Kind::Vgpr | Kind::DualVgpr)
+                    || (info.kind.is_source() && self.get(info.bits) >= code::DPP8);
+                may_be_one.then(|| self.read(info))
             };
-            if is_candidate && let value @ Operand::Vector { .. } = self.read_inline(info) {
+            if let Some(value @ Operand::Vector { .. }) = self.plain_vgprs(info).or_else(read) {
                 visit(info, value);
             }
         })
@@ -286,7 +287,20 @@ impl Inst {
         }
     }
 
-    pub(super) fn read(&self, info: &OperandInfo) -> Operand {
+    /// Most operands are these, and take much less work than [`Inst::read_inline`].
+    #[inline(always)]
+    pub fn plain_vgprs(&self, info: &OperandInfo) -> Option<Operand> {
+        let value = self.get(info.bits);
+        let count = if info.first_vgpr != u16::MAX && value >= info.first_vgpr.into() {
+            self.width(info)
+        } else {
+            0
+        };
+        (count != 0).then_some(Operand::Vector { number: value as u8, count })
+    }
+
+    #[inline(never)]
+    pub fn read(&self, info: &OperandInfo) -> Operand {
         self.read_inline(info)
     }
 

@@ -69,6 +69,16 @@ impl Vgprs {
         (0..banks).map(move |bank| bank * BANK_SIZE + self.first..bank * BANK_SIZE + self.end())
     }
 
+    /// A bit for each 16 registers that these may reach into, which rules out most overlaps at once.
+    #[inline(always)]
+    pub fn coarse(self) -> u64 {
+        let (first, last) = (self.first / 16, (self.end() - 1) / 16);
+        match self.unknown_bank {
+            None if last < 64 => (2_u64 << last).wrapping_sub(1 << first),
+            _ => u64::MAX,
+        }
+    }
+
     #[inline]
     pub fn may_overlap(self, other: Vgprs) -> bool {
         // The same as `==`, which compiles to branches.

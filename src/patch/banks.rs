@@ -1,8 +1,7 @@
 //! The banks that new code needs. Where the site's are known, `expand` switches by immediates.
 //! Where they are not, the code reads MODE, computes the banks that it needs, and restores it.
 
-use super::sequence::Draft;
-use super::{Line, Need, Reason, Sequence, Step, Steps, emit};
+use super::{Line, Need, Reason, Sequence, Step, emit};
 use crate::inst::{Banks, HwReg, Op, Operand, OperandInfo, Sgpr, Slot, Vgprs};
 
 const SLOTS: [Slot; 4] = [Slot::Src0, Slot::Src1, Slot::Src2, Slot::Dst];
@@ -18,19 +17,27 @@ pub(super) const SGPRS_FOR_BANKS: usize = 4;
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Bank(Option<Slot>, u8);
 
+/// The banks that an instruction needs. Only within a [`Sequence`] can they depend on the site's.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Wanted([Option<Bank>; 4]);
+pub struct Wanted {
+    pub banks: Banks,
+    added_to: [Option<Slot>; 4],
+}
 
 impl Wanted {
+    pub const NONE: Wanted = Wanted { banks: Banks::UNKNOWN, added_to: [None; 4] };
+
     /// `None` if an operand cannot reach its registers.
     #[inline]
-    pub fn by(operands: impl Iterator<Item = (&'static OperandInfo, Vgprs)>) -> Option<Wanted> {
-        let mut wanted = Wanted([None; 4]);
+    pub(super) fn by(
+        operands: impl Iterator<Item = (&'static OperandInfo, Vgprs)>,
+    ) -> Option<Wanted> {
+        let mut wanted = Wanted::NONE;
         for (info, vgprs) in operands {
             let bank = Bank(vgprs.unknown_bank, vgprs.bank());
             match info.slot {
                 None if bank == Bank(None, 0) => {}
-                Some(slot) if vgprs.end() <= Vgprs::LIMIT => wanted.0[slot as usize] = Some(bank),
+                Some(slot) if vgprs.end() <= Vgprs::LIMIT => wanted.set(slot, bank),
                 _ => return None,
             }
         }
@@ -38,27 +45,33 @@ impl Wanted {
     }
 
     fn of_site(banks: Banks) -> Wanted {
-        Wanted(
-            SLOTS
-                .map(|slot| Some(banks.get(slot).map_or(Bank(Some(slot), 0), |it| Bank(None, it)))),
-        )
+        let added_to = SLOTS.map(|slot| banks.get(slot).is_none().then_some(slot));
+        let known = SLOTS.map(|slot| (slot, banks.get(slot).unwrap_or(0)));
+        Wanted {
+            banks: known.into_iter().fold(Banks::ZERO, |all, it| all.with(it.0, it.1)),
+            added_to,
+        }
     }
 
-    fn is_met_by(self, banks: Wanted) -> bool {
-        self.0.iter().zip(banks.0).all(|(wanted, bank)| wanted.is_none() || *wanted == bank)
+    fn set(&mut self, slot: Slot, Bank(added_to, number): Bank) {
+        (self.banks, self.added_to[slot as usize]) = (self.banks.with(slot, number), added_to);
+    }
+
+    fn each(self) -> impl Iterator<Item = (Slot, Bank)> {
+        let bank =
+            move |slot| Some((slot, Bank(self.added_to[slot as usize], self.banks.get(slot)?)));
+        SLOTS.into_iter().filter_map(bank)
+    }
+
+    /// These, and `others` where these want nothing.
+    fn or(self, mut others: Wanted) -> Wanted {
+        self.each().for_each(|(slot, bank)| others.set(slot, bank));
+        others
     }
 
     /// The immediate of a switch that meets this, unless it depends on the site's banks.
     fn immediate(self) -> Option<u8> {
-        let is_fixed = self.0.iter().flatten().all(|bank| bank.0.is_none());
-        self.known().or(Banks::ZERO).immediate().filter(|_| is_fixed)
-    }
-
-    fn known(self) -> Banks {
-        let each = SLOTS.into_iter().zip(self.0);
-        each.fold(Banks::UNKNOWN, |banks, (slot, bank)| {
-            bank.map_or(banks, |bank| banks.with(slot, bank.1))
-        })
+        self.banks.or(Banks::ZERO).immediate().filter(|_| self.added_to == [None; 4])
     }
 }
 
@@ -72,7 +85,7 @@ pub(super) struct Parked {
 
 fn needs_switch(code: &Sequence) -> bool {
     let at_site = Wanted::of_site(code.site.banks());
-    code.code.iter().any(|draft| matches!(draft, Draft::Run(_, it) if !it.is_met_by(at_site)))
+    code.code.iter().any(|step| matches!(step, Step::Run(_, it) if it.or(at_site) != at_site))
 }
 
 /// Call before the borrowed registers are saved.
@@ -87,25 +100,24 @@ pub(super) fn park_for_switches(code: &mut Sequence) -> Result<Option<Parked>, R
     Ok(Some(Parked { saved, temporaries }))
 }
 
-pub(super) fn resolve(code: &mut Sequence, parked: Option<Parked>) -> Result<Steps, Reason> {
-    let is_known = code.site.banks().immediate().is_some();
-    if parked.is_some() || (!is_known && needs_switch(code)) {
+/// Where the site's banks are not known, adds the switches, so that no step wants any.
+pub(super) fn resolve(code: &mut Sequence, parked: Option<Parked>) -> Result<(), Reason> {
+    if code.site.banks().immediate().is_some() {
+        return Ok(());
+    }
+    if parked.is_some() || needs_switch(code) {
         switch_at_run_time(code, parked)?;
     }
-    let step = |draft: &Draft| match *draft {
-        Draft::Run(line, wanted) => {
-            Step::Run(line, if is_known { wanted.known() } else { Banks::UNKNOWN })
+    for step in &mut code.code {
+        if let Step::Run(_, wanted) = step {
+            *wanted = Wanted::NONE;
         }
-        Draft::Need(need) => Step::Need(need),
-    };
-    let mut steps = Steps::new();
-    code.borrowed.needs.iter().for_each(|&need| steps.push(Step::Need(need)));
-    code.code.iter().for_each(|draft| steps.push(step(draft)));
-    Ok(steps)
+    }
+    Ok(())
 }
 
 fn switch_at_run_time(code: &mut Sequence, parked: Option<Parked>) -> Result<(), Reason> {
-    let (drafts, at_site) = (std::mem::take(&mut code.code), Wanted::of_site(code.site.banks()));
+    let (steps, at_site) = (std::mem::take(&mut code.code), Wanted::of_site(code.site.banks()));
     let (registers @ [saved, mode, _], scc) = match parked {
         Some(Parked { saved, temporaries: [mode, field, scc] }) => {
             // A barrier's answer arrives in SCC as late as a scalar load.
@@ -116,13 +128,13 @@ fn switch_at_run_time(code: &mut Sequence, parked: Option<Parked>) -> Result<(),
     };
     emit!(code, S_GETREG_B32, saved, THROUGH_BANKS);
     let (mut current, mut has_own_mode) = (at_site, false);
-    for draft in drafts.into_iter().chain([Draft::Need(Need::SiteBanks)]) {
-        let wanted = match draft {
-            Draft::Run(_, wanted) => wanted,
-            Draft::Need(Need::SiteBanks) => at_site,
-            Draft::Need(_) => Wanted([None; 4]),
+    for step in steps.into_iter().chain([Step::Need(Need::SiteBanks)]) {
+        let wanted = match step {
+            Step::Run(_, wanted) => wanted,
+            Step::Need(Need::SiteBanks) => at_site,
+            Step::Need(_) => Wanted::NONE,
         };
-        let next = Wanted(std::array::from_fn(|slot| wanted.0[slot].or(current.0[slot])));
+        let next = wanted.or(current);
         // Parking and its undoing have no temporary yet. They use fixed banks, or the site's.
         current = match wanted.immediate().filter(|_| parked.is_some()) {
             _ if next == current => current,
@@ -140,15 +152,15 @@ fn switch_at_run_time(code: &mut Sequence, parked: Option<Parked>) -> Result<(),
                 next
             }
         };
-        match draft {
-            Draft::Run(Line { inst, .. }, _) => {
+        match step {
+            Step::Run(Line { inst, .. }, _) => {
                 let sets_floats = matches!(inst.op(), Op::S_DENORM_MODE | Op::S_ROUND_MODE);
                 has_own_mode |= sets_floats || inst.writes_mode();
             }
-            Draft::Need(Need::EvidentBanks) => (current, has_own_mode) = (at_site, false),
-            Draft::Need(_) => {}
+            Step::Need(Need::EvidentBanks) => (current, has_own_mode) = (at_site, false),
+            Step::Need(_) => {}
         }
-        code.code.push(draft);
+        code.code.push(step);
     }
     Ok(())
 }
@@ -170,9 +182,7 @@ fn compute_mode(code: &mut Sequence, banks: Wanted, [saved, mode, field]: [Sgpr;
     let position = |slot| i32::from(Banks::position_in_mode(slot));
     let (mut constant, mut kept) = (0, 0);
     emit!(code, S_GETREG_B32, mode, BELOW_BANKS);
-    for (slot, bank) in
-        SLOTS.into_iter().zip(banks.0).filter_map(|(slot, bank)| Some((slot, bank?)))
-    {
+    for (slot, bank) in banks.each() {
         match bank {
             Bank(None, number) => constant |= i32::from(number) << position(slot),
             Bank(Some(from), 0) if from == slot => kept |= 3 << position(slot),

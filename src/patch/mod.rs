@@ -10,13 +10,14 @@ mod site;
 
 pub(crate) use crate::error::Reason;
 pub use crate::inst::Vgprs;
+pub use banks::Wanted;
 pub use edits::{Edit, Edits, When};
 pub(crate) use sequence::emit;
 pub use sequence::{Arg, Sequence};
 pub use site::{Limits, Site};
 
 use crate::analysis::Claims;
-use crate::inst::{Banks, Inst, Unencodable};
+use crate::inst::{Inst, Unencodable};
 use crate::program::InstId;
 use smallvec::SmallVec;
 
@@ -45,12 +46,12 @@ pub enum Change {
     Demand(Demand),
 }
 
-pub type Steps = SmallVec<[Step; 4]>;
+pub type Steps = SmallVec<[Step; 3]>;
 
 #[derive(Clone, Copy)]
 pub enum Step {
     /// An instruction, and the banks that its operands need.
-    Run(Line, Banks),
+    Run(Line, Wanted),
     Need(Need),
 }
 
@@ -130,7 +131,7 @@ impl From<Inst> for Line {
 /// An instruction that names no VGPR, or the same ones as the site.
 impl From<Inst> for Step {
     fn from(inst: Inst) -> Step {
-        Step::Run(inst.into(), Banks::UNKNOWN)
+        Step::Run(inst.into(), Wanted::NONE)
     }
 }
 

@@ -3,8 +3,7 @@
 
 use super::banks::SGPRS_FOR_BANKS;
 use super::scratch::NO_VGPR;
-use super::sequence::Drafts;
-use super::{Need, Reason, Sequence, emit};
+use super::{Need, Reason, Sequence, Steps, emit};
 use crate::inst::{Modifier, Op, Operand, ScalarEffect, ScalarSet, Sgpr};
 
 const LANES: usize = 32;
@@ -93,7 +92,7 @@ impl Sequence<'_> {
         copy.into_iter().for_each(|copy| emit!(self, S_CMP_LG_U32, copy, 0));
     }
 
-    fn save_in_sgprs(&mut self, body: &Drafts, lanes: usize) -> Result<(), Reason> {
+    fn save_in_sgprs(&mut self, body: &Steps, lanes: usize) -> Result<(), Reason> {
         let vgprs = self.borrowed.saved.clone();
         let sgprs: Vec<_> =
             (0..lanes * vgprs.len()).map(|_| self.free_sgpr()).collect::<Result<_, _>>()?;
@@ -122,7 +121,7 @@ impl Sequence<'_> {
         Ok(())
     }
 
-    fn save_in_scratch(&mut self, body: Drafts, start: u32) {
+    fn save_in_scratch(&mut self, body: Steps, start: u32) {
         self.borrowed.claims.scratch_end = start + 4 * self.borrowed.saved.len() as u32;
         self.move_saved(Op::SCRATCH_STORE_B32, start);
         [Need::Stores, Need::Translations].into_iter().for_each(|need| self.need(need));

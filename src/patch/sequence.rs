@@ -3,11 +3,10 @@
 
 use super::banks::{self, Wanted};
 use super::scratch::Borrowed;
-use super::{Change, INVALID_OPERAND, Label, Line, Need, Patch, Reason, Site};
+use super::{Change, INVALID_OPERAND, Label, Need, Patch, Reason, Site, Step, Steps};
 use crate::inst::{
     Field, HwReg, Inst, Modifier, Op, Operand, OperandInfo, Sgpr, Unencodable, Vgprs,
 };
-use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arg {
@@ -55,19 +54,10 @@ macro_rules! emit {
 }
 pub(crate) use emit;
 
-/// A step whose banks may still depend on the site's.
-#[derive(Clone, Copy)]
-pub(super) enum Draft {
-    Run(Line, Wanted),
-    Need(Need),
-}
-
-pub(super) type Drafts = SmallVec<[Draft; 4]>;
-
 /// The first error sticks, and `finish` returns it.
 pub struct Sequence<'a> {
     pub(super) site: &'a Site<'a>,
-    pub(super) code: Drafts,
+    pub(super) code: Steps,
     pub(super) borrowed: Borrowed,
     /// Whether each lane's result depends on that lane alone.
     pub(super) is_lanewise: bool,
@@ -78,7 +68,7 @@ impl<'a> Sequence<'a> {
     pub(super) fn new(site: &'a Site<'a>) -> Self {
         Sequence {
             site,
-            code: Drafts::new(),
+            code: Steps::new(),
             borrowed: Borrowed::default(),
             is_lanewise: false,
             error: None,
@@ -132,13 +122,13 @@ impl<'a> Sequence<'a> {
 
     /// Gives the last instruction's distance its meaning.
     pub fn aim(&mut self, label: Label) {
-        if let Some(Draft::Run(line, _)) = self.code.last_mut() {
+        if let Some(Step::Run(line, _)) = self.code.last_mut() {
             line.label = Some(label);
         }
     }
 
     pub fn need(&mut self, need: Need) {
-        self.code.push(Draft::Need(need));
+        self.code.push(Step::Need(need));
     }
 
     /// Writes `saved`, which was read from these bits in the site's banks, back to MODE.
@@ -160,6 +150,7 @@ impl<'a> Sequence<'a> {
         emit!(self, S_NOP, Operand::Imm(0));
     }
 
+    #[inline]
     fn push(
         &mut self,
         inst: Result<Inst, Unencodable>,
@@ -167,25 +158,29 @@ impl<'a> Sequence<'a> {
     ) {
         let vgprs = args.filter_map(|(info, arg)| Some((info, arg.vgprs()?)));
         match inst.ok().zip(Wanted::by(vgprs)) {
-            Some((inst, wanted)) => self.code.push(Draft::Run(inst.into(), wanted)),
+            Some((inst, wanted)) => self.code.push(Step::Run(inst.into(), wanted)),
             None => self.error = self.error.or(Some(INVALID_OPERAND)),
         }
     }
 
+    #[inline]
     pub fn finish(mut self) -> Result<Patch, Reason> {
-        let parked = banks::park_for_switches(&mut self)?;
-        if self.borrowed.is_any() {
+        if self.borrowed.is_any() || self.site.banks().immediate().is_none() {
+            let parked = banks::park_for_switches(&mut self)?;
             self.save_what_was_borrowed()?;
+            banks::resolve(&mut self, parked)?;
         }
-        let steps = banks::resolve(&mut self, parked)?;
+        let mut steps = self.code;
+        if !self.borrowed.needs.is_empty() {
+            steps.insert_many(0, self.borrowed.needs.iter().map(|&need| Step::Need(need)));
+        }
         let patch =
             Patch { change: Change::Replace(steps), claims: self.borrowed.claims, warning: None };
         self.error.map_or(Ok(patch), Err)
     }
 }
 
+#[inline]
 fn encode(op: Op, args: &[Arg], modifiers: &[(Modifier, u32)]) -> Result<Inst, Unencodable> {
-    let mut operands = [Operand::Absent; 6];
-    operands.iter_mut().zip(args).for_each(|(operand, arg)| *operand = arg.encoded());
-    Inst::new_modified(op, operands.get(..args.len()).ok_or(Unencodable(op))?, modifiers)
+    Inst::new_modified(op, args.iter().map(|arg| arg.encoded()), modifiers)
 }

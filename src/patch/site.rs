@@ -53,11 +53,13 @@ impl<'a> Site<'a> {
         self.guard.get().0..self.guard.get().1
     }
 
-    pub(super) fn banks(&self) -> Banks {
+    #[inline]
+    pub fn banks(&self) -> Banks {
         *self.banks.get_or_init(|| self.analysis.banks(self.id))
     }
 
     /// The physical registers of a VGPR operand.
+    #[inline]
     pub fn vgprs(&self, field: Field) -> Result<Vgprs, Reason> {
         match self.arg(field) {
             Arg::Vgprs(vgprs) if vgprs.end() <= Vgprs::LIMIT => Ok(vgprs),
@@ -66,9 +68,10 @@ impl<'a> Site<'a> {
     }
 
     /// Any operand, ready to be used in new code.
+    #[inline]
     pub fn arg(&self, field: Field) -> Arg {
         let Some(info) = self.inst.info().operand(field) else { return Operand::Absent.into() };
-        let value = self.inst.read_inline(info);
+        let value = self.inst.plain_vgprs(info).unwrap_or_else(|| self.inst.read(info));
         Vgprs::of(info, value, self.banks()).map_or(Arg::Other(value), Arg::Vgprs)
     }
 

@@ -16,9 +16,9 @@ pub static RULE: Rule = Rule {
     summary: "splits two-address LDS operations into two single ones",
     trigger: Trigger::Ops(&TWO_ADDRESS_OPS),
     modes: &[
-        ("recount", |site| merge(site).unwrap_or_else(|| split(site, Some(Need::Recount))).into()),
-        ("drain", |site| split(site, Some(Need::Lds)).into()),
-        ("no-drain", |site| split(site, None).into()),
+        ("recount", |site| fix(site, Some(Need::Recount)).into()),
+        ("drain", |site| fix(site, Some(Need::Lds)).into()),
+        ("no-drain", |site| fix(site, None).into()),
     ],
 };
 
@@ -59,9 +59,18 @@ struct Half {
     offset: u32,
 }
 
+/// LDS operations finish in order, so later counted waits stay right with nothing for `then`.
+fn fix(site: &Site, then: Option<Need>) -> Result<Patch, Reason> {
+    let ([first, second], mut code) = (halves(site)?, site.sequence());
+    match merged(first, second).filter(|_| then == Some(Need::Recount)) {
+        Some(whole) => whole.emit(&mut code)?,
+        None => split(site, &mut code, [first, second], then)?,
+    }
+    code.finish()
+}
+
 /// Adjacent halves are one wider operation, which needs no alignment.
-fn merge(site: &Site) -> Option<Result<Patch, Reason>> {
-    let [first, second] = halves(site).ok()?;
+fn merged(first: Half, second: Half) -> Option<Half> {
     let both = |first: Vgprs| Vgprs { count: 2 * first.count, ..first };
     let (op, size) = match first.op {
         Op::DS_LOAD_B32 => (Op::DS_LOAD_B64, 4),
@@ -75,18 +84,20 @@ fn merge(site: &Site) -> Option<Result<Patch, Reason>> {
             && data.first.is_multiple_of(2)
             && Some(both(data).halves()[1]) == second.data
     };
-    (second.offset == first.offset + size && first.data.is_none_or(is_tuple)).then(|| {
-        let mut code = site.sequence();
-        Half { op, result: first.result.map(both), data: first.data.map(both), ..first }
-            .emit(&mut code)?;
-        code.finish()
+    (second.offset == first.offset + size && first.data.is_none_or(is_tuple)).then(|| Half {
+        op,
+        result: first.result.map(both),
+        data: first.data.map(both),
+        ..first
     })
 }
 
-/// LDS operations finish in order, so later counted waits stay right with nothing for `then`.
-fn split(site: &Site, then: Option<Need>) -> Result<Patch, Reason> {
-    let [first, second] = halves(site)?;
-    let mut code = site.sequence();
+fn split(
+    site: &Site,
+    code: &mut Sequence,
+    [first, second]: [Half; 2],
+    then: Option<Need>,
+) -> Result<(), Reason> {
     let recounts = then == Some(Need::Recount);
     let in_order = |code: &mut Sequence, first: Half, second: Half| {
         first.emit(code)?;
@@ -98,19 +109,19 @@ fn split(site: &Site, then: Option<Need>) -> Result<Patch, Reason> {
     };
     if first.data.is_some() && first.offset == second.offset {
         // The second datum is written last, and both halves of an exchange get the old value.
-        second.emit(&mut code)?;
-        copy_result(&mut code, first.result, second.result);
+        second.emit(code)?;
+        copy_result(code, first.result, second.result);
     } else if !first.destroys_input_of(&second) {
-        in_order(&mut code, first, second)?;
+        in_order(code, first, second)?;
     } else if !second.destroys_input_of(&first) {
-        in_order(&mut code, second, first)?;
+        in_order(code, second, first)?;
     } else {
         let held = first.result.map(|result| code.borrow_vgprs(result.count)).transpose()?;
-        in_order(&mut code, Half { result: held, ..first }, second)?;
-        copy_result(&mut code, first.result, held);
+        in_order(code, Half { result: held, ..first }, second)?;
+        copy_result(code, first.result, held);
     }
     then.into_iter().for_each(|need| code.need(need));
-    code.finish()
+    Ok(())
 }
 
 fn halves(site: &Site) -> Result<[Half; 2], Reason> {
@@ -119,15 +130,17 @@ fn halves(site: &Site) -> Result<[Half; 2], Reason> {
     let unit = if index % 2 == 1 { 64 * element } else { element };
     let (address, results) =
         (site.vgprs(Field::Vaddr)?, site.arg(Field::Vdst).vgprs().map(Vgprs::halves));
-    Ok([(0, Field::Data0, Modifier::Offset0), (1, Field::Data1, Modifier::Offset1)].map(
-        |(half, data, offset)| Half {
-            op,
-            result: results.map(|results| results[half]),
-            address,
-            data: site.arg(data).vgprs(),
-            offset: site.inst.modifier(offset) * unit,
-        },
-    ))
+    let half = |index: usize, data: Arg, offset: u32| Half {
+        op,
+        result: results.map(|results| results[index]),
+        address,
+        data: data.vgprs(),
+        offset: offset * unit,
+    };
+    Ok([
+        half(0, site.arg(Field::Data0), site.inst.modifier(Modifier::Offset0)),
+        half(1, site.arg(Field::Data1), site.inst.modifier(Modifier::Offset1)),
+    ])
 }
 
 impl Half {

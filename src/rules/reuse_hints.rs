@@ -10,7 +10,10 @@ const HINTS: [Modifier; 2] = [Modifier::MatrixAReuse, Modifier::MatrixBReuse];
 
 pub fn clear(analysis: &Analysis, edits: &mut Edits) {
     let (function, text) = (analysis.function, analysis.text());
-    let has_hint = |id: InstId| HINTS.iter().any(|&hint| text.inst(id).modifier(hint) != 0);
+    let has_hint = |id: InstId| {
+        let inst = text.inst(id);
+        HINTS.iter().any(|&hint| inst.modifier(hint) != 0)
+    };
     let is_converted = |id| {
         edits.get(id).is_some_and(|edit| edit.code.iter().all(|new| new.inst.op() != edit.old.op()))
     };

@@ -15,8 +15,10 @@ pub fn tables(families: &[Family], opcodes: &[Opcode]) -> Result<String> {
     let fields = opcodes.iter().flat_map(|opcode| &opcode.operands).map(|o| o.field.as_str());
     let modifiers = families.iter().flat_map(|family| &family.modifiers).map(Modifier::name);
     write_enum(&mut out, "Family", families.iter().map(|family| family.name.as_str()))?;
-    write_enum(&mut out, "Field", fields.collect::<BTreeSet<_>>())?;
-    write_enum(&mut out, "Modifier", modifiers.collect::<BTreeSet<_>>())?;
+    for (name, all) in [("Field", BTreeSet::from_iter(fields)), ("Modifier", modifiers.collect())] {
+        write_enum(&mut out, name, all.iter().copied())?;
+        writeln!(out, "impl {name} {{ pub const COUNT: usize = {}; }}", all.len())?;
+    }
     write_names(&mut out, opcodes)?;
     write_opcodes(&mut out, families, opcodes)?;
     super::codegen_decoder::write(&mut out, families, opcodes)?;
@@ -98,18 +100,21 @@ fn write_opcodes(out: &mut String, families: &[Family], opcodes: &[Opcode]) -> R
         let operands = opcode.operands.iter().map(|operand| operand_info(family, operand));
         let modifiers = opcode.modifiers.iter().map(|id| modifier_info(family, id));
         let context = || opcode.mnemonic.clone();
+        let operands =
+            operand_lists.name(&operands.collect::<Result<Vec<_>>>().with_context(context)?);
+        let modifiers =
+            modifier_lists.name(&modifiers.collect::<Result<Vec<_>>>().with_context(context)?);
         writeln!(
             out,
             "    OpInfo {{ mnemonic: {:?}, operation: Op::{}, family: Family::{}, \
-             class: Class::{}, flow: Flow::{}, operands: {}, modifiers: {}, reads: {}, writes: {}, \
+             class: Class::{}, flow: Flow::{}, operands: {operands}, modifiers: {modifiers}, \
+             places: Places::of({operands}, {modifiers}), reads: {}, writes: {}, \
              may_write: {}, flags: {}, template: {:#x} }},",
             opcode.mnemonic,
             operation(opcode).to_uppercase(),
             camel(&family.name),
             camel(&opcode.class),
             camel(&opcode.flow),
-            operand_lists.name(&operands.collect::<Result<Vec<_>>>().with_context(context)?),
-            modifier_lists.name(&modifiers.collect::<Result<Vec<_>>>().with_context(context)?),
             bit_set(&opcode.reads),
             bit_set(&opcode.writes),
             bit_set(&opcode.may_write),
@@ -148,9 +153,16 @@ fn operand_info(family: &Family, operand: &Operand) -> Result<String> {
             format!("Selected(&Selector {{ bits: {bits}, not: {not:?}, widths: &{widths:?} }})")
         }
     };
+    // The short encodings spend the top bit of a 16-bit VGPR's number on the half.
+    let is_short = field.is_some_and(|field| operand.half == Some(field.bits.0[0] + 7));
+    let first_vgpr = match (operand.kind.as_str(), field.map_or(0, |field| field.bits.0.len())) {
+        ("vgpr", 8) if !is_short => "0",
+        ("any" | "vector" | "vector_or_constant", 9) if !is_short => "256",
+        _ => "u16::MAX",
+    };
     Ok(format!(
         "OperandInfo {{ field: Field::{}, bits: {}, access: Access::{}, kind: Kind::{}, \
-         width: Width::{width}, slot: {}, neg: {:?}, abs: {:?}, half: {:?}, absent: {:?} }}",
+         first_vgpr: {first_vgpr}, width: Width::{width}, slot: {}, neg: {:?}, abs: {:?}, half: {:?}, absent: {:?} }}",
         camel(&operand.field),
         field.map_or("Bits { low: 0, count: 0 }".into(), |field| run_of(&field.bits)),
         camel(&operand.access),
