@@ -34,7 +34,8 @@ impl Cfg {
     /// With `text`, the blocks are short.
     pub fn new(function: &Function, labels: &[InstId], text: Option<&Text>) -> Cfg {
         type LastJump = Option<(InstId, Op)>;
-        let mut blocks: Vec<(Range<InstId>, LastJump)> = Vec::new();
+        let mut blocks: Vec<(Range<InstId>, LastJump)> =
+            Vec::with_capacity(labels.len() + function.edges.len());
         let (mut labels, mut jumps) =
             (labels.iter().copied().peekable(), function.marked(Marks::FLOW).peekable());
         for run in &function.runs {

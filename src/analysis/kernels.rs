@@ -16,9 +16,12 @@ const MAX_SCRATCH: u32 = 1 << 17;
 pub struct Kernels<'a> {
     object: &'a CodeObject<'a>,
     pub records: Vec<Record<'a>>,
-    /// For each kernel, the index of its record. Hashing the names is slow, and seldom needed.
-    matched: OnceLock<Vec<Option<usize>>>,
+    /// The records by the length of their name. Names can be a fifth of the file, and few are asked for.
+    by_length: OnceLock<HashMap<usize, Indices>>,
 }
+
+/// Of some records, in the file's order and by name.
+type Indices = (Vec<usize>, OnceLock<Vec<usize>>);
 
 /// What holds for all the kernels that can reach a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,26 +102,29 @@ impl Budget {
 
 impl<'a> Kernels<'a> {
     pub fn new(object: &'a CodeObject<'a>, records: Vec<Record<'a>>) -> Self {
-        Kernels { object, records, matched: OnceLock::new() }
+        Kernels { object, records, by_length: OnceLock::new() }
     }
 
     /// The metadata of the kernel with this index; none if several records claim its name.
     pub fn record(&self, kernel: usize) -> Option<&Record<'a>> {
-        let matched = self.matched.get_or_init(|| {
-            let mut by_symbol = HashMap::default();
+        let by_length = self.by_length.get_or_init(|| {
+            let mut by_length = HashMap::<_, Indices>::default();
             for (index, record) in self.records.iter().enumerate() {
-                by_symbol
-                    .entry(record.symbol)
-                    .and_modify(|first| *first = None)
-                    .or_insert(Some(index));
+                by_length.entry(record.symbol.len()).or_default().0.push(index);
             }
-            self.object
-                .kernels
-                .iter()
-                .map(|kernel| by_symbol.get(kernel.symbol).copied().flatten())
-                .collect()
+            by_length
         });
-        matched[kernel].map(|index| &self.records[index])
+        let symbol = self.object.kernels[kernel].symbol;
+        let (indices, by_name) = by_length.get(&symbol.len())?;
+        let name = |index: &usize| self.records[*index].symbol;
+        let by_name = by_name.get_or_init(|| {
+            let mut by_name = indices.clone();
+            by_name.sort_by_key(name);
+            by_name
+        });
+        let later = &by_name[by_name.partition_point(|it| name(it) < symbol)..];
+        let mut claimants = later.iter().take_while(|it| name(it) == symbol);
+        claimants.next().filter(|_| claimants.next().is_none()).map(|&index| &self.records[index])
     }
 
     pub fn budget(&self, kernel: usize) -> Budget {

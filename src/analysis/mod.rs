@@ -43,7 +43,6 @@ struct Cache {
     labels: OnceCell<Vec<InstId>>,
     cfg: OnceCell<Cfg>,
     short_cfg: OnceCell<Cfg>,
-    cycles: OnceCell<Vec<bool>>,
     banks: OnceCell<BankChanges>,
     scalars: OnceCell<Liveness<ScalarSet>>,
     beside_masks: OnceCell<Liveness<BesideMasks>>,
@@ -56,6 +55,7 @@ struct Cache {
     vgpr_usage: OnceCell<Box<VgprUsage>>,
     /// With whether the function is compiled code.
     exec_writes: OnceCell<(Vec<(InstId, Inst)>, bool)>,
+    budget: OnceCell<Budget>,
     has_transcendental: OnceCell<bool>,
     may_set_sched_mode: OnceCell<bool>,
 }
@@ -125,6 +125,9 @@ impl<'a> Analysis<'a> {
 
     /// The instruction that always runs just before this one.
     pub fn sole_predecessor(&self, id: InstId) -> Option<(InstId, Inst)> {
+        if self.function.entry_at(id).is_some() {
+            return None;
+        }
         let previous = self.function.previous(self.text(), id)?;
         (previous.1.info().flow == Flow::Next && !self.is_label(id)).then_some(previous)
     }
@@ -139,8 +142,10 @@ impl<'a> Analysis<'a> {
             .get_or_init(|| Cfg::new(self.function, self.labels(), Some(self.text())))
     }
 
-    pub fn is_in_loop(&self, id: InstId) -> bool {
-        self.cache.cycles.get_or_init(|| self.cfg().blocks_on_cycles())[self.cfg().block_of(id)]
+    /// The blocks that lie on a cycle, in order.
+    pub fn loops(&self) -> impl Iterator<Item = std::ops::Range<InstId>> {
+        let on_cycles = self.cfg().blocks_on_cycles().into_iter().enumerate().filter(|it| it.1);
+        on_cycles.map(|(block, _)| self.cfg().range(block))
     }
 
     /// Whether any of `ids`, which are sorted, may lie on a cycle. That needs no graph.
@@ -274,7 +279,7 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn budget(&self) -> Budget {
-        self.waves.budget(self.index)
+        *self.cache.budget.get_or_init(|| self.waves.budget(self.index))
     }
 
     pub fn has_transcendental(&self) -> bool {

@@ -207,13 +207,18 @@ impl<'a> Waves<'a> {
     pub(super) fn budget(&self, function: usize) -> Budget {
         let merge =
             |a: Option<Budget>, b: Option<Budget>| a.into_iter().chain(b).reduce(Budget::with);
+        let own = |function: &Function| {
+            let (kernels, text) = (&self.object.kernels, &self.program.text);
+            let before = |id| kernels.partition_point(|kernel| kernel.entry < text.address(id));
+            let own = before(function.span.start)..before(function.span.end);
+            own.map(|kernel| self.kernels.budget(kernel)).reduce(Budget::with)
+        };
+        if self.program.calls.is_empty() {
+            return own(&self.program.functions[function]).unwrap_or(Budget::OF_CALLEE);
+        }
         let budgets = self.budgets.get_or_init(|| {
-            let mut budgets = vec![None; self.graph().nodes];
-            for (index, kernel) in self.object.kernels.iter().enumerate() {
-                if let Some(owner) = self.program.function_of(kernel.entry) {
-                    budgets[owner] = merge(budgets[owner], Some(self.kernels.budget(index)));
-                }
-            }
+            let mut budgets: Vec<_> = self.program.functions.iter().map(own).collect();
+            budgets.resize(self.graph().nodes, None);
             self.graph().to_callees(&mut budgets, merge);
             budgets
         });

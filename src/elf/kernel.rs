@@ -4,7 +4,9 @@ use super::limits::NameReader;
 use super::{CodeObject, LE};
 use crate::address::{Address, FileOffset};
 use crate::error::{Result, malformed};
+use foldhash::HashMap;
 use object::elf;
+use std::collections::hash_map::Entry;
 
 pub struct Kernel<'a> {
     /// The descriptor's symbol, which ends in `.kd` and is the key of the kernel's metadata.
@@ -107,26 +109,26 @@ impl Descriptor {
 
 pub fn read_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
     let mut names = NameReader::new(object.bytes);
-    // By address. The second table mostly repeats the first, but in the order of its hashes.
-    let mut symbols: Vec<(Address, &[u8])> = Vec::new();
+    // The second table mostly repeats the first, and names are slow to read.
+    let (mut symbols, mut known) = (Vec::new(), HashMap::default());
+    known.reserve(object.symbol_tables.first().map_or(0, |table| table.symbols.len() / 2));
     for table in &object.symbol_tables {
-        let known = symbols.len();
         let data = table.symbols.iter().filter(|symbol| {
             matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_NOTYPE | elf::STT_COMMON)
                 && symbol.st_shndx.get(LE) != elf::SHN_UNDEF
         });
         for symbol in data {
             let address = Address(symbol.st_value.get(LE));
-            let is_known = symbols.last().is_some_and(|last| last.0 == address)
-                || symbols[..known].binary_search_by_key(&address, |it| it.0).is_ok();
-            if !is_known {
+            if let Entry::Vacant(place) = known.entry(address) {
                 let name = names.get(table.names, symbol.st_name.get(LE))?;
-                symbols.extend(name.ends_with(b".kd").then_some((address, name)));
+                if name.ends_with(b".kd") {
+                    symbols.push((address, name));
+                    place.insert(());
+                }
             }
         }
-        symbols.sort_by_key(|symbol| symbol.0);
-        symbols.dedup_by_key(|symbol| symbol.0);
     }
+    symbols.sort_by_key(|symbol| symbol.0);
     let mut kernels = Vec::with_capacity(symbols.len());
     for (address, name) in symbols {
         kernels.push(read(object, address, name)?);

@@ -241,9 +241,13 @@ impl<'a> CodeObject<'a> {
         Address(self.loads().map(end).max().unwrap_or(0))
     }
 
+    #[inline]
     pub fn code_section_at(&self, address: Address) -> Option<&CodeSection<'a>> {
-        let after = self.code.partition_point(|section| section.address <= address);
-        self.code[..after].last().filter(|section| address < section.end())
+        let section = match &self.code[..] {
+            [only] => only,
+            all => all[..all.partition_point(|section| section.address <= address)].last()?,
+        };
+        (section.address..section.end()).contains(&address).then_some(section)
     }
 
     /// The code from `address` to the end of its section; empty outside code.

@@ -79,14 +79,18 @@ fn fill(bytes: &mut [u8], op: Op) {
 
 impl Writer<'_, '_> {
     /// From `address` to the end of its window.
+    #[inline(always)]
     fn rest(&mut self, address: Address) -> &mut [u8] {
-        let after = self.windows.partition_point(|window| window.0 <= address);
-        let window = self.windows[..after].last_mut();
+        let window = match &mut self.windows[..] {
+            [only] => Some(only),
+            all => all.split_at_mut(all.partition_point(|window| window.0 <= address)).0.last_mut(),
+        };
         window
             .and_then(|(start, bytes)| bytes.get_mut((address - *start) as usize..))
             .unwrap_or_default()
     }
 
+    #[inline(always)]
     fn bytes(&mut self, address: Address, size: u32) -> Result<&mut [u8]> {
         let outside = || {
             Error::Internal(format!("code at {address:?} lies outside the space reserved for it"))

@@ -6,11 +6,15 @@ use crate::analysis::Claims;
 use crate::elf::metadata;
 use crate::error::{Result, malformed};
 use crate::processor::strict_name;
+use crate::workers::Workers;
 use std::collections::BTreeMap;
 
 /// Call after the code has been written.
-pub fn patch_descriptors(plan: Plan, output: &mut [u8]) -> Result<()> {
-    for (kernel, claims) in plan.object.kernels.iter().zip(plan.claims) {
+pub fn patch_descriptors(plan: Plan, output: &mut [u8], workers: &Workers) -> Result<()> {
+    let kernels = &plan.object.kernels;
+    let launches = workers.map(kernels.iter().collect(), |kernel| plan.layout.launch(kernel));
+    for ((kernel, claims), (entry, prefetch_lines)) in kernels.iter().zip(plan.claims).zip(launches)
+    {
         let offset = plan.offset(kernel.offset);
         if !output[offset.0..].starts_with(&kernel.descriptor().0) {
             let name = kernel.symbol.escape_ascii();
@@ -18,8 +22,7 @@ pub fn patch_descriptors(plan: Plan, output: &mut [u8]) -> Result<()> {
                 "the kernel descriptor {name} is also run as code, which needs a fix"
             )));
         }
-        let (mut descriptor, (entry, prefetch_lines)) =
-            (kernel.descriptor(), plan.layout.launch(kernel));
+        let mut descriptor = kernel.descriptor();
         descriptor.set_entry_distance(entry - kernel.address);
         descriptor.set_prefetch_lines(prefetch_lines);
         descriptor.raise_vgprs(claims.vgpr_end);

@@ -94,7 +94,7 @@ pub fn object(plan: Plan, workers: &Workers) -> Result<(Option<Buffer>, Vec<Stri
     );
     code?;
     metadata.patch(plan, &mut output);
-    launch::patch_descriptors(plan, &mut output)?;
+    launch::patch_descriptors(plan, &mut output, workers)?;
     if is_rearranged {
         symbols::patch_tables(plan, file.tables.inserted_symbols.is_some(), &mut output, workers);
     }

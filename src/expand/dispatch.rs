@@ -145,6 +145,9 @@ impl Dispatcher {
         } else {
             Marks::WANTED | Marks::UNDECODED | Marks::FLOW
         };
+        let count = function.marked(marks).count();
+        matched.matches.reserve(count);
+        matched.edits.reserve(count);
         for id in function.marked(marks).map(|marked| marked.id) {
             let (site, mut changes) = (
                 Site::new(analysis, self.limits, id, analysis.text().inst(id)),

@@ -114,7 +114,12 @@ impl LoopCost {
         if !analysis.may_loop_over(&longer().map(|edit| edit.site).collect::<Vec<_>>()) {
             return cost;
         }
-        for edit in longer().filter(|edit| analysis.is_in_loop(edit.site)) {
+        let mut loops = analysis.loops().peekable();
+        let is_in_loop = |edit: &&Edit| {
+            while loops.next_if(|block| block.end <= edit.site).is_some() {}
+            loops.peek().is_some_and(|block| block.start <= edit.site)
+        };
+        for edit in longer().filter(is_in_loop) {
             cost.instructions += edit.code.len() as u32 - 1;
             cost.waits += edit.code.iter().filter(|line| is_wait(&line.inst)).count() as u32;
             cost.growing += u32::from(edit.size() > edit.old.size());

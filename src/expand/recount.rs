@@ -3,7 +3,7 @@
 //! taking the least over all paths.
 
 use crate::analysis::{Analysis, Block, Direction, solve};
-use crate::inst::{Class, Family, Inst, Op};
+use crate::inst::{Class, Family, Inst, Op, WAITS};
 use crate::patch::{Edit, Edits};
 use crate::program::InstId;
 
@@ -72,13 +72,16 @@ pub fn later_waits(analysis: &Analysis, edits: &mut Edits) {
     let across = |block: Block, added: &mut Added, raise: &mut dyn FnMut(InstId, Inst)| {
         let (mut at, end) = (cfg.range(block).start, cfg.range(block).end);
         let mut splits = splits[first_splits[block]..].iter().peekable();
-        // Up to the next split there is nothing to count.
-        while let Some(id) =
-            if *added == NONE { splits.peek().map(|&&split| split) } else { Some(at) }
-                .filter(|&id| id < end)
-        {
-            let (inst, size) = analysis.text().decode(id);
-            at = id + size;
+        loop {
+            if *added == NONE {
+                // Up to the next split there is nothing to count.
+                at = splits.peek().map_or(end, |&&split| split);
+            }
+            let mut insts = analysis.text().insts(at..end);
+            let matters =
+                |(_, inst): &(_, Inst)| is_counted(inst) || inst.info().flags & WAITS != 0;
+            let Some((id, inst)) = insts.find(matters) else { return };
+            at = id + inst.size();
             match count_of(&inst) {
                 Some(0) => *added = NONE,
                 Some(count) if added.among_youngest(count) != 0 => {

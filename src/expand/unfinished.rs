@@ -38,8 +38,7 @@ impl Unfinished {
     #[inline]
     pub fn add(&mut self, vgprs: Vgprs, writes: bool) {
         self.youngest = self.now;
-        for range in vgprs.candidates() {
-            let range = usize::from(range.start)..usize::from(range.end);
+        vgprs.visit_candidates(|range| {
             if self.named.len() < range.end {
                 self.resize(range.end.next_multiple_of(256));
             }
@@ -47,7 +46,7 @@ impl Unfinished {
                 fill(&mut self.written[range.clone()], self.now);
             }
             fill(&mut self.named[range], self.now);
-        }
+        });
     }
 
     /// The age of the youngest instruction that these reads and writes have to wait for.
@@ -56,10 +55,10 @@ impl Unfinished {
         let mut time = 0;
         for (vgprs, writes) in uses {
             let times = if writes { &self.named } else { &self.written };
-            for range in vgprs.candidates() {
-                let own = times.get(range.start.into()..times.len().min(range.end.into()));
+            vgprs.visit_candidates(|range| {
+                let own = times.get(range.start..times.len().min(range.end));
                 time = own.into_iter().flatten().fold(time, |time, &other| time.max(other));
-            }
+            });
         }
         (time > self.finished).then(|| (self.now - time).min(MAX_AGE))
     }

@@ -40,7 +40,7 @@ impl Shape {
     /// The next instruction's address waits for the size. So the usual case takes it from one small
     /// table and returns it apart, and leaves the rest to a branch that is seldom taken.
     #[inline(always)]
-    fn with_size(bytes: &[u8; 16]) -> (Shape, usize) {
+    pub fn with_size(bytes: &[u8; 16]) -> (Shape, usize) {
         const FIRST_ODD_CODE: u32 = 209;
         let low = u128::from_le_bytes(*bytes) as u64;
         let size = usize::from(SIZE_BY_TOP_BYTE[(low as u32 >> 24) as usize]);

@@ -69,6 +69,16 @@ impl Vgprs {
         (0..banks).map(move |bank| bank * BANK_SIZE + self.first..bank * BANK_SIZE + self.end())
     }
 
+    /// The same, with no loop where the bank is known.
+    #[inline(always)]
+    pub fn visit_candidates(self, mut visit: impl FnMut(Range<usize>)) {
+        if self.unknown_bank.is_none() {
+            return visit(self.first.into()..self.end().into());
+        }
+        std::hint::cold_path();
+        self.candidates().for_each(|range| visit(range.start.into()..range.end.into()));
+    }
+
     /// A bit for each 16 registers that these may reach into, which rules out most overlaps at once.
     #[inline(always)]
     pub fn coarse(self) -> u64 {

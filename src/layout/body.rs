@@ -6,7 +6,7 @@ use crate::address::Address;
 use crate::elf::Descriptor;
 use crate::error::Reason;
 use crate::expand::{Fragment, Replacement};
-use crate::inst::{Flow, Inst, Op};
+use crate::inst::{Flow, Op};
 use crate::options::Placement;
 use crate::program::{Entry, Function, InstId, Marks, Text, gaps};
 use crate::rules::entry_prefix;
@@ -305,12 +305,14 @@ impl Body {
         fragment: &'a Fragment,
     ) -> impl Iterator<Item = (u32, Option<u32>)> + 'a {
         let mut trampolines = self.islands.iter().flat_map(Island::trampoline_offsets);
-        let mut passed = 0;
+        let (mut last, mut later) = (None::<&Splice>, &self.splices[..]);
         fragment.replacements.iter().map(move |it| {
-            passed += self.splices[passed..].iter().take_while(|splice| splice.at <= it.at).count();
-            let site = self.splices[..passed]
-                .last()
-                .map_or(it.at.0 - self.span.start.0, |splice| splice.offset_of(it.at));
+            while let [next, rest @ ..] = later
+                && next.at <= it.at
+            {
+                (last, later) = (Some(next), rest);
+            }
+            let site = last.map_or(it.at.0 - self.span.start.0, |splice| splice.offset_of(it.at));
             (
                 site,
                 if self.has_trampolines && is_fix_that_grows(it) {
@@ -353,11 +355,13 @@ fn is_fix_that_grows(replacement: &Replacement) -> bool {
 
 /// Of the `s_nop` directly before `end`, all but the first, which may guard what it follows.
 fn start_of_nops(text: &Text, function: &Function, end: InstId) -> InstId {
-    let insts = function.start_before(end).into_iter().flat_map(|start| text.insts(start..end));
-    let first = insts.fold(None, |first, (id, inst)| {
-        first.or(Some(id)).filter(|_| inst == Inst::sopp(Op::S_NOP, 0))
-    });
-    first.map_or(end, |first| first + 4)
+    let start = function.start_before(end).unwrap_or(end);
+    let words = text.parts(start..end).last().map_or(&[][..], |part| part.1.as_chunks().0);
+    let nops = words.iter().rev().take_while(|&&word| word == Op::S_NOP.word().to_le_bytes());
+    // The first of those words may be the end of another instruction.
+    let likely = InstId(end.0 - 4 * nops.count() as u32);
+    let first = text.insts(start..likely).last().map_or(likely, |(id, inst)| id + inst.size());
+    end.min(first + 4)
 }
 
 impl<'a> Input<'a> {

@@ -48,6 +48,10 @@ pub struct Edits {
 }
 
 impl Edits {
+    pub fn reserve(&mut self, count: usize) {
+        self.list.reserve(count);
+    }
+
     /// `edit` must come after all others.
     pub fn push(&mut self, edit: Edit) {
         self.list.push(edit);

@@ -10,23 +10,16 @@ use std::ops::Range;
 
 /// By address. Takes the traces out of the search.
 pub fn functions(search: &mut Search, workers: &crate::workers::Workers) -> Vec<Function> {
-    let mut parts: Vec<_> =
-        (0..search.procedures.len()).map(|index| (hull(search, index), index)).collect();
+    let mut procedures = std::mem::take(&mut search.procedures);
+    let mut parts: Vec<_> = procedures.iter_mut().map(|it| (hull(search.text, it), it)).collect();
     parts.sort_by_key(|part| part.0.start);
-    let (mut groups, mut end) =
-        (Vec::<SmallVec<[Procedure; 1]>>::with_capacity(parts.len()), InstId(0));
-    for (hull, index) in parts {
-        let kept = &mut search.procedures[index];
-        let trace = std::mem::take(&mut kept.trace);
-        let mut procedure = Procedure { trace, uses: None, ..*kept };
-        procedure.trace.strays.extend(kept.uses.iter().flat_map(|uses| &uses.strays));
-        match groups.last_mut().filter(|_| hull.start < end) {
-            Some(group) => group.push(procedure),
-            None => groups.push([procedure].into()),
-        }
-        end = end.max(hull.end);
-    }
-    let mut functions = workers.map(groups, |group| join(search, group));
+    let mut end = InstId(0);
+    let groups = parts.chunk_by_mut(|last, next| {
+        end = end.max(last.0.end);
+        next.0.start < end
+    });
+    let mut functions = workers.map(groups.collect(), |group| join(search, group));
+    search.procedures = procedures;
     // What a symbol claims beyond the last instruction is no free space.
     for (&start, &(_, end)) in search.seeds.starts.iter().zip(&search.seeds.details) {
         if let Some(index) = super::index_at(&functions, start) {
@@ -38,21 +31,20 @@ pub fn functions(search: &mut Search, workers: &crate::workers::Workers) -> Vec<
 }
 
 /// Its code, and the first dword of whatever must stay within a branch's reach of it.
-fn hull(search: &Search, index: usize) -> Range<InstId> {
-    let Procedure { entry, trace, guess, .. } = &search.procedures[index];
+fn hull(text: &Text, Procedure { entry, trace, guess, .. }: &Procedure) -> Range<InstId> {
     let may_call = guess.is_some() || trace.all_marks.meets(Marks::CALL_OR_JUMP);
-    let is_far = |edge: &&(InstId, InstId)| {
-        guess.is_some() || search.text.inst(edge.0).info().flow == Flow::Call
-    };
+    let is_far =
+        |edge: &&(InstId, InstId)| guess.is_some() || text.inst(edge.0).info().flow == Flow::Call;
     let called = trace.edges.iter().take_while(|_| may_call).filter(is_far).map(|edge| &edge.1);
     let others = trace.links.iter().chain(called).map(|&id| id..id + 4);
     let all = trace.runs.iter().cloned().chain(others);
     all.fold(*entry..*entry, |a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
-fn join(search: &Search, group: SmallVec<[Procedure; 1]>) -> Function {
-    let (mut function, mut strays, mut links) = (Function::default(), Vec::new(), BTreeSet::new());
-    for Procedure { entry, trace, .. } in group {
+fn join(search: &Search, group: &mut [(Range<InstId>, &mut Procedure)]) -> Function {
+    let (mut function, mut strays, mut links) = (Function::default(), Vec::new(), Vec::new());
+    for (_, procedure) in group {
+        let (entry, trace) = (procedure.entry, std::mem::take(&mut procedure.trace));
         let seed = search
             .seeds
             .starts
@@ -65,15 +57,23 @@ fn join(search: &Search, group: SmallVec<[Procedure; 1]>) -> Function {
             .entries
             .extend(called.filter(|_| seed == Some(Entry::Kernel)).map(|it| (entry, it)));
         function.runs.extend(trace.runs);
-        append(&mut function.marked, trace.marked);
-        append(&mut function.edges, trace.edges);
+        match function.marked.is_empty() {
+            true => function.marked = trace.marked.into_vec(),
+            false => function.marked.extend_from_slice(&trace.marked),
+        }
+        match function.edges.is_empty() {
+            true => function.edges = trace.edges,
+            false => function.edges.extend_from_slice(&trace.edges),
+        }
         function.all_marks = function.all_marks | trace.all_marks;
         strays.extend(trace.strays);
+        strays.extend(procedure.uses.iter().flat_map(|uses| &uses.strays));
         links.extend(trace.links);
     }
+    links.sort_unstable();
     // A local symbol that other code leads to is only a label, unless a compiled function starts there.
     function.entries.retain(|&mut (id, entry)| {
-        entry != Entry::Symbol || !links.contains(&id) || has_prologue(search.text, id)
+        entry != Entry::Symbol || links.binary_search(&id).is_err() || has_prologue(search.text, id)
     });
     function.entries.sort_unstable();
     if !function.marked.is_sorted_by(|a, b| a.id < b.id) {
@@ -99,10 +99,6 @@ fn join(search: &Search, group: SmallVec<[Procedure; 1]>) -> Function {
     let ends = function.runs.first().zip(function.runs.last());
     function.span = ends.map(|(first, last)| first.start..last.end).unwrap_or_default();
     function
-}
-
-fn append<T>(all: &mut Vec<T>, mut more: Vec<T>) {
-    if all.is_empty() { *all = more } else { all.append(&mut more) }
 }
 
 /// Entries that share a jump may each know another target for it. It then leaves like any jump

@@ -38,12 +38,13 @@ pub fn discover<'a>(
         new_stops.retain(|stop| may_go_on && !withdrawn.contains(&stop.0));
         let unfounded = stops::unfounded(&search, &functions);
         if new_stops.is_empty() && unfounded.is_empty() {
-            let data = data(&search, &functions);
+            let data = data(&search, &functions, workers);
             locks::apply(&search, &mut functions);
             let callees = indirect_callees(&search, &functions);
             let calls = call_graph(&search, &functions, &callees);
             aim(&search, &mut functions, &data, callees);
-            return Ok(Program { text: Text::new(object), functions, data, calls });
+            let starts = functions.iter().map(|function| function.span.start).collect();
+            return Ok(Program { text: Text::new(object), functions, starts, data, calls });
         }
         if !may_go_on {
             stops.clear();
@@ -55,7 +56,7 @@ pub fn discover<'a>(
 }
 
 /// What lies between the code and must be kept.
-fn data(search: &Search, functions: &[Function]) -> Vec<Range<InstId>> {
+fn data(search: &Search, functions: &[Function], workers: &Workers) -> Vec<Range<InstId>> {
     let (text, pointers) = (search.text, &search.pointers);
     let mut runs = functions.iter().flat_map(|function| function.runs.iter().cloned()).peekable();
     let mut all = Vec::new();
@@ -69,29 +70,32 @@ fn data(search: &Search, functions: &[Function]) -> Vec<Range<InstId>> {
         });
         let mut is_done = false;
         let own = own.take_while(|run| !std::mem::replace(&mut is_done, run.end > section.end));
-        for gap in gaps(section.clone(), own) {
-            let words = text.bytes(gap.start)[..(gap.end.0 - gap.start.0) as usize].as_chunks().0;
-            let is_content = |word: &[u8; 4]| !is_padding(word) || (is_read && *word == [0; 4]);
-            let at = |index: usize| gap.start + 4 * index as u32;
-            if pointers.readable.range(gap.clone()).next().is_some()
-                || pointers.data.within(gap.clone()).next().is_some()
-                || search.seeds.relocated.within(gap.clone()).next().is_some()
-            {
-                all.push(gap);
-            } else if words.iter().fold(false, |any, word| any | is_content(word)) {
-                let content =
-                    words.iter().position(is_content).zip(words.iter().rposition(is_content));
-                let content = content.map_or(gap.clone(), |(first, last)| at(first)..at(last + 1));
-                // Code that nothing runs stays with its function, if no address can lead to it.
-                let is_inside = index_at(functions, content.start)
-                    .is_some_and(|it| content.end <= functions[it].span.end);
-                if is_read || pointers.are_read_through || !is_inside {
-                    all.push(if is_read { gap } else { content });
-                }
-            }
-        }
+        all.extend(gaps(section.clone(), own));
     }
-    all
+    let kept = |gap: Range<InstId>| {
+        if pointers.readable.range(gap.clone()).next().is_some()
+            || pointers.data.within(gap.clone()).next().is_some()
+            || search.seeds.relocated.within(gap.clone()).next().is_some()
+        {
+            return Some(gap);
+        }
+        let words = text.bytes(gap.start)[..(gap.end.0 - gap.start.0) as usize].as_chunks().0;
+        let is_content = |word: &[u8; 4]| !is_padding(word) || (is_read && *word == [0; 4]);
+        // Unlike a search, this is vectorized.
+        words.iter().fold(false, |any, word| any | is_content(word)).then_some(())?;
+        let at = |index: usize| gap.start + 4 * index as u32;
+        let content =
+            at(words.iter().position(is_content)?)..at(words.iter().rposition(is_content)? + 1);
+        // Code that nothing runs stays with its function, if no address can lead to it.
+        let is_inside = index_at(functions, content.start)
+            .is_some_and(|it| content.end <= functions[it].span.end);
+        (is_read || pointers.are_read_through || !is_inside).then_some(if is_read {
+            gap
+        } else {
+            content
+        })
+    };
+    workers.map(all, kept).into_iter().flatten().collect()
 }
 
 /// The entries to which a pointer may lead, though we have not seen it made. A sum that goes through

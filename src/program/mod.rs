@@ -34,6 +34,8 @@ pub struct Program<'a> {
     pub text: Text<'a>,
     /// By address. Their spans do not overlap.
     pub functions: Vec<Function>,
+    /// Where each starts. A search of this list stays in the cache.
+    starts: Vec<InstId>,
     /// The bytes of the executable sections that may be read, and so stay as and where they are.
     /// Sorted. What is neither these nor in a function is padding.
     pub data: Vec<Range<InstId>>,
@@ -45,12 +47,19 @@ impl<'a> Program<'a> {
     /// For a rewrite that has no rule to apply: all of the code counts as data.
     pub fn unexamined(object: &crate::elf::CodeObject<'a>) -> Self {
         let text = Text::new(object);
-        Program { functions: Vec::new(), data: text.sections().collect(), calls: Vec::new(), text }
+        Program {
+            functions: Vec::new(),
+            starts: Vec::new(),
+            data: text.sections().collect(),
+            calls: Vec::new(),
+            text,
+        }
     }
 
     /// The index of the function whose span holds `id`.
     pub fn function_at(&self, id: InstId) -> Option<usize> {
-        index_at(&self.functions, id)
+        let index = self.starts.partition_point(|&start| start <= id).checked_sub(1)?;
+        (id < self.functions[index].span.end).then_some(index)
     }
 
     pub fn function_of(&self, address: Address) -> Option<usize> {

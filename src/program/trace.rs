@@ -3,7 +3,7 @@
 use super::function::Marked;
 use super::ranges::Ranges;
 use super::{InstId, MarkTable, Marks, Text};
-use crate::inst::{Flow, Op, Shape, window};
+use crate::inst::{Flow, Inst, Op, Shape, window};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -65,7 +65,7 @@ impl Borders<'_> {
 #[derive(Default)]
 pub struct Trace {
     pub runs: SmallVec<[Range<InstId>; 1]>,
-    pub marked: Vec<Marked>,
+    pub marked: SmallVec<[Marked; 2]>,
     pub all_marks: Marks,
     pub edges: Vec<(InstId, InstId)>,
     /// The other entries that it branches to or falls into.
@@ -81,6 +81,8 @@ pub struct Tracer {
     starts: Vec<u64>,
     marked: Vec<Marked>,
     edges: Vec<(InstId, InstId)>,
+    /// Each line of code that was decoded in one go, with its part of `marked` and of `edges`.
+    lines: Vec<(Range<InstId>, [Range<usize>; 2])>,
     /// The targets of branches that are yet to be looked at.
     pending: Vec<InstId>,
     trace: Trace,
@@ -112,14 +114,18 @@ impl Tracer {
     fn run(&mut self, borders: Borders, table: &MarkTable, start: InstId) {
         let (code, room) = (borders.text.bytes(start), (borders.next(start).0 - start.0) as usize);
         let (mut offset, limit) = (0, (borders.limit(start).0 - start.0) as usize);
+        let clear = room.min(limit.min(code.len()).saturating_sub(Inst::MAX_SIZE as usize));
+        let (marked, edges) = (self.marked.len(), self.edges.len());
         let falls_on = loop {
+            offset = self.skim(table, start, code, offset..clear);
             let id = start + offset as u32;
             let (word, bit) = (&mut self.starts[id.0 as usize / 256], 1 << (id.0 / 4 % 64));
             if offset >= room || *word & bit != 0 {
                 break offset == room;
             }
             *word |= bit;
-            let (shape, size) = Shape::within(&window(&code[offset..]), code.len() - offset);
+            let bytes = window(&code[offset..]);
+            let (shape, size) = Shape::within(&bytes, code.len() - offset);
             // A guess gives way where it does not agree with known code on where instructions start.
             if offset + size > limit {
                 std::hint::cold_path();
@@ -128,8 +134,11 @@ impl Tracer {
             }
             offset += size;
             let marks = table.get(shape);
-            if marks != Marks::default()
-                && !self.note(borders.text, id, shape.op(), marks.with_size(size))
+            if marks != Marks::default() {
+                self.mark(id, shape, marks);
+            }
+            if marks.meets(Marks::FLOW)
+                && !self.follow(borders.text, id, &Inst::with_shape(&bytes, shape))
             {
                 break false;
             }
@@ -139,29 +148,67 @@ impl Tracer {
         let goes_on =
             (falls_on && borders.can_fall_into(end)) || (room < offset && offset < code.len());
         self.pending.extend(goes_on.then_some(end));
-        self.trace.runs.extend((start < end).then_some(start..end));
+        let parts = [marked..self.marked.len(), edges..self.edges.len()];
+        self.lines.extend((start < end).then_some((start..end, parts)));
+    }
+
+    /// The same for new code with no change of flow, at offsets that are clear of every border.
+    /// Returns where that ends. It is a loop of its own so that its values fit in registers.
+    #[inline(never)]
+    fn skim(
+        &mut self,
+        table: &MarkTable,
+        start: InstId,
+        code: &[u8],
+        clear: Range<usize>,
+    ) -> usize {
+        let (mut offset, base) = (clear.start, start.0 as usize);
+        while offset < clear.end {
+            let index = (base + offset) / 256;
+            let (mut word, end) = (self.starts[index], clear.end.min(256 * (index + 1) - base));
+            while offset < end
+                && let Some(bytes) = code[offset..].first_chunk()
+            {
+                let ((shape, size), bit) =
+                    (Shape::with_size(bytes), 1 << ((base + offset) / 4 % 64));
+                let marks = table.get(shape);
+                if word & bit != 0 || marks.meets(Marks::FLOW) {
+                    break;
+                }
+                if marks != Marks::default() {
+                    self.mark(start + offset as u32, shape, marks);
+                }
+                (word, offset) = (word | bit, offset + size);
+            }
+            self.starts[index] = word;
+            if offset < end {
+                break;
+            }
+        }
+        offset
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, id: InstId, shape: Shape, marks: Marks) {
+        self.marked.push(Marked { id, op: shape.op(), marks: marks.with_size(shape.size()) });
+        self.trace.all_marks = self.trace.all_marks | marks;
     }
 
     /// Returns whether the next instruction can follow.
     #[inline]
-    fn note(&mut self, text: &Text, id: InstId, op: Op, marks: Marks) -> bool {
-        self.marked.push(Marked { id, op, marks });
-        self.trace.all_marks = self.trace.all_marks | marks;
-        if !marks.meets(Marks::FLOW) {
-            return true;
-        }
-        let inst = text.inst(id);
+    fn follow(&mut self, text: &Text, id: InstId, inst: &Inst) -> bool {
+        let flow = inst.info().flow;
         if let Some(distance) = inst.distance() {
             let target = text.position((text.address(id) + inst.size()).offset(distance));
             match target.filter(|target| target.0 % 4 == 0) {
                 Some(target) => {
                     self.edges.push((id, target));
-                    self.pending.extend((op.info().flow != Flow::Call).then_some(target));
+                    self.pending.extend((flow != Flow::Call).then_some(target));
                 }
                 None => self.trace.strays.push(id),
             }
         }
-        op.info().flow.continues()
+        flow.continues()
     }
 
     /// Whether the trace so far may have to do with addresses of code.
@@ -183,17 +230,26 @@ impl Tracer {
     }
 
     pub fn add_edge(&mut self, from: InstId, to: InstId) {
-        self.edges.push((from, to));
+        self.trace.edges.push((from, to));
     }
 
+    /// The lists are in the order of the lines, which spares most functions a sort.
     pub fn finish(&mut self) -> Trace {
-        for run in &self.trace.runs {
-            self.starts[run.start.0 as usize / 256..=run.end.0 as usize / 256].fill(0);
+        let mut trace = std::mem::take(&mut self.trace);
+        trace.marked.reserve_exact(self.marked.len());
+        trace.edges.reserve_exact(self.edges.len());
+        self.lines.sort_unstable_by_key(|line| line.0.start);
+        for (line, [marked, edges]) in self.lines.drain(..) {
+            self.starts[line.start.0 as usize / 256..=line.end.0 as usize / 256].fill(0);
+            trace.marked.extend_from_slice(&self.marked[marked]);
+            trace.edges.extend_from_slice(&self.edges[edges]);
+            match trace.runs.last_mut().filter(|run| run.end == line.start) {
+                Some(run) => run.end = line.end,
+                None => trace.runs.push(line),
+            }
         }
-        // Copied, so that what is kept has no room to spare.
-        let (marked, edges) = (self.marked.to_vec(), self.edges.to_vec());
         self.marked.clear();
         self.edges.clear();
-        Trace { marked, edges, ..std::mem::take(&mut self.trace) }
+        trace
     }
 }
