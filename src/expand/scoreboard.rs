@@ -74,6 +74,8 @@ struct Pass<'a, 'e> {
     dispatcher: &'a Dispatcher,
     analysis: &'a Analysis<'a>,
     edits: &'e Edits,
+    /// The banks with which each block was last entered.
+    entered: Vec<Option<Banks>>,
     /// The size of each pad, and the count of each wait.
     additions: FxHashMap<(Place, Addition), u8>,
     /// The rules that have demanded slots, and completion.
@@ -93,6 +95,7 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
         dispatcher,
         analysis,
         edits: &matched.edits,
+        entered: vec![None; cfg.len()],
         additions: FxHashMap::default(),
         rules: [None; 2],
         shared_wait: None,
@@ -109,7 +112,7 @@ pub fn guard(dispatcher: &Dispatcher, analysis: &Analysis, matched: &mut Matched
         cfg,
         Direction::Forward,
         boards,
-        |block, board| board.iter_mut().for_each(|it| pass.block(block, it)),
+        |block, board| *board = board.take().and_then(|it| pass.block(block, it)),
         join,
     );
 
@@ -196,6 +199,11 @@ impl Board {
         }
     }
 
+    /// Whether all that was in flight at the start of the block is over.
+    fn is_all_local(&self) -> bool {
+        !self.unfinished.has_inherited() && self.flights.front().is_none_or(|it| it.is_local)
+    }
+
     fn tidy(&mut self) {
         self.flights.retain(|flight| !flight.is_over(self.clock));
     }
@@ -236,7 +244,10 @@ impl Operands {
 }
 
 impl Pass<'_, '_> {
-    fn block(&mut self, block: Block, board: &mut Board) {
+    /// `None` if the block hands on nothing that it did not before.
+    fn block(&mut self, block: Block, mut state: Board) -> Option<Board> {
+        let board = &mut state;
+        let is_known = self.entered[block].replace(board.banks) == Some(board.banks);
         let (analysis, cfg) = (self.analysis, self.analysis.cfg());
         let (range, outside) = (cfg.range(block), analysis.banks_outside());
         let mut edits = self.edits.from(range.start).iter().peekable();
@@ -249,6 +260,10 @@ impl Pass<'_, '_> {
         let operands = &mut Operands { list: [(NO_VGPRS, Field::Vdst, false); _], count: 0 };
         (self.shared_wait, self.last_wait) = (None, None);
         while at < range.end {
+            // Pads and waits are only ever added, so those of the last visit still serve the rest.
+            if is_known && board.is_all_local() {
+                return None;
+            }
             if board.flights.is_empty() && board.unfinished.is_empty() {
                 // With nothing in flight, most instructions do not matter.
                 while relevant.next_if(|&id| id < at).is_some() {}
@@ -290,6 +305,7 @@ impl Pass<'_, '_> {
         let carried = cfg.successors(block).map(share).fold(MAX_CARRIED, usize::min);
         self.settle(board, board.flights.len().saturating_sub(carried));
         board.rewind();
+        Some(state)
     }
 
     #[inline]

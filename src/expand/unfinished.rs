@@ -15,16 +15,28 @@ pub struct Unfinished {
     named: Vec<u8>,
     now: u8,
     youngest: u8,
+    /// The youngest that came from another block.
+    inherited: u8,
     /// Instructions up to this time have been waited for.
     finished: u8,
 }
 
 impl Unfinished {
-    pub const NONE: Unfinished =
-        Unfinished { written: Vec::new(), named: Vec::new(), now: START, youngest: 0, finished: 0 };
+    pub const NONE: Unfinished = Unfinished {
+        written: Vec::new(),
+        named: Vec::new(),
+        now: START,
+        youngest: 0,
+        inherited: 0,
+        finished: 0,
+    };
 
     pub fn is_empty(&self) -> bool {
         self.youngest <= self.finished
+    }
+
+    pub fn has_inherited(&self) -> bool {
+        self.inherited > self.finished
     }
 
     pub fn advance(&mut self, steps: u8) {
@@ -78,7 +90,8 @@ impl Unfinished {
             for times in [&mut self.written, &mut self.named] {
                 times.iter_mut().for_each(|time| *time = rewound(*time));
             }
-            (self.now, self.youngest, self.finished) = (START, rewound(self.youngest), 0);
+            (self.youngest, self.inherited) = (rewound(self.youngest), rewound(self.inherited));
+            (self.now, self.finished) = (START, 0);
         }
     }
 
@@ -90,6 +103,7 @@ impl Unfinished {
             own.iter_mut().zip(theirs).for_each(|(own, &theirs)| *own = theirs.max(*own));
         }
         self.youngest = self.youngest.max(other.youngest);
+        self.inherited = self.youngest;
     }
 
     fn resize(&mut self, count: usize) {
