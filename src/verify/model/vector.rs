@@ -27,6 +27,7 @@ impl Wave {
         let (a, b, c, old) = (a?, b?, c?, old?);
         let named_lane = b[0] as usize % LANES;
         let operation = match inst.info().operation {
+            _ if inst.partner().is_some() => return Err(Stop::Unmodelled),
             Op::V_NOP => return Ok(()),
             Op::V_READLANE_B32 => {
                 return self.write_uniform(inst, Field::Vdst, a[named_lane].into());

@@ -3,7 +3,7 @@
 use super::Hazard;
 use super::search::{Cleared, Question, Verdict};
 use crate::address::Address;
-use crate::inst::{Class, Family, Field, INTEGER_MATRIX, Inst, LDS_DMA, Modifier, Op};
+use crate::inst::{Class, Family, Field, Inst, LDS_DMA, Modifier, Op};
 use crate::verify::banks::written_mode_bits;
 use crate::verify::counterpart::is_v_nop;
 use crate::verify::graph::Graph;
@@ -27,13 +27,25 @@ pub fn check(graph: &Graph, at: Address, inst: &Inst, cleared: &mut Cleared) -> 
     (!is_padded).then(|| ("this write to MODE does not directly follow two v_nop".into(), None))
 }
 
+/// The rule goes by a flag of the tables, which must not vouch for itself.
+const INTEGER_PRODUCTS: [Op; 8] = [
+    Op::V_WMMA_I32_16X16X16_IU8,
+    Op::V_WMMA_I32_16X16X16_IU4,
+    Op::V_WMMA_I32_16X16X32_IU4,
+    Op::V_WMMA_I32_16X16X64_IU8,
+    Op::V_SWMMAC_I32_16X16X32_IU8,
+    Op::V_SWMMAC_I32_16X16X32_IU4,
+    Op::V_SWMMAC_I32_16X16X64_IU4,
+    Op::V_SWMMAC_I32_16X16X128_IU8,
+];
+
 /// The vector ALU slots that must pass before a dependent matrix instruction. Any other vector
 /// instruction needs one fewer.
 fn slots_needed(inst: &Inst) -> u8 {
     const WIDEST_8_BIT_FORMAT: u32 = 1;
     let info = inst.info();
     let is_8_bit = |id| info.modifier(id).is_some() && inst.modifier(id) <= WIDEST_8_BIT_FORMAT;
-    let takes_16_cycles = info.flags & INTEGER_MATRIX != 0
+    let takes_16_cycles = INTEGER_PRODUCTS.contains(&inst.op())
         || is_8_bit(Modifier::MatrixAFmt)
         || is_8_bit(Modifier::MatrixBFmt);
     match (info.class, takes_16_cycles) {
