@@ -2,7 +2,7 @@
 
 use crate::judge::*;
 use crate::support::llvm::code_object;
-use hotswap::FindingKind::Difference;
+use hotswap::FindingKind::{Difference, Fault};
 
 /// The same layout for every variant: `old` holds the original's code, and `moved` lies after it.
 fn laid_out(code: &str) -> Vec<u8> {
@@ -275,4 +275,32 @@ fn an_unknown_jump_does_not_land_in_a_table_that_is_loaded_only_after_it() {
     let [loads, jumps] = ["s_load_b32 s6, s[8:9], 0", "s_nop 0"].map(object);
     assert!(verify(&loads, &loads).passed(), "{}", findings(&verify(&loads, &loads)));
     assert_finds(&jumps, &jumps, hotswap::FindingKind::Fault, "may never end");
+}
+
+/// `inner` is called through a pointer, and either returns past a word or goes to s[44:45].
+fn with_two_ways_out(kernel: &str, inner: &str, rest: &str) -> Vec<u8> {
+    code_object(&lines(&format!(
+        "KERNEL k / s_load_b128 s[8:11], s[0:1], 0 / s_wait_kmcnt 0 / {kernel} / END_KERNEL k \
+         / .type inner,@function / inner: s_add_nc_u64 s[42:43], s[42:43], 4 / {inner} \
+         / s_cmp_eq_u32 s0, 0 / s_cselect_b64 s[42:43], s[42:43], s[44:45] / s_set_pc_i64 s[42:43] \
+         / .type other,@function / other: {rest} / .data / .quad inner, other"
+    )))
+}
+
+const CALL_BY_POINTER: &str = "s_swap_pc_i64 s[42:43], s[8:9] / s_endpgm / s_endpgm";
+
+#[test]
+fn a_return_past_data_does_not_hide_a_jump_to_a_handler() {
+    let inner =
+        "s_mov_b64 s[44:45], s[10:11] / v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], v[0:7]";
+    let object = with_two_ways_out(CALL_BY_POINTER, inner, "v_mov_b32 v30, v0 / s_endpgm");
+    assert_finds(&object, &object, Fault, "A0 needs 8");
+}
+
+#[test]
+fn a_return_past_data_does_not_hide_one_to_an_outer_caller() {
+    let kernel = "s_call_i64 s[40:41], other / s_endpgm \
+                  / v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], 0 / s_endpgm";
+    let object = with_two_ways_out(kernel, "s_add_nc_u64 s[44:45], s[40:41], 4", CALL_BY_POINTER);
+    assert_finds(&object, &object, Fault, "A0 lacks this WMMA");
 }

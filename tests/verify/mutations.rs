@@ -470,3 +470,9 @@ fn a_comparison_that_differs_only_for_equal_numbers() {
         &[("_lt_", "_le_", NotVerified, detail), ("s5, 0", "s5, 2", NotVerified, detail)],
     );
 }
+
+#[test]
+fn a_change_in_the_second_half_of_a_dual_instruction() {
+    let code = "v_dual_mov_b32 v0, v1 :: v_dual_mov_b32 v3, v6";
+    check(code, code, &[("v3, v6", "v3, v10", NotVerified, "model")]);
+}

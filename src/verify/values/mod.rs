@@ -12,9 +12,10 @@ pub use state::Context;
 
 use super::code::Code;
 use super::pc_sum::PcSum;
+use super::registers::tuple;
 use crate::address::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
-use state::State;
+use state::{RETURN_ADDRESS, State};
 use std::collections::{BTreeMap, BTreeSet};
 use value::Atom;
 
@@ -92,6 +93,9 @@ struct Analysis<'a> {
     at_calls: FxHashMap<Address, State>,
     exits: FxHashMap<Address, State>,
     at_unknown_transfers: State,
+    /// The registers in which those may pass a return address, and in which each callee's known calls do.
+    unknown_links: u128,
+    known_links: FxHashMap<Address, u128>,
     /// Without one, nothing goes to an address merely because it is taken.
     has_unknown_transfers: bool,
     is_all_taken_code_compiled: bool,
@@ -134,6 +138,8 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
         at_calls: FxHashMap::default(),
         exits: FxHashMap::default(),
         at_unknown_transfers: State::at_conventional_entry(ANY_CALLEE),
+        unknown_links: tuple(RETURN_ADDRESS, 2),
+        known_links: FxHashMap::default(),
         has_unknown_transfers: code.object.kernels.is_empty(),
         is_all_taken_code_compiled: true,
         is_past_kernels: false,
@@ -195,7 +201,7 @@ impl Analysis<'_> {
                     self.resume_all(ANY_CALLEE);
                 }
                 if self.has_unknown_transfers {
-                    self.flow(address, &self.at_unknown_transfers.clone());
+                    self.enter_by_pointer(address);
                 }
             }
             if self.work.is_empty() {

@@ -73,9 +73,6 @@ impl Analysis<'_> {
             && (inst.operand(Field::Src0).sgpr() == Some(RETURN_ADDRESS)
                 || state.get(Place::Frame).contains(&by_pointer))
             && addresses(&value).any(|atom| matches!(atom, Atom::Link { .. }));
-        if !is_call && state.get(Place::Frame).contains(&by_pointer) {
-            self.drop_stale_returns(&mut atoms, state);
-        }
         self.facts.transfers.entry(at).or_default();
         for atom in atoms {
             match atom {
@@ -110,34 +107,6 @@ impl Analysis<'_> {
                 }
             }
         }
-    }
-
-    /// A function that returns past data has one pair for its return address. A call through a
-    /// pointer that links another pair only seems to enter it, with whatever was left in that one.
-    fn drop_stale_returns(&self, atoms: &mut Vec<Atom>, state: &State) {
-        let call_of = |atom: &Atom| match *atom {
-            Atom::Pointer { origin, is_offset: true, .. } => {
-                let call = self.code.inst(origin)?;
-                let reads_pc = direct_target(origin, &call) == Some(origin + call.size());
-                (matches!(call.info().flow, Flow::Call | Flow::CallIndirect) && !reads_pc)
-                    .then_some(origin)
-            }
-            _ => None,
-        };
-        let is_own = |call| self.callee_in_frame(call, state).is_some();
-        if atoms.iter().filter_map(call_of).any(is_own) {
-            atoms.retain(|atom| !atom.is_number() && call_of(atom).is_none_or(is_own));
-        }
-    }
-
-    /// The running function, if `call` is one of its callers.
-    fn callee_in_frame(&self, call: Address, state: &State) -> Option<Address> {
-        state.get(Place::Frame).iter().find_map(|atom| match *atom {
-            Atom::Link { callee, .. } if self.facts.callers.get(&callee)?.contains(&call) => {
-                Some(callee)
-            }
-            _ => None,
-        })
     }
 
     /// Whether a jump by an unknown amount from `base` is one of compiled code, which takes a tag off a
@@ -186,7 +155,7 @@ impl Analysis<'_> {
             self.facts.returning_calls.insert(at);
             self.flow(at + inst.size(), &resumed);
         } else {
-            self.enter_taken(state);
+            self.enter_taken(state, u128::MAX);
             self.leave_frame(at, &state.after_foreign_code());
         }
     }
@@ -212,12 +181,27 @@ impl Analysis<'_> {
         }
     }
 
-    fn enter_taken(&mut self, state: &State) {
-        let is_first = !std::mem::replace(&mut self.has_unknown_transfers, true);
-        if self.at_unknown_transfers.merge(state, &mut self.crowd) || is_first {
-            let all = self.at_unknown_transfers.clone();
-            self.facts.taken.clone().into_iter().for_each(|to| _ = self.flow(to, &all));
+    /// `links` are the registers that may hold the return address.
+    fn enter_taken(&mut self, state: &State, links: u128) {
+        let is_new = !self.has_unknown_transfers || links & !self.unknown_links != 0;
+        (self.has_unknown_transfers, self.unknown_links) = (true, self.unknown_links | links);
+        if self.at_unknown_transfers.merge(state, &mut self.crowd) || is_new {
+            self.facts.taken.clone().into_iter().for_each(|to| self.enter_by_pointer(to));
         }
+    }
+
+    /// A function has one pair for its return address. If no call through a pointer links that pair,
+    /// what those calls leave there is not where it returns to.
+    pub(super) fn enter_by_pointer(&mut self, entry: Address) {
+        let mut state = self.at_unknown_transfers.clone();
+        let links = self.known_links.get(&entry).copied().unwrap_or(0);
+        if links.count_ones() == 2 && links & self.unknown_links == 0 {
+            for (number, is_high) in members(links).zip([false, true]) {
+                let half = Atom::Link { callee: entry, is_high };
+                state.places.insert(Place::Scalar(number), Value::from_slice(&[half]));
+            }
+        }
+        self.flow(entry, &state);
     }
 
     fn call(&mut self, at: Address, inst: &Inst, target: Address, state: &State) {
@@ -230,9 +214,16 @@ impl Analysis<'_> {
             self.work.extend(self.link_readers.get(&callee).into_iter().flatten());
         }
         let entered = state.entering(callee, link_of(inst));
-        match callee {
-            ANY_CALLEE => self.enter_taken(&entered),
-            _ => _ = self.flow(target, &entered),
+        let links = tuple(link_of(inst), 2);
+        if callee == ANY_CALLEE {
+            self.enter_taken(&entered, links);
+        } else {
+            self.flow(target, &entered);
+            let known = self.known_links.entry(callee).or_default();
+            let is_new = std::mem::replace(known, *known | links) != *known;
+            if is_new && self.has_unknown_transfers && self.facts.taken.contains(&callee) {
+                self.enter_by_pointer(callee);
+            }
         }
         let linked = after_link(at, inst, state);
         let known = self.at_calls.entry(at).or_insert_with(|| linked.clone());
@@ -245,7 +236,12 @@ impl Analysis<'_> {
     /// The caller's state, if a jump to an address made from the link of `call` is a return from it,
     /// as one past data is.
     fn returning_past(&mut self, call: Address, exit: &State) -> Option<State> {
-        let callee = self.callee_in_frame(call, exit)?;
+        let callee = exit.get(Place::Frame).iter().find_map(|atom| match *atom {
+            Atom::Link { callee, .. } if self.facts.callers.get(&callee)?.contains(&call) => {
+                Some(callee)
+            }
+            _ => None,
+        })?;
         self.link_readers.entry(callee).or_default().insert(self.current);
         let entry = self.states.get(&callee).unwrap_or(&self.at_unknown_transfers);
         Some(self.at_calls.get(&call)?.resuming(entry, exit, false, &mut self.crowd))
