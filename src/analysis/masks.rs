@@ -1,8 +1,9 @@
 //! Which SGPRs have a low half of zero on every path. That half is a tensor load's multicast mask.
 
 use super::{Analysis, Direction, solve};
-use crate::inst::{Field, Inst, Op, Operand, ScalarEffect, ScalarSet, Sgpr};
+use crate::inst::{Class, Field, Inst, Op, Operand, ScalarEffect, ScalarSet, Sgpr};
 use crate::program::InstId;
+use std::ops::Range;
 
 /// At the start of each short block.
 pub struct ZeroMasks(Vec<ScalarSet>);
@@ -17,26 +18,29 @@ impl ZeroMasks {
         }
         cfg.roots.iter().for_each(|&(block, _)| states[block] = ScalarSet::ALL);
         let transfer = |block, nonzero: &mut ScalarSet| {
-            let insts = analysis.text().insts(cfg.range(block));
-            let at_end = insts.fold(*nonzero, |nonzero, (_, inst)| after(nonzero, &inst));
-            *nonzero = if cfg.leaves(block) { ScalarSet::ALL } else { at_end };
+            let at_end = || across(analysis, cfg.range(block), *nonzero);
+            *nonzero = if cfg.leaves(block) { ScalarSet::ALL } else { at_end() };
         };
         ZeroMasks(solve(cfg, Direction::Forward, states, transfer, |&a, &b| a | b))
     }
 
     pub fn is_zero(&self, analysis: &Analysis, id: InstId, sgpr: Sgpr) -> bool {
         let cfg = analysis.short_cfg();
-        let insts = analysis.text().insts(cfg.range(cfg.block_of(id)).start..id);
-        let nonzero =
-            insts.fold(self.0[cfg.block_of(id)], |nonzero, (_, inst)| after(nonzero, &inst));
+        let block = cfg.block_of(id);
+        let nonzero = across(analysis, cfg.range(block).start..id, self.0[block]);
         !analysis.function.is_opaque && !nonzero.meets(ScalarSet::of(sgpr, 1))
     }
 }
 
+fn across(analysis: &Analysis, code: Range<InstId>, nonzero: ScalarSet) -> ScalarSet {
+    let writers = analysis.text().insts(code).filter(|(_, inst)| inst.may_write_scalars());
+    writers.fold(nonzero, |nonzero, (_, inst)| after(nonzero, &inst))
+}
+
 fn after(nonzero: ScalarSet, inst: &Inst) -> ScalarSet {
     let written = ScalarEffect::of(inst).writes;
-    if written == ScalarSet::EMPTY {
-        return nonzero;
+    if inst.info().class != Class::Salu {
+        return nonzero | written;
     }
     let [to, a, b] = [Field::Sdst, Field::Src0, Field::Src1].map(|field| inst.operand(field));
     let is_zero = |operand: Operand| match operand.sgpr() {

@@ -3,7 +3,7 @@
 
 use super::operand::code;
 use super::tables::{BY_PREFIX, IRREGULAR, LITERAL_SOURCES, LONG_PREFIXES, SOURCE_STARTS};
-use super::{DPP, Field, Inst, Kind, Op};
+use super::{DPP, Family, Field, Inst, Kind, Op};
 
 /// The size without a trailer, which the ninth bit of the prefix never changes.
 static SIZE_BY_TOP_BYTE: [u8; 256] = {
@@ -130,6 +130,11 @@ impl Inst {
     fn shape_by_operands(encoding: u128, op: Op) -> Option<Shape> {
         let op = scaled(encoding).unwrap_or(op);
         let format = op.info().family.format();
+        // Both halves of a scaled WMMA have the sources of VOP3P, and nearly always plain ones.
+        let is_plain = |half: u128| !Family::Vop3p.format().lookup.sources.any_is_odd(half as u64);
+        if format.lookup.dwords == 4 && is_plain(encoding) && is_plain(encoding >> 64) {
+            return Some(Shape::plain(op, 4));
+        }
         // Opcode 0 of VOP2 is `v_illegal` only in an all-zero dword.
         if op == Op::UNKNOWN || (op == Op::V_ILLEGAL && encoding as u32 != 0) {
             return None;

@@ -207,7 +207,7 @@ impl Access {
         matches!(self, Access::R | Access::Rw)
     }
 
-    pub fn writes(self) -> bool {
+    pub const fn writes(self) -> bool {
         matches!(self, Access::W | Access::Rw | Access::Part)
     }
 }

@@ -1,7 +1,7 @@
 //! Operand values, and reading them out of an instruction.
 
 use super::tables::OPS;
-use super::{Field, Flow, Inst, Kind, Op, OperandInfo, Width};
+use super::{Field, Flow, INDEXES_SGPRS, Inst, Kind, Op, OperandInfo, Width};
 
 /// Source codes that are neither registers nor constants.
 pub(super) mod code {
@@ -31,6 +31,22 @@ static VGPR_BITS: [u128; Op::COUNT] = {
                 Kind::Imm | Kind::Hex | Kind::Label | Kind::Hwreg => 0,
                 _ => u128::MAX,
             };
+            operands = rest;
+        }
+        op += 1;
+    }
+    all
+};
+
+/// For each opcode, whether it may change a scalar register or SCC.
+static WRITES_SCALARS: [bool; Op::COUNT] = {
+    let (mut all, mut op) = ([false; Op::COUNT], 0);
+    while op < Op::COUNT {
+        let (info, mut operands) = (&OPS[op], OPS[op].operands);
+        all[op] = info.writes | info.may_write != 0 || info.flags & INDEXES_SGPRS != 0;
+        while let [operand, rest @ ..] = operands {
+            all[op] |=
+                operand.access.writes() && !matches!(operand.kind, Kind::Vgpr | Kind::DualVgpr);
             operands = rest;
         }
         op += 1;
@@ -187,9 +203,6 @@ impl Inst {
     /// The same for scalar registers and SCC.
     #[inline(always)]
     pub fn visit_scalars(&self, mut visit: impl FnMut(&'static OperandInfo, Operand)) {
-        if self.plainly_names_no_scalar() {
-            return;
-        }
         self.visit_infos(|info| {
             let is_candidate = match info.kind {
                 Kind::Sgpr | Kind::SgprPair | Kind::Vcc => true,
@@ -201,6 +214,12 @@ impl Inst {
                 visit(info, value);
             }
         })
+    }
+
+    /// False for most vector instructions, whatever their operands.
+    #[inline(always)]
+    pub fn may_write_scalars(&self) -> bool {
+        WRITES_SCALARS[self.op().index()]
     }
 
     /// Tests all sources at once for a VGPR or a small integer, as most instructions have.

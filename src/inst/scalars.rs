@@ -98,12 +98,10 @@ impl ScalarEffect {
     pub fn of(inst: &Inst) -> ScalarEffect {
         let info = inst.info();
         // Most instructions are vector ones that name and change no scalar register.
-        if info.class != Class::Salu
-            && info.writes | info.may_write == 0
-            && inst.partner().is_none()
-            && inst.plainly_names_no_scalar()
+        if info.class != Class::Salu && !inst.may_write_scalars() && inst.plainly_names_no_scalar()
         {
-            return ScalarEffect { reads: ScalarSet::implicit(info.reads), ..Self::default() };
+            let reads = info.reads | inst.partner().map_or(0, |op| op.info().reads);
+            return ScalarEffect { reads: ScalarSet::implicit(reads), ..Self::default() };
         }
         Self::by_operands(inst)
     }

@@ -109,13 +109,15 @@ impl<'a> Text<'a> {
     /// The instructions that start in `range`, one after another.
     #[inline]
     pub fn insts(&self, range: Range<InstId>) -> impl Iterator<Item = (InstId, Inst)> {
-        Insts { text: self, range }
+        Insts { text: self, rest: self.bytes(range.start), range }
     }
 }
 
 /// A type of its own, so that `next` is always inlined into the loops of the analyses.
 struct Insts<'a> {
     text: &'a Text<'a>,
+    /// The bytes from the start of `range` to the end of that section.
+    rest: &'a [u8],
     range: Range<InstId>,
 }
 
@@ -128,8 +130,21 @@ impl Iterator for Insts<'_> {
         if id >= self.range.end {
             return None;
         }
-        let (inst, size) = self.text.decode(id);
-        self.range.start = id + size;
-        Some((id, inst))
+        let Some(bytes) = self.rest.first_chunk() else {
+            return Some((id, self.near_the_end()));
+        };
+        let (shape, size) = Shape::with_size(bytes);
+        (self.range.start, self.rest) = (id + size as u32, &self.rest[size..]);
+        Some((id, Inst::with_shape(bytes, shape)))
+    }
+}
+
+impl Insts<'_> {
+    #[cold]
+    fn near_the_end(&mut self) -> Inst {
+        let (inst, size) = self.text.decode(self.range.start);
+        self.range.start = self.range.start + size;
+        self.rest = self.text.bytes(self.range.start);
+        inst
     }
 }

@@ -229,7 +229,11 @@ fn the_shortcuts_find_every_register() {
             all().filter(|it| matches!(it.1, Operand::Vector { .. })).eq(vgprs.clone()),
             "{inst:?}"
         );
-        assert!(all().filter(is_scalar).eq(scalars), "{inst:?}");
+        assert!(all().filter(is_scalar).eq(scalars.clone()), "{inst:?}");
+        assert!(scalars.is_empty() || !inst.plainly_names_no_scalar(), "{inst:?}");
+        let mut written = inst.operands().filter(|it| it.0.access.writes());
+        let writes_scalar = written.any(|it| matches!(it.1, Operand::Scalar { .. }));
+        assert!(!writes_scalar || inst.may_write_scalars(), "{inst:?}");
     }
 }
 

@@ -10,17 +10,6 @@ use crate::inst::{
 };
 use smallvec::SmallVec;
 
-const DUAL_COPIES: [Op; 8] = [
-    Op::V_DUAL_MOV_B32,
-    Op::V_DUAL_MOV_B32_VOPD_X,
-    Op::V_DUAL_MOV_B32_VOPD_Y,
-    Op::V_DUAL_MOV_B32_VOPD3_Y,
-    Op::V_DUAL_CNDMASK_B32,
-    Op::V_DUAL_CNDMASK_B32_VOPD_X,
-    Op::V_DUAL_CNDMASK_B32_VOPD_Y,
-    Op::V_DUAL_CNDMASK_B32_VOPD3_Y,
-];
-
 impl Walk<'_> {
     pub(super) fn vector(&mut self, state: &mut State, inst: &Inst) {
         if self.inherits_lanes {
@@ -236,7 +225,7 @@ impl Walk<'_> {
                 && op.info().operands.first().is_some_and(|result| {
                     matches!(inst.read_inline(result), Operand::Vector { .. })
                 })
-                && !DUAL_COPIES.contains(op)
+                && !matches!(op.info().operation, Op::V_MOV_B32 | Op::V_CNDMASK_B32)
         };
         let halves = [inst.op()].into_iter().chain(inst.partner()).filter(computes);
         for info in halves.flat_map(|op| op.info().operands).filter(|it| it.access.reads()) {
