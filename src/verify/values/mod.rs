@@ -106,6 +106,8 @@ struct Analysis<'a> {
     /// The runs to repeat when the crowd grows, or when a function gains a caller.
     crowd_readers: BTreeSet<Address>,
     link_readers: FxHashMap<Address, BTreeSet<Address>>,
+    /// The addresses from which a load counts forward, by a known amount.
+    load_bases: FxHashSet<Address>,
     /// Addresses in code that have escaped, and are yet to be told from data.
     candidates: BTreeSet<Address>,
     given_landings: Option<&'a [Address]>,
@@ -147,6 +149,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
         crowd: BTreeSet::new(),
         crowd_readers: BTreeSet::new(),
         link_readers: FxHashMap::default(),
+        load_bases: FxHashSet::default(),
         candidates: stored.filter(|&target| code.dword(target).is_some()).collect(),
         given_landings: landings,
         steps_left: STEPS_PER_DWORD * (code.dword_count + 1024),
@@ -248,6 +251,7 @@ impl Analysis<'_> {
         let mut loads = self.facts.loads.range((address, least_size)..);
         self.code.functions.contains_key(&address)
             || (loads.next().is_none_or(|load| load.0 != address)
+                && (least_size.is_some() || !self.load_bases.contains(&address))
                 && !self.code.is_inside_instruction(address, &self.facts.contexts)
                 && self.code.could_run_from(address))
     }

@@ -309,6 +309,7 @@ impl Analysis<'_> {
         let is_in_code = |at: Address| self.code.object.code_section_at(at).is_some();
         if is_in_code(start) || is_in_code(start + size.unwrap_or(1).saturating_sub(1)) {
             self.facts.loads.insert((start, size));
+            self.load_bases.extend((size.is_some() && offset > 0).then_some(address));
         }
     }
 
