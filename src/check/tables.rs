@@ -80,6 +80,12 @@ impl Comparison<'_> {
                     && new.descriptor().scratch_size() >= self.plan.claims[old_index].scratch_end,
                 "the kernel {name} has too few VGPRs, or too little scratch memory"
             );
+            let vgprs = new.descriptor().vgprs();
+            ensure!(
+                vgprs == old.descriptor().vgprs()
+                    || vgprs <= self.plan.kernels.budget(old_index).max_vgprs,
+                "the kernel {name} has too many VGPRs to launch"
+            );
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! whose value is saved and restored.
 
 use super::{Need, Reason, Sequence};
-use crate::analysis::{Claims, LiveVgprs};
+use crate::analysis::{Budget, Claims, LiveVgprs};
 use crate::inst::{Flow, ScalarEffect, ScalarSet, Sgpr, VgprSet, Vgprs};
 use smallvec::SmallVec;
 
@@ -96,26 +96,30 @@ impl Sequence<'_> {
         let (site, analysis) = (self.site, self.site.analysis);
         let of_lanes =
             |live: LiveVgprs| if lanes == Lanes::All { live.any_lane } else { live.active_lanes };
+        let budget = site.budget();
+        let launchable =
+            if site.limits.keeps_launch { budget.free_vgprs } else { budget.max_vgprs };
         // What the function itself shows to be dead spares a look at all the others.
         let (own, live) = (analysis.vgpr_usage(), of_lanes(analysis.live_vgprs_at_most(site.id)));
-        let allocated = if own.allocates { FIRST_VGPR_BLOCK } else { own.end };
+        let allocated = match () {
+            _ if own.allocates => FIRST_VGPR_BLOCK,
+            _ if budget == Budget::OF_CALLEE => own.end,
+            // A kernel that only seems to get here may have fewer, and is given what the patch uses.
+            _ => own.end.min(launchable),
+        };
         let dead = || self.untaken_vgprs(count, allocated).filter(|&vgprs| !live.meets(vgprs));
         let is_idle = |vgprs: &Vgprs| analysis.is_alone() && !own.of_memory.meets(*vgprs);
         if let Some(vgprs) = dead().find(is_idle).or_else(|| dead().next()) {
             return Some(self.take_vgprs(vgprs, is_idle(&vgprs)));
         }
 
-        let (budget, usage) = (site.budget(), analysis.vgpr_usage_of_wave());
+        let usage = analysis.vgpr_usage_of_wave();
         let first_unused = usage.end.max(if usage.is_open {
             budget.allocated_vgprs.1
         } else {
             budget.declared_vgprs
         });
-        let end = match () {
-            _ if usage.allocates => FIRST_VGPR_BLOCK,
-            _ if site.limits.keeps_launch => budget.free_vgprs,
-            _ => budget.max_vgprs,
-        };
+        let end = if usage.allocates { FIRST_VGPR_BLOCK } else { launchable };
         let is_unused = |vgprs: &Vgprs| vgprs.first >= first_unused;
         let live = std::cell::LazyCell::new(|| of_lanes(analysis.live_vgprs_after(site.id)));
         let is_free = |vgprs: &Vgprs| {

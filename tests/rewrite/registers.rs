@@ -61,6 +61,21 @@ fn the_largest_workgroup_must_still_launch() {
     }
 }
 
+/// `small` can launch as long as it does not make the call. Only v200 is dead at the site.
+#[test]
+fn a_kernel_that_only_seems_to_reach_a_large_function_must_still_launch() {
+    let note = metadata(&[("large", &counts(208, 34, 128)), ("small", &counts(32, 34, 1024))]);
+    let call = "s_cbranch_scc0 1f\ns_call_i64 s[30:31], f\n1: s_endpgm";
+    let input = code_object(&format!(
+        "KERNEL large\n{call}\nEND_KERNEL large, 208\nKERNEL small\n{call}\nEND_KERNEL small, 32\n\
+         .type f,@function\nf: {NEEDS_A_VGPR}\nREAD_VGPRS 0, 199\nv_mov_b32 v200, 0\n\
+         s_set_pc_i64 s[30:31]\n{note}"
+    ));
+    let (output, _) = rewritten(&input, &Options::new());
+    // Eight waves on each SIMD share 1,024 registers.
+    assert!(load(&output).vgprs("small") <= 128);
+}
+
 #[test]
 fn a_count_that_needs_another_byte_moves_the_note() {
     for vgprs in [127, 255, 256] {
