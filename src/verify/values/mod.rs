@@ -260,12 +260,17 @@ impl Analysis<'_> {
         self.is_past_kernels && self.facts.contexts[dword].vgprs.is_some()
     }
 
+    fn pay_for_merge(&mut self, state: &State) {
+        const PLACES_PER_STEP: usize = 8;
+        self.steps_left = self.steps_left.saturating_sub(1 + state.places.len() / PLACES_PER_STEP);
+    }
+
     /// Returns whether that is the first way to get there.
     fn flow(&mut self, to: Address, state: &State) -> bool {
         let Some(dword) = self.code.dword(to).filter(|&it| !self.is_closed(it)) else {
             return false;
         };
-        self.steps_left = self.steps_left.saturating_sub(1);
+        self.pay_for_merge(state);
         let is_first = !std::mem::replace(&mut self.has_state[dword], true);
         let known = self.states.entry(to).or_insert_with(|| state.clone());
         if is_first || known.merge(state, &mut self.crowd) {

@@ -125,11 +125,19 @@ impl State {
     /// Returns whether anything changed.
     pub fn merge(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
         let before = (self.context, self.written, self.has_written_mode);
-        let differs =
-            |(place, _): &(&Place, &Value)| self.places.get(place) != other.places.get(place);
-        let own = self.places.iter().filter(|(place, _)| !other.places.contains_key(place));
-        let places: Vec<_> =
-            other.places.iter().filter(differs).chain(own).map(|it| *it.0).collect();
+        // Most merges bring nothing new, and bounding a set is slow.
+        let is_known = |place: &Place, theirs: &[Atom]| {
+            let own = self.places.get(place).map_or(&[Atom::UNKNOWN][..], |own| own);
+            let is_covered = |atom: &Atom| match atom.is_number() {
+                true => own.first() == Some(&Atom::UNKNOWN),
+                false => own.last() == Some(&Atom::Crowd) && crowd.contains(atom),
+            };
+            own == theirs || theirs.iter().all(|it| own.binary_search(it).is_ok() || is_covered(it))
+        };
+        let theirs = other.places.iter().map(|(place, value)| (place, &value[..]));
+        let missing = self.places.keys().filter(|place| !other.places.contains_key(place));
+        let all = theirs.chain(missing.map(|place| (place, &[Atom::UNKNOWN][..])));
+        let places: Vec<_> = all.filter(|it| !is_known(it.0, it.1)).map(|it| *it.0).collect();
         let mut has_changed = false;
         for place in places {
             let old = self.get(place);

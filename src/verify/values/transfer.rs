@@ -66,6 +66,7 @@ impl Analysis<'_> {
             let numbers: Vec<_> = atoms.iter().copied().filter(Atom::is_number).collect();
             atoms = [numbers, self.spelled_out(atoms)].concat();
         }
+        atoms.dedup();
         // A function with a symbol may also be run into, by code that has no return address. And a
         // call through a pointer also seems to enter those that expect theirs in another pair.
         let by_pointer = Atom::Link { callee: ANY_CALLEE, is_high: false };
@@ -262,6 +263,7 @@ impl Analysis<'_> {
 
     fn leave(&mut self, at: Address, callee: Address, state: &State) {
         self.facts.transfers.entry(at).or_default().returns.insert(callee);
+        self.pay_for_merge(state);
         let mut exit = state.clone();
         exit.places.split_off(&Place::Frame);
         let is_first = !self.exits.contains_key(&callee);
