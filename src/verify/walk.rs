@@ -207,10 +207,11 @@ impl<'a> Walk<'a> {
         }
         if is_call(inst) {
             // A far jump to the call may use the pair that the call overwrites.
+            let mut later = line(self.old, *at + inst.size()).take(2);
+            let is_far_jump_too =
+                inst.simm16() == 0 && later.any(|it| it.1.op() == Op::S_SET_PC_I64);
             let is_call = |link| {
-                link == *at + inst.size()
-                    || inst.simm16() == 0
-                    || !starts_far_jump(self.new, *other)
+                link == *at + inst.size() || is_far_jump_too || !starts_far_jump(self.new, *other)
             };
             return self.imitated_call(inst, *other).is_some_and(|(_, link)| is_call(link));
         }
