@@ -304,15 +304,3 @@ fn a_return_past_data_does_not_hide_one_to_an_outer_caller() {
     let object = with_two_ways_out(kernel, "s_add_nc_u64 s[44:45], s[40:41], 4", CALL_BY_POINTER);
     assert_finds(&object, &object, Fault, "A0 lacks this WMMA");
 }
-
-#[test]
-fn a_branch_on_a_known_number_is_followed_only_where_it_can_go() {
-    let counting_by = |step| {
-        kernel(&format!(
-            "s_mov_b32 s4, 0 / 1: s_cmp_eq_u32 s4, 9 / s_cbranch_scc1 2f / s_add_co_u32 s4, s4, {step} \
-             / s_cbranch_vccz 1b / s_endpgm / 2: v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], 0"
-        ))
-    };
-    assert_passes(&counting_by(0), &counting_by(0));
-    assert_finds(&counting_by(1), &counting_by(1), Fault, "A0 lacks this WMMA");
-}

@@ -141,7 +141,7 @@ impl<'a> Machine<'a> {
             _ => return Ok(target),
         };
         // A long jump may test which way its target lies.
-        if !self.graph.facts.summands.contains_key(&at) {
+        if !self.graph.facts.decided.contains_key(&at) {
             self.event(
                 if is_taken { "a branch that is taken" } else { "a branch that is not taken" },
                 Vec::new(),

@@ -53,11 +53,9 @@ pub struct Facts {
     pub contexts: Vec<Context>,
     /// By the address of the `s_get_pc_i64`.
     pub sums: FxHashMap<Address, PcSum>,
-    /// The origin of the sum that each instruction is part of.
-    pub summands: FxHashMap<Address, Address>,
     pub fates: FxHashMap<Address, Fate>,
     pub transfers: BTreeMap<Address, Transfer>,
-    /// The branches on SCC, each with where it can go.
+    /// The conditional branches inside sums, each with where it goes.
     pub decided: FxHashMap<Address, BTreeSet<Address>>,
     pub callers: FxHashMap<Address, BTreeSet<Address>>,
     pub returning_calls: FxHashSet<Address>,
@@ -90,6 +88,8 @@ struct Analysis<'a> {
     urgent: Option<Address>,
     /// The start of the run of instructions that is being looked at.
     current: Address,
+    /// The origin of the sum that each instruction is part of.
+    summands: FxHashMap<Address, Address>,
     at_calls: FxHashMap<Address, State>,
     exits: FxHashMap<Address, State>,
     at_unknown_transfers: State,
@@ -136,6 +136,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
         work: BTreeSet::new(),
         urgent: None,
         current: Address(0),
+        summands: FxHashMap::default(),
         at_calls: FxHashMap::default(),
         exits: FxHashMap::default(),
         at_unknown_transfers: State::at_conventional_entry(ANY_CALLEE),

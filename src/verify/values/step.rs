@@ -162,7 +162,7 @@ impl Analysis<'_> {
     fn read_pc(&mut self, at: Address, inst: &Inst) -> [Value; 3] {
         let object = self.code.object;
         let sum = self.facts.sums.entry(at).or_insert_with(|| pc_sum::evaluate(object, at, inst));
-        self.facts.summands.extend(sum.arithmetic.iter().map(|&(summand, _)| (summand, at)));
+        self.summands.extend(sum.arithmetic.iter().map(|&(summand, _)| (summand, at)));
         let pc = Atom::Pointer { origin: at, address: at + inst.size(), is_offset: false };
         [smallvec![pc], smallvec![pc.traced()], value::unknown()]
     }
@@ -213,12 +213,12 @@ impl Analysis<'_> {
         let was_offset = read.iter().any(|it| matches!(it, Atom::Pointer { is_offset: true, .. }));
         for atom in &mut low {
             if let Atom::Pointer { origin, is_offset, .. } = atom {
-                *is_offset = was_offset || self.facts.summands.get(&at) != Some(origin);
+                *is_offset = was_offset || self.summands.get(&at) != Some(origin);
             }
         }
         let traces = || read.iter().map(|atom| atom.traced()).chain([Atom::UNKNOWN]).collect();
         // What a sum leaves in SCC is compared with the sum.
-        let carry = if self.facts.summands.contains_key(&at) { value::unknown() } else { traces() };
+        let carry = if self.summands.contains_key(&at) { value::unknown() } else { traces() };
         [low, traces(), carry]
     }
 

@@ -18,7 +18,7 @@ impl Analysis<'_> {
                 let atoms = self.spelled_out(tested.flat_map(|place| state.get(place)));
                 self.read(at, &atoms);
                 let mut ways = vec![target, next];
-                if matches!(inst.op(), Op::S_CBRANCH_SCC0 | Op::S_CBRANCH_SCC1) {
+                if self.summands.contains_key(&at) {
                     if let Some(scc) = value::bits(&state.get(Place::Scalar(SCC))).exact() {
                         ways.remove(usize::from((scc == 1) == (inst.op() == Op::S_CBRANCH_SCC1)));
                     }
