@@ -124,6 +124,9 @@ impl<'a> Listing<'a> {
             "ds_load_b32" if old.is_new && after == "ds_load_b64" => {
                 "a wider load, whose second dword is overwritten or dead"
             }
+            "s_mov_b32" if new.starts_with("s_mov_b64 exec,") => {
+                "a wider move into EXEC, whose high half is dead and enables no lane"
+            }
             _ if before.contains("branch") && before == after => {
                 "a branch that skips or gains only padding"
             }
