@@ -1,5 +1,6 @@
 //! Whole valid programs: none may come out wrong, and none may be refused.
 
+mod agreement;
 mod assembly;
 mod campaign;
 mod cases;

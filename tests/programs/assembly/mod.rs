@@ -47,6 +47,10 @@ struct Generator<'a> {
     has_open_ends: bool,
 }
 
+pub fn site_names() -> impl Iterator<Item = &'static str> {
+    SITES.lines().filter_map(|line| line.strip_prefix(".macro SITE_"))
+}
+
 pub fn generate(random: &mut Random) -> Source {
     let mut pairs: Vec<_> = (4..88).step_by(2).filter(|&pair| pair != 30).collect();
     random.shuffle(&mut pairs);
@@ -113,9 +117,8 @@ impl Generator<'_> {
     }
 
     fn site(&mut self) -> String {
-        let names = SITES.lines().filter_map(|line| line.strip_prefix(".macro SITE_"));
         // It reads every SGPR, so that each address left in one must keep its value.
-        let names = names.filter(|&name| !self.is_large || name != "NO_SPARE_SGPR");
+        let names = site_names().filter(|&name| !self.is_large || name != "NO_SPARE_SGPR");
         // Half are the kinds that must grow and whose results the tracer computes.
         let name = match self.random.one_in(2) {
             true => self.random.pick(&["TWO_ADDRESSES", "ADDTID", "E5M3_DECODE", "EXCHANGE"]),
