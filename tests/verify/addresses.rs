@@ -304,3 +304,17 @@ fn a_return_past_data_does_not_hide_one_to_an_outer_caller() {
     let object = with_two_ways_out(kernel, "s_add_nc_u64 s[44:45], s[40:41], 4", CALL_BY_POINTER);
     assert_finds(&object, &object, Fault, "A0 lacks this WMMA");
 }
+
+#[test]
+fn an_address_from_a_way_that_is_never_taken_leads_nowhere() {
+    let counting_by = |step| {
+        kernel(&format!(
+            "s_get_pc_i64 s[6:7] / 0: s_add_nc_u64 s[6:7], s[6:7], 4f-0b / s_mov_b32 s4, 0 \
+             / 1: s_cmp_eq_u32 s4, 9 / s_cbranch_scc1 2f / s_add_co_u32 s4, s4, {step} / s_cbranch_vccz 1b \
+             / s_branch 3f / 2: s_add_nc_u64 s[6:7], s[6:7], 4 / 3: s_set_pc_i64 s[6:7] \
+             / 4: s_endpgm / v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], 0"
+        ))
+    };
+    assert_passes(&counting_by(0), &counting_by(0));
+    assert_finds(&counting_by(1), &counting_by(1), Fault, "A0 lacks this WMMA");
+}

@@ -62,7 +62,13 @@ pub fn sum(base: Atom, distance: &[Value; 2], is_subtracted: bool, is_long: bool
 
 /// The two dwords of the result of an instruction on numbers, and SCC.
 pub fn on_numbers(inst: &Inst, state: &State) -> [Value; 3] {
-    let [a, b] = scalar_operands(inst).map(|operand| halves(operand, state));
+    let operands = match (inst.op(), scalar_operands(inst)) {
+        (Op::S_CMP_EQ_U32 | Op::S_CMP_LG_U32, [a @ Operand::Scalar { .. }, b]) if a == b => {
+            [Operand::Int(0); 2]
+        }
+        (_, operands) => operands,
+    };
+    let [a, b] = operands.map(|operand| halves(operand, state));
     let scc = match inst.info().reads & crate::inst::SCC {
         0 => smallvec![0],
         _ => constants(&state.get(Place::Scalar(SCC))).unwrap_or(smallvec![0, 1]),

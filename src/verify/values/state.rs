@@ -64,11 +64,15 @@ pub struct State {
     /// The scalars that may have changed since the function was entered.
     pub written: u128,
     pub has_written_mode: bool,
+    /// Whether it came by a way that a branch never takes. That way is code, and is followed, but its
+    /// values must not blur those of real runs.
+    pub is_dead: bool,
 }
 
 impl State {
     fn empty(context: Context) -> State {
-        State { context, places: BTreeMap::new(), written: 0, has_written_mode: false }
+        let places = BTreeMap::new();
+        State { context, places, written: 0, has_written_mode: false, is_dead: false }
     }
 
     pub fn knowing_only(context: Context) -> State {
@@ -125,6 +129,15 @@ impl State {
     /// Returns whether anything changed.
     pub fn merge(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
         let before = (self.context, self.written, self.has_written_mode);
+        if self.is_dead != other.is_dead {
+            let is_revived = self.is_dead;
+            if is_revived {
+                self.clone_from(other);
+            }
+            self.context = before.0.or(other.context);
+            self.has_written_mode = before.2 || other.has_written_mode;
+            return is_revived || before != (self.context, self.written, self.has_written_mode);
+        }
         // Most merges bring nothing new, and bounding a set is slow.
         let is_known = |place: &Place, theirs: &[Atom]| {
             let own = self.places.get(place).map_or(&[Atom::UNKNOWN][..], |own| own);
@@ -153,7 +166,7 @@ impl State {
 
     /// What a callee sees. Lanes and spills belong to the caller.
     pub fn entering(&self, callee: Address, link: Sgpr) -> State {
-        let mut state = State::empty(self.context);
+        let mut state = State { is_dead: self.is_dead, ..State::empty(self.context) };
         state
             .places
             .extend(self.places.range(..Place::Frame).map(|(&p, value)| (p, value.clone())));
@@ -176,6 +189,7 @@ impl State {
         crowd: &mut BTreeSet<Atom>,
     ) -> State {
         let mut state = self.without_parked_numbers();
+        state.is_dead |= exit.is_dead;
         for number in members(exit.written) {
             let place = Place::Scalar(number);
             let (own, before, after) = (self.get(place), entry.get(place), exit.get(place));

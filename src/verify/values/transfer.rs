@@ -18,13 +18,18 @@ impl Analysis<'_> {
                 let atoms = self.spelled_out(tested.flat_map(|place| state.get(place)));
                 self.read(at, &atoms);
                 let mut ways = vec![target, next];
+                let scc = value::bits(&state.get(Place::Scalar(SCC))).exact();
+                let dead_way = scc.and_then(|scc| match inst.op() {
+                    Op::S_CBRANCH_SCC0 => Some(ways.remove(usize::from(scc == 0))),
+                    Op::S_CBRANCH_SCC1 => Some(ways.remove(usize::from(scc == 1))),
+                    _ => None,
+                });
+                ways.iter().for_each(|&way| _ = self.flow(way, &state));
                 if self.summands.contains_key(&at) {
-                    if let Some(scc) = value::bits(&state.get(Place::Scalar(SCC))).exact() {
-                        ways.remove(usize::from((scc == 1) == (inst.op() == Op::S_CBRANCH_SCC1)));
-                    }
-                    self.facts.decided.entry(at).or_default().extend(&ways);
+                    self.facts.decided.entry(at).or_default().extend(ways);
+                } else if let Some(way) = dead_way {
+                    self.flow(way, &State { is_dead: true, ..state });
                 }
-                ways.into_iter().for_each(|way| _ = self.flow(way, &state));
             }
             // A call of the next instruction only reads the PC.
             (Flow::Call, Some(target)) if target == next => {
