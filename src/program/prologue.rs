@@ -44,7 +44,7 @@ pub fn is_compiled(text: &Text, entry: InstId) -> bool {
             _ => None,
         };
     }
-    has_prologue(text, entry)
+    leads_to_prologue(text, entry)
 }
 
 /// Like [`has_prologue`], also by way of the branch that a compiled function leaves behind when it moves.
