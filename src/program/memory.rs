@@ -24,8 +24,8 @@ pub struct Memory<'a> {
 struct Tables {
     /// With whether the section is writable.
     sections: Vec<(Range<Address>, bool)>,
-    /// With whether the host can look the symbol up, and so write to it.
-    objects: Vec<(Range<Address>, bool)>,
+    /// With the furthest end, up to this one, of those that the host can look up and so write to.
+    objects: Vec<(Range<Address>, Address)>,
     relocations: Vec<(Range<Address>, Option<Address>)>,
 }
 
@@ -54,7 +54,9 @@ impl<'a> Memory<'a> {
             });
             let symbols = self.object.symbol_tables.iter().flat_map(|table| table.symbols);
             let objects = symbols.filter(|it| it.st_type() == elf::STT_OBJECT).map(|it| {
-                (range(it.st_value.get(LE), it.st_size.get(LE)), it.st_bind() != elf::STB_LOCAL)
+                let range = range(it.st_value.get(LE), it.st_size.get(LE));
+                let end = if it.st_bind() == elf::STB_LOCAL { Address(0) } else { range.end };
+                (range, end)
             });
             let relocations = self.object.relocations.iter();
             let mut tables = Tables {
@@ -66,6 +68,10 @@ impl<'a> Memory<'a> {
             };
             tables.sections.sort_by_key(|it| it.0.start);
             tables.objects.sort_by_key(|it| it.0.start);
+            tables.objects.iter_mut().fold(Address(0), |end, it| {
+                it.1 = it.1.max(end);
+                it.1
+            });
             tables.relocations.sort_by_cached_key(|it| it.0.start);
             tables
         })
@@ -95,7 +101,8 @@ impl<'a> Memory<'a> {
         let is_writable = holding(&self.tables().sections, address).is_none_or(|it| it.1);
         // Only the low halves of addresses are followed, and past 4 GiB those could be another's.
         (!is_writable || self.object.segments.iter().any(is_relro))
-            && holding(&self.tables().objects, address).is_none_or(|object| !object.1)
+            && last_from(&self.tables().objects, address + 3)
+                .is_none_or(|object| object.1 <= address)
             && self.object.image_end().0 < 1 << 32
     }
 

@@ -25,6 +25,8 @@ pub struct Code<'a> {
     first_dwords: Vec<usize>,
     /// The size of each relocated place, and the address that it gets if that is whole and ours.
     relocations: BTreeMap<Address, (u32, Option<Address>)>,
+    /// The start of each exported object, and the furthest end of those up to it.
+    variables: OnceLock<Vec<(u64, u64)>>,
 }
 
 impl<'a> Code<'a> {
@@ -59,6 +61,7 @@ impl<'a> Code<'a> {
                 .map(|it| (it.symbol, [it.vgpr_count, it.sgpr_count].map(count)))
                 .collect(),
             first_dwords,
+            variables: OnceLock::new(),
             relocations: relocations
                 .map(|it| (it.place, (it.size, it.target.filter(|_| it.size == 8))))
                 .collect(),
@@ -143,13 +146,33 @@ impl<'a> Code<'a> {
 
     /// Whether nothing may write there once the object is loaded.
     pub fn is_constant(&self, at: Address) -> bool {
-        self.object.segments.iter().any(|segment| {
-            let is_protected = match segment.p_type.get(LE) {
-                elf::PT_LOAD => segment.p_flags.get(LE) & elf::PF_W == 0,
-                kind => kind == elf::PT_GNU_RELRO,
+        !self.is_in_variable(at)
+            && self.object.segments.iter().any(|segment| {
+                let is_protected = match segment.p_type.get(LE) {
+                    elf::PT_LOAD => segment.p_flags.get(LE) & elf::PF_W == 0,
+                    kind => kind == elf::PT_GNU_RELRO,
+                };
+                is_protected && at.0.wrapping_sub(segment.p_vaddr.get(LE)) < segment.p_memsz.get(LE)
+            })
+    }
+
+    /// The host can write to any object that it can look up, such as a `__constant__` of HIP.
+    fn is_in_variable(&self, at: Address) -> bool {
+        let variables = self.variables.get_or_init(|| {
+            let symbols = self.object.symbol_tables.iter().flat_map(|table| table.symbols);
+            let mut all: Vec<_> = symbols
+                .filter(|it| it.st_type() == elf::STT_OBJECT && it.st_bind() != elf::STB_LOCAL)
+                .map(|it| (it.st_value.get(LE), it.st_size.get(LE)))
+                .collect();
+            all.sort_unstable();
+            let extend = |end: &mut u64, (start, size): (u64, u64)| {
+                *end = start.saturating_add(size).max(*end);
+                Some((start, *end))
             };
-            is_protected && at.0.wrapping_sub(segment.p_vaddr.get(LE)) < segment.p_memsz.get(LE)
-        })
+            all.into_iter().scan(0, extend).collect()
+        });
+        let earlier = &variables[..variables.partition_point(|it| it.0 < at.0.saturating_add(4))];
+        earlier.last().is_some_and(|it| at.0 < it.1)
     }
 
     pub fn is_in_table(&self, at: Address) -> bool {

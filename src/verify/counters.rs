@@ -102,6 +102,12 @@ pub fn limit(inst: &Inst, counter: Counter) -> Option<u8> {
     }
 }
 
+/// Whether both units' writes to SGPRs are done after `inst`.
+pub fn awaits_scalar_results(inst: &Inst) -> bool {
+    let is_drained = |index: usize| field(inst, ALU_FIELDS[index]) == 0;
+    inst.op() == Op::S_WAIT_ALU && is_drained(0) && is_drained(5)
+}
+
 /// Whether the wait `new` is at least as strict as `old`, which has the same opcode. The count of
 /// LDS operations is left out, since a split can justify a higher one.
 pub fn stands_for(old: &Inst, new: &Inst) -> bool {

@@ -54,7 +54,7 @@ pub fn tuple(first: Sgpr, count: u8) -> u128 {
     if first == Sgpr::NULL { 0 } else { ((1 << count) - 1) << (first.0 % 128) & !bit(SCC) }
 }
 
-pub fn members(set: u128) -> impl Iterator<Item = u8> {
+pub fn members(set: u128) -> impl Iterator<Item = u8> + Clone {
     let rests = std::iter::successors(Some(set), |rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as u8)
 }

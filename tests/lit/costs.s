@@ -1,7 +1,9 @@
 // Two of the three splits lie in the loop. Each adds one instruction, or a drain as well.
 // RUN: %build
 // RUN: hotswap-rewrite %t.co -o %t.a0 --costs | FileCheck %s --check-prefixes=CHECK,STANDARD
+// RUN: %{verify} %t.co %t.a0
 // RUN: hotswap-rewrite %t.co -o %t.a0 --costs --preset cautious | FileCheck %s --check-prefixes=CHECK,CAUTIOUS
+// RUN: %{verify} %t.co %t.a0
 // CHECK:         LOOP INSTS LOOP WAITS JUMPS
 // STANDARD-NEXT: {{^}} 2 0 0 {{.*}} loops
 // CAUTIOUS-NEXT: {{^}} 4 2 0 {{.*}} loops

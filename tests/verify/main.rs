@@ -8,6 +8,7 @@ mod conversions;
 mod image;
 mod judge;
 mod mutations;
+mod numbers;
 mod placement;
 mod properties;
 mod random;

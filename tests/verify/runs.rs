@@ -1,6 +1,7 @@
 //! Runs of whole kernels find wrong outputs by themselves.
 
 use crate::judge::*;
+use crate::support::llvm::code_object;
 use hotswap::VerifyOptions;
 
 fn run(original: &str, rewritten: &str) -> (usize, Vec<String>) {
@@ -46,4 +47,29 @@ fn an_endless_kernel_is_compared_as_far_as_it_gets() {
     let endless = "1: v_add_nc_u32 v1, 1, v1 / global_store_b32 v0, v1, s[0:1] / s_branch 1b";
     assert_eq!(run(endless, endless), (0, Vec::new()));
     assert_eq!(run(endless, &endless.replace("v1, 1", "v1, 2")).1.len(), 1);
+}
+
+/// The lit tests verify with the command, which runs no kernel.
+#[test]
+fn the_kernels_of_the_lit_tests_run_alike() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lit");
+    let (mut rewritten, mut finished) = (0, 0);
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let source = std::fs::read_to_string(&path).unwrap();
+        if path.extension().is_none_or(|it| it != "s") || !source.contains("%rewrite(") {
+            continue;
+        }
+        println!("{}", path.display());
+        let original = code_object(&source.replace(".include \"kernel.inc\"", ""));
+        match hotswap::rewrite(&original, &hotswap::Options::new()) {
+            Ok(output) => {
+                rewritten += 1;
+                finished +=
+                    usize::from(assert_passes(&original, output.bytes()).finished_runs() > 0);
+            }
+            Err(error) => assert!(source.contains("%refuse("), "{error}"),
+        }
+    }
+    println!("{finished} of {rewritten} had a kernel run to its end");
+    assert!(2 * finished > rewritten);
 }

@@ -163,3 +163,22 @@ fn a_hazard_behind_a_place_that_an_earlier_search_has_passed() {
     };
     check(&with(""), &with("v_nop"), &[("v_nop / v_mov", "v_mov", Fault, "A0 needs 4")]);
 }
+
+/// The count of writes is that of LLVM's hazard recognizer.
+#[test]
+fn a_new_write_to_s102_must_not_reach_a_read_of_the_scratch_base() {
+    let write = "s_mov_b32 s102, 0";
+    for read in ["s_mov_b32 s0, src_flat_scratch_base_lo", "s_getreg_b32 s0, hwreg(20)"] {
+        let after =
+            |count: usize| format!("{}{read}", "v_readfirstlane_b32 s1, v0 / ".repeat(count));
+        assert_passes(&kernel(&after(10)), &kernel(&format!("{write} / {}", after(10))));
+        check(
+            &after(9),
+            &format!("{write} / s_wait_alu 0xf19e / {}", after(9)),
+            &[
+                ("0xf19e", "0xf19f", Fault, "scratch base"),
+                ("0xf19e", "0xf39e", Fault, "scratch base"),
+            ],
+        );
+    }
+}

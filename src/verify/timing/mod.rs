@@ -6,6 +6,7 @@ mod hints;
 mod interlock;
 mod neighbours;
 mod recount;
+mod scratch_base;
 mod search;
 mod spacing;
 
@@ -94,6 +95,7 @@ impl<'a> Timing<'a> {
         let cleared = &mut search::Cleared::default();
         for step in addresses.iter().filter_map(|&at| Some((at, self.new.inst(at)?))) {
             let step @ (at, inst) = &step;
+            let is_added = self.added.contains(at);
             let on_a0 = || {
                 spacing::check(self.new, *at, inst, cleared)
                     .or_else(|| self.early_memory_operation(step, cleared))
@@ -101,7 +103,8 @@ impl<'a> Timing<'a> {
             let hazards = [
                 (self.chip == Chip::A0).then(on_a0).flatten(),
                 self.bad_neighbour(step, cleared),
-                self.added.contains(at).then(|| earlier.check(self, step)).flatten(),
+                is_added.then(|| earlier.check(self, step)).flatten(),
+                is_added.then(|| self.early_read_of_base(step, cleared)).flatten(),
                 has_new_dependencies.then(|| self.unlocked_dependent(step, cleared)).flatten(),
             ];
             found.extend(hazards.into_iter().flatten().map(|hazard| (*at, hazard)));

@@ -26,6 +26,7 @@ pub enum Question {
         slots: u8,
     },
     AfterTranscendental,
+    ScratchBase,
     Interlock {
         class: Class,
         counter: Option<Counter>,

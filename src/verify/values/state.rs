@@ -6,7 +6,7 @@ use crate::elf::Kernel;
 use crate::inst::Sgpr;
 use crate::verify::banks::Banks;
 use crate::verify::launch::Launch;
-use crate::verify::registers::{bit, is_callee_saved, members};
+use crate::verify::registers::{bit, is_callee_saved, members, tuple};
 use smallvec::smallvec;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -128,16 +128,20 @@ impl State {
 
     /// Returns whether anything changed.
     pub fn merge(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
-        let before = (self.context, self.written, self.has_written_mode);
-        if self.is_dead != other.is_dead {
-            let is_revived = self.is_dead;
-            if is_revived {
-                self.clone_from(other);
-            }
-            self.context = before.0.or(other.context);
-            self.has_written_mode = before.2 || other.has_written_mode;
-            return is_revived || before != (self.context, self.written, self.has_written_mode);
+        let summary = |it: &State| (it.context, it.has_written_mode, it.written, it.is_dead);
+        let (before, mut has_changed) = (summary(self), false);
+        if self.is_dead == other.is_dead {
+            has_changed = self.merge_places(other, crowd);
+            self.written = before.2 | other.written;
+        } else if self.is_dead {
+            self.clone_from(other);
         }
+        self.context = before.0.or(other.context);
+        self.has_written_mode = before.1 || other.has_written_mode;
+        has_changed || before != summary(self)
+    }
+
+    fn merge_places(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
         // Most merges bring nothing new, and bounding a set is slow.
         let is_known = |place: &Place, theirs: &[Atom]| {
             let own = self.places.get(place).map_or(&[Atom::UNKNOWN][..], |own| own);
@@ -158,10 +162,7 @@ impl State {
             has_changed |= new != old;
             self.set(place, new);
         }
-        self.context = self.context.or(other.context);
-        self.written = before.1 | other.written;
-        self.has_written_mode |= other.has_written_mode;
-        has_changed || before != (self.context, self.written, self.has_written_mode)
+        has_changed
     }
 
     /// What a callee sees. Lanes and spills belong to the caller.
@@ -170,12 +171,16 @@ impl State {
         state
             .places
             .extend(self.places.range(..Place::Frame).map(|(&p, value)| (p, value.clone())));
+        let pair = members(tuple(link, 2)).map(Place::Scalar);
+        pair.clone().for_each(|place| _ = state.places.remove(&place));
+        // With its caller's return address it can leave both at once, with the writes of both.
+        let is_link = |atom: &Atom| matches!(atom, Atom::Link { .. } | Atom::Crowd);
+        if state.places.values().flatten().any(is_link) {
+            (state.written, state.has_written_mode) = (self.written, self.has_written_mode);
+        }
         let half = |is_high| smallvec![Atom::Link { callee, is_high }];
         state.places.insert(Place::Frame, half(false));
-        if link != Sgpr::NULL {
-            state.places.insert(Place::Scalar(link.0), half(false));
-            state.places.insert(Place::Scalar(link.0 + 1), half(true));
-        }
+        state.places.extend(pair.zip([false, true].map(half)));
         state
     }
 
@@ -188,7 +193,8 @@ impl State {
         is_compiled: bool,
         crowd: &mut BTreeSet<Atom>,
     ) -> State {
-        let mut state = self.without_parked_numbers();
+        let mut state = self.clone();
+        state.forget_parked_numbers();
         state.is_dead |= exit.is_dead;
         for number in members(exit.written) {
             let place = Place::Scalar(number);
@@ -215,7 +221,8 @@ impl State {
 
     /// After code of another object has run, which keeps to the calling convention.
     pub fn after_foreign_code(&self) -> State {
-        let mut state = self.without_parked_numbers();
+        let mut state = self.clone();
+        state.forget_parked_numbers();
         let is_kept = |number: &u8| {
             *number >= RETURN_ADDRESS.0 && has_address(&self.get(Place::Scalar(*number)))
         };
@@ -224,9 +231,7 @@ impl State {
         state
     }
 
-    fn without_parked_numbers(&self) -> State {
-        let mut state = self.clone();
-        state.places.retain(|&place, value| place <= Place::Frame || has_address(value));
-        state
+    pub fn forget_parked_numbers(&mut self) {
+        self.places.retain(|&place, value| place <= Place::Frame || has_address(value));
     }
 }

@@ -67,6 +67,12 @@ impl Analysis<'_> {
     pub(super) fn step(&mut self, at: Address, inst: &Inst, state: &mut State) {
         let access = registers::scalars(inst);
         self.note_multicast(at, inst, state);
+        // A write whose register is not certain may hit any parked number.
+        let is_vague = inst.info().flags & INDEXES_VGPRS != 0 || !state.context.banks.is_certain();
+        if is_vague && state.has_lanes() && !matches!(inst.info().class, Class::Salu | Class::Smem)
+        {
+            state.forget_parked_numbers();
+        }
         match inst.info().class {
             // The trap handler is shown s[0:1], whatever that holds.
             _ if is_prefetch(inst) || inst.op() == Op::S_TRAP => {}
@@ -420,10 +426,6 @@ impl Analysis<'_> {
             }
         }
         state.forget(registers::scalars(inst).writes);
-        // A write whose register is not certain may have hit any parked number.
-        if inst.info().flags & INDEXES_VGPRS != 0 || !state.context.banks.is_certain() {
-            state.places.retain(|&place, value| place <= Place::Frame || has_address(value));
-        }
         for (place, value) in results {
             match place {
                 Place::Lane(vgpr, lane) => set_lanes(state, vgpr, vec![(lane, value)]),
