@@ -39,7 +39,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn if_stopped(stop: &crate::workers::Stop) -> Result<()> {
+    pub(crate) fn if_stopped(stop: &crate::workers::StopFlag) -> Result<()> {
         if stop.is_asked() { Err(Error::Stopped) } else { Ok(()) }
     }
 

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::processor::{IsaName, Processor, Stepping};
 use crate::rules::{Apply, B0_RULES, PRESET_MODES, Preset, RULES, Rule};
-use crate::workers::Stop;
+use crate::workers::StopFlag;
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub struct Options {
     pub(crate) preset: Preset,
     pub(crate) keeps_launch: bool,
     pub(crate) device_name: Option<DeviceName>,
-    pub(crate) stop: Stop,
+    pub(crate) stop: StopFlag,
     pub(crate) selection: Option<Selection>,
     strict_mode: bool,
     pub(crate) jobs: usize,
@@ -154,7 +154,7 @@ impl Default for Options {
             preset: Preset::default(),
             keeps_launch: false,
             device_name: None,
-            stop: Stop::default(),
+            stop: StopFlag::default(),
             selection: None,
             strict_mode: false,
             jobs: 0,
@@ -243,7 +243,7 @@ impl Options {
 
     /// Ends the work with [`Error::Stopped`] soon after another thread sets `flag`.
     pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
-        Options { stop: Stop(Some(flag)), ..self }
+        Options { stop: StopFlag(Some(flag)), ..self }
     }
 
     /// Makes the [rule settings](Self::rule) and the [preset](Self::preset) hold only at chosen

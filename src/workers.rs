@@ -9,9 +9,9 @@ const BYTES_PER_THREAD: usize = 256 << 10;
 
 /// The caller's wish to end the work early.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(pub Option<Arc<AtomicBool>>);
+pub struct StopFlag(pub Option<Arc<AtomicBool>>);
 
-impl Stop {
+impl StopFlag {
     pub fn is_asked(&self) -> bool {
         self.0.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
     }

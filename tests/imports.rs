@@ -1,4 +1,5 @@
-//! Modules import only from those below them in the table of `docs/development.md`.
+//! Modules import only from those below them in the table of `docs/development.md`, and one name
+//! means one type.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -89,4 +90,23 @@ fn no_container_format_imports_another() {
         count += 1;
     }
     assert!(count > 10);
+}
+
+#[test]
+fn no_two_types_share_a_name() {
+    /// The report has its own view of these, and modules have their own error.
+    const SAME_THING: [&str; 4] = ["Kernel", "Result", "Site", "Warning"];
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for file in sources(&root().join("src")) {
+        let source = std::fs::read_to_string(&file).unwrap();
+        for line in source.lines().filter(|line| !line.starts_with([' ', '/'])) {
+            let mut words = line.split(|c: char| !c.is_alphanumeric());
+            let name =
+                words.find(|it| ["struct", "enum", "type", "trait"].contains(it)).and(words.next());
+            name.into_iter()
+                .for_each(|name| files.entry(name.to_owned()).or_default().push(file.clone()));
+        }
+    }
+    files.retain(|_, files| files.len() > 1);
+    assert!(files.keys().eq(SAME_THING), "{files:#?}");
 }

@@ -14,5 +14,5 @@ use pyo3::prelude::*;
 pub fn has_a0(py: Python) -> PyResult<bool> {
     let root = root::Root::from_environment()
         .map_err(|error| errors::new(py, "UsageError", (error.to_string(),)))?;
-    Ok(gpus::find(&root).iter().any(|gpu| gpu.chip.as_ref().is_ok_and(gpus::Chip::is_a0)))
+    Ok(gpus::find(&root).iter().any(|gpu| gpu.chip.as_ref().is_ok_and(gpus::Silicon::is_a0)))
 }

@@ -15,26 +15,26 @@ pub struct BankChanges {
 }
 
 #[derive(Clone, PartialEq)]
-struct Mode {
+struct BankMode {
     banks: Banks,
     /// The SGPRs into which MODE was read, with the banks at that time. Code that changes the
     /// rounding mode for a while writes one back.
     copies: Vec<(Sgpr, Banks)>,
 }
 
-impl Mode {
-    fn of(banks: Banks) -> Mode {
-        Mode { banks, copies: Vec::new() }
+impl BankMode {
+    fn of(banks: Banks) -> BankMode {
+        BankMode { banks, copies: Vec::new() }
     }
 
     fn copy_in(&self, sgpr: Sgpr) -> Option<Banks> {
         self.copies.iter().find(|copy| copy.0 == sgpr).map(|copy| copy.1)
     }
 
-    fn join(&self, other: &Mode) -> Mode {
+    fn join(&self, other: &BankMode) -> BankMode {
         let shared = |&(sgpr, banks): &(_, Banks)| Some((sgpr, banks.join(other.copy_in(sgpr)?)));
         let copies = self.copies.iter().filter_map(shared).collect();
-        Mode { banks: self.banks.join(other.banks), copies }
+        BankMode { banks: self.banks.join(other.banks), copies }
     }
 
     fn step(&mut self, inst: &Inst) {
@@ -65,20 +65,20 @@ impl BankChanges {
         }
         let cfg = analysis.cfg();
         let mut states = vec![None; cfg.len()];
-        let join = |a: &Option<Mode>, b: &Option<Mode>| {
+        let join = |a: &Option<BankMode>, b: &Option<BankMode>| {
             a.iter().chain(b).cloned().reduce(|a, b| a.join(&b))
         };
         for &(block, entry) in &cfg.roots {
             let banks = if entry == Entry::Kernel { Banks::ZERO } else { outside };
-            states[block] = join(&states[block], &Some(Mode::of(banks)));
+            states[block] = join(&states[block], &Some(BankMode::of(banks)));
         }
-        let across = |block, mode: &mut Mode, changed: &mut dyn FnMut(InstId, Banks)| {
+        let across = |block, mode: &mut BankMode, changed: &mut dyn FnMut(InstId, Banks)| {
             let (mut at, end) = (cfg.range(block).start, cfg.range(block).end);
             let marked = function.marked_in(at..end).iter();
             let mut users = marked.filter(|it| it.marks.meets(Marks::BANKS)).map(|it| it.id);
             loop {
                 if function.is_opaque {
-                    *mode = Mode::of(mode.banks.join(outside));
+                    *mode = BankMode::of(mode.banks.join(outside));
                 }
                 changed(at, mode.banks);
                 // With no copy to lose, only the marked instructions matter.
@@ -92,17 +92,17 @@ impl BankChanges {
                 at = at + inst.size();
             }
         };
-        let transfer = |block, state: &mut Option<Mode>| {
+        let transfer = |block, state: &mut Option<BankMode>| {
             let Some(mode) = state else { return };
             across(block, mode, &mut |_, _| ());
             if cfg.leaves(block) {
-                *mode = Mode::of(mode.banks.join(outside));
+                *mode = BankMode::of(mode.banks.join(outside));
             }
         };
         let states = solve(cfg, Direction::Forward, states, transfer, join);
         let (mut changes, mut at_exits) = (Vec::<(InstId, Banks)>::new(), Banks::ZERO);
         for (block, state) in states.into_iter().enumerate() {
-            let mut mode = state.unwrap_or(Mode::of(outside));
+            let mut mode = state.unwrap_or(BankMode::of(outside));
             across(block, &mut mode, &mut |id, banks| {
                 let is_new = changes.last().is_none_or(|last| last.1 != banks);
                 changes.extend(is_new.then_some((id, banks)))

@@ -1,7 +1,7 @@
 //! Checks that the output's code is the patched code that the rules have seen: each byte is the
 //! input's or a replacement's, but for distances, and each distance leads where it should.
 
-use super::{Check, Comparison, ensure};
+use super::{Check, OutputCheck, ensure};
 use crate::address::Address;
 use crate::expand::{Fixup, Replacement};
 use crate::inst::{Field, Op, Operand, sign_extend_24};
@@ -13,17 +13,17 @@ use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 /// One function, in the input and in the output.
-struct Function<'a> {
-    files: &'a Comparison<'a>,
+struct FunctionCheck<'a> {
+    files: &'a OutputCheck<'a>,
     placed: Placed<'a>,
     /// The hops that are known to lead to a goal.
     followed: FxHashSet<(Address, Address)>,
 }
 
-impl Comparison<'_> {
+impl OutputCheck<'_> {
     pub(super) fn code(&self, workers: &Workers) -> Check {
         let check = |index| {
-            Function {
+            FunctionCheck {
                 files: self,
                 placed: self.layout.placed(index),
                 followed: FxHashSet::default(),
@@ -142,7 +142,7 @@ impl Comparison<'_> {
     }
 }
 
-impl Function<'_> {
+impl FunctionCheck<'_> {
     fn check(mut self) -> Check {
         let (files, placed, text) =
             (self.files, self.placed, &self.files.layout.input.program.text);

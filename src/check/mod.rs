@@ -23,7 +23,7 @@ macro_rules! ensure {
 }
 use ensure;
 
-struct Comparison<'a> {
+struct OutputCheck<'a> {
     old: &'a CodeObject<'a>,
     plan: Plan<'a>,
     layout: &'a Layout<'a>,
@@ -39,7 +39,7 @@ pub fn output(plan: Plan, bytes: &[u8], workers: &Workers) -> Check {
     let mut descriptors: Vec<_> =
         descriptors.filter(|&at| old.code_section_at(at).is_some()).collect();
     descriptors.sort_by_cached_key(|&address| address);
-    let comparison = Comparison { old, plan, layout, new, descriptors };
+    let comparison = OutputCheck { old, plan, layout, new, descriptors };
     let (code, tables) = workers.join(|| comparison.code(workers), || comparison.tables());
     code.and(tables)
 }
@@ -48,7 +48,7 @@ fn unreadable(error: crate::error::Error) -> String {
     format!("the output cannot be read back: {error}")
 }
 
-impl Comparison<'_> {
+impl OutputCheck<'_> {
     fn is_in_descriptor(&self, at: Address) -> bool {
         let earlier =
             &self.descriptors[..self.descriptors.partition_point(|&start| start < at + 4)];

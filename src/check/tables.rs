@@ -1,12 +1,12 @@
 //! Checks what the loader reads: headers, descriptors, symbols, relocations and metadata.
 
-use super::{Check, Comparison, ensure, unreadable};
+use super::{Check, OutputCheck, ensure, unreadable};
 use crate::address::{Address, FileOffset};
 use crate::elf::{CodeObject, Descriptor, LE, Section, metadata};
 use crate::rules::entry_prefix;
 use object::elf;
 
-impl Comparison<'_> {
+impl OutputCheck<'_> {
     pub(super) fn tables(&self) -> Check {
         self.loader_rules()?;
         self.kernels()?;

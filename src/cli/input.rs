@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 const CHANGED: &str = "it changed while it was in use; try again when nothing writes to it";
 
-pub struct Input {
+pub struct InputFile {
     pub contents: Contents,
     /// For a regular file, its path and its state when it was opened.
     file: Option<(PathBuf, Metadata)>,
@@ -20,18 +20,18 @@ pub fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-impl Input {
-    pub fn open(path: &Path) -> Result<Input> {
+impl InputFile {
+    pub fn open(path: &Path) -> Result<InputFile> {
         let open = || {
             if is_dash(path) {
-                return Ok(Input { contents: Contents::read(std::io::stdin())?, file: None });
+                return Ok(InputFile { contents: Contents::read(std::io::stdin())?, file: None });
             }
             let metadata = fs::metadata(path)?;
             ensure!(!metadata.is_dir(), "it is a folder");
             let is_logged = metadata.is_file() && database::has_log(path);
             let contents =
                 if is_logged { database::merged_copy(path)? } else { Contents::open(path)? };
-            Ok(Input { contents, file: metadata.is_file().then(|| (path.into(), metadata)) })
+            Ok(InputFile { contents, file: metadata.is_file().then(|| (path.into(), metadata)) })
         };
         open().with_context(|| format!("cannot read {}", shown(path)))
     }

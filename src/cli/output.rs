@@ -1,7 +1,7 @@
 //! Writing a file so that a failure loses nothing: it is made under another name, then renamed.
 
 use crate::console::{self, shown};
-use crate::input::{Input, is_dash};
+use crate::input::{InputFile, is_dash};
 use crate::interrupt::Temporary;
 use anyhow::{Context, Result, bail, ensure};
 use hotswap::files::Contents;
@@ -121,7 +121,12 @@ impl Write for Output {
 }
 
 /// `replaces_input` makes sure that the only copy has reached the disk before the old one goes.
-pub fn write(path: &Path, contents: &Contents, input: &Input, replaces_input: bool) -> Result<()> {
+pub fn write(
+    path: &Path,
+    contents: &Contents,
+    input: &InputFile,
+    replaces_input: bool,
+) -> Result<()> {
     // As with `cp`, a program stays one, and a private file private.
     let mode = input.metadata().map_or(0o666, |metadata| metadata.mode() & 0o777 | 0o200);
     let write = || {

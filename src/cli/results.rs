@@ -8,7 +8,7 @@ use crate::flood::Flood;
 use crate::output::{Output, cannot_write};
 use crate::summary::Tally;
 use crate::table::Table;
-use crate::task::{Outcome, leaves_faults};
+use crate::task::{FileOutcome, leaves_faults};
 use anyhow::{Context, Result};
 use hotswap::{JsonWriter, SkippedCode, Verdict};
 use std::io::BufWriter;
@@ -63,7 +63,7 @@ impl<'a> Results<'a> {
     pub fn report(
         &mut self,
         path: &Path,
-        Outcome { report, digests, is_written }: &Outcome,
+        FileOutcome { report, digests, is_written }: &FileOutcome,
         is_covered: impl Fn(&SkippedCode) -> bool,
     ) -> Result<()> {
         if self.has_many_files && report.objects().is_empty() && report.skipped().is_empty() {

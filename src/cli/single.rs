@@ -3,9 +3,9 @@
 use crate::args::{Args, Status};
 use crate::console::{complain, described};
 use crate::exit::Exit;
-use crate::input::{self, Input};
+use crate::input::{self, InputFile};
 use crate::results::Results;
-use crate::task::{Outcome, Task, leaves_faults};
+use crate::task::{FileOutcome, Task, leaves_faults};
 use crate::{database, lock, output, twin};
 use anyhow::{Context, Result, ensure};
 use hotswap::Error;
@@ -71,17 +71,17 @@ pub fn process(
     path: &Path,
     outputs: &[&Path],
     idempotence: &mut Option<Result<(), String>>,
-) -> Result<Outcome> {
+) -> Result<FileOutcome> {
     let args = task.args;
     if args.expect_status.is_some() || outputs.is_empty() && !args.check_idempotent {
-        return task.check(&Input::open(path)?);
+        return task.check(&InputFile::open(path)?);
     }
     let is_replaced = outputs.iter().any(|to| output::is_same_file(to, path));
     let _lock = is_replaced.then(|| lock::take(path));
     if is_replaced && database::has_log(path) {
         database::merge_log(path)?;
     }
-    let input = Input::open(path)?;
+    let input = InputFile::open(path)?;
     task.rewrite(&input, |new, report| {
         let contents = new.unwrap_or(&input.contents);
         // Tried before anything is written, so that a failure leaves no output.

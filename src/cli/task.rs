@@ -1,7 +1,7 @@
 //! What is done with one file, wherever it came from.
 
 use crate::args::Args;
-use crate::input::Input;
+use crate::input::InputFile;
 use anyhow::Result;
 use hotswap::files::{Contents, Scope};
 use hotswap::{Error, Options, Report, SkippedKind};
@@ -13,16 +13,16 @@ pub struct Task<'a> {
     pub scope: &'a Scope,
 }
 
-pub struct Outcome {
+pub struct FileOutcome {
     pub report: Report,
     /// The SHA-256 of the input and of the output, if a JSON report wants them.
     pub digests: (Option<String>, Option<String>),
     pub is_written: bool,
 }
 
-impl Outcome {
-    pub fn new(report: Report, is_written: bool) -> Outcome {
-        Outcome { report, digests: (None, None), is_written }
+impl FileOutcome {
+    pub fn new(report: Report, is_written: bool) -> FileOutcome {
+        FileOutcome { report, digests: (None, None), is_written }
     }
 }
 
@@ -32,19 +32,19 @@ pub fn leaves_faults(report: &Report) -> bool {
 }
 
 impl Task<'_> {
-    pub fn check(&self, input: &Input) -> Result<Outcome> {
+    pub fn check(&self, input: &InputFile) -> Result<FileOutcome> {
         let report = input.with(|contents| self.scope.check(contents, &self.options))?;
         let digests = (self.digest(&report, &input.contents)?, None);
-        Ok(Outcome { report, digests, is_written: false })
+        Ok(FileOutcome { report, digests, is_written: false })
     }
 
     /// `deliver` gets the new contents, if they differ, and tells whether it wrote anything. If
     /// sites cannot be fixed, the report has them, beside all the others.
     pub fn rewrite(
         &self,
-        input: &Input,
+        input: &InputFile,
         deliver: impl FnOnce(Option<&Contents>, &Report) -> Result<bool>,
-    ) -> Result<Outcome> {
+    ) -> Result<FileOutcome> {
         let (output, report) = match input.with(|it| self.scope.rewrite(it, &self.options)) {
             Err(error) if matches!(error.downcast_ref(), Some(Error::Unfixable(_))) => {
                 return self.check(input);
@@ -54,7 +54,7 @@ impl Task<'_> {
         let before = self.digest(&report, &input.contents)?;
         let after = output.as_ref().map_or(Ok(before.clone()), |it| self.digest(&report, it))?;
         let is_written = deliver(output.as_ref(), &report)?;
-        Ok(Outcome { report, digests: (before, after.filter(|_| is_written)), is_written })
+        Ok(FileOutcome { report, digests: (before, after.filter(|_| is_written)), is_written })
     }
 
     fn digest(&self, report: &Report, contents: &Contents) -> Result<Option<String>> {

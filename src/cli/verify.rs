@@ -4,7 +4,7 @@ use crate::args::Args;
 use crate::console::{complain, described, plural, shown};
 use crate::exit::Exit;
 use crate::folder::{Tree, progress_bar, reach, records};
-use crate::input::Input;
+use crate::input::InputFile;
 use crate::task::Task;
 use anyhow::{Context, Result, ensure};
 use hotswap::files::Image;
@@ -42,7 +42,7 @@ fn pair(args: &Args, original: &Path, rewritten: &Path) -> Result<Exit> {
     if args.inputs.len() > 1 {
         let task =
             Task { args, options: args.options()?.pass_through(true), scope: &args.scope()? };
-        let input = Input::open(original)?;
+        let input = InputFile::open(original)?;
         let mut start = Vec::new();
         std::fs::File::open(original)?.take(512).read_to_end(&mut start)?;
         if !hotswap::may_hold_code(&start) && holds_nothing(&task.check(&input)?.report) {
@@ -66,7 +66,7 @@ fn holds_nothing(report: &hotswap::Report) -> bool {
 }
 
 fn files(args: &Args, old: &Path, new: &Path, options: &VerifyOptions) -> Result<Verification> {
-    let (before, after, scope) = (Input::open(old)?, Input::open(new)?, args.scope()?);
+    let (before, after, scope) = (InputFile::open(old)?, InputFile::open(new)?, args.scope()?);
     let verification = before.with(|before| scope.verify(before, &after.contents, options));
     after
         .require_unchanged()
@@ -98,7 +98,7 @@ fn folders(
     for file in tree.files.iter().filter(|file| !file.is_excluded) {
         bar.set_message(shown(&file.name));
         let path = original.join(&file.name);
-        let holds_code = Input::open(&path).and_then(|input| {
+        let holds_code = InputFile::open(&path).and_then(|input| {
             let report = task.check(&input).with_context(|| shown(&path))?.report;
             let is_open = |code| {
                 SkippedCode::may_run(code) && !reach::holds_archives(rewritten, &file.name, code)

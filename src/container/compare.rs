@@ -77,20 +77,20 @@ pub fn containers<T>(
     Ok(result)
 }
 
-type Located = (String, Part);
+type NamedPart = (String, Part);
 
 /// Pairs the parts in order, as far as that goes, and gives the location at which it does not. An
 /// object may have taken an A0's other name, or may have gained a twin under it.
 fn pair<'a>(
-    old: &'a [Located],
-    new: &'a [Located],
-) -> (Vec<(&'a Located, &'a Located)>, Option<&'a str>) {
+    old: &'a [NamedPart],
+    new: &'a [NamedPart],
+) -> (Vec<(&'a NamedPart, &'a NamedPart)>, Option<&'a str>) {
     let (mut pairs, mut old) = (Vec::new(), old.iter().peekable());
     // The objects that a twin can be of, by the location that it would have.
     let mut models = HashMap::new();
     for new in new {
         let (place, is_object) = (unnumbered(&new.0), matches!(new.1, Part::Object(_)));
-        let is_renamed = |old: &&Located| {
+        let is_renamed = |old: &&NamedPart| {
             let (old, plain) = (unnumbered(&old.0), plain_name(&place));
             is_object && plain_name(&old) == plain && !is_strict(&old)
         };

@@ -238,13 +238,13 @@ impl<'a> Content<'a> {
         self.for_each_block(|block| out.write_all(block).map_err(IoFailure)).map_err(|it| it.0)
     }
 
-    pub fn reader(&self) -> io::BufReader<Reader<'_>> {
+    pub fn reader(&self) -> io::BufReader<ContentReader<'_>> {
         let capacity = self.size().min(BLOCK as u64 / 2) as usize;
         io::BufReader::with_capacity(capacity, self.unbuffered_reader())
     }
 
-    pub fn unbuffered_reader(&self) -> Reader<'_> {
-        Reader { content: self, position: 0 }
+    pub fn unbuffered_reader(&self) -> ContentReader<'_> {
+        ContentReader { content: self, position: 0 }
     }
 }
 
@@ -292,12 +292,12 @@ impl Deref for Loaded<'_> {
     }
 }
 
-pub struct Reader<'a> {
+pub struct ContentReader<'a> {
     content: &'a Content<'a>,
     position: u64,
 }
 
-impl Read for Reader<'_> {
+impl Read for ContentReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let size = self.content.read_at(buffer, self.position).map_err(io::Error::other)?;
         self.position += size as u64;
@@ -305,7 +305,7 @@ impl Read for Reader<'_> {
     }
 }
 
-impl Seek for Reader<'_> {
+impl Seek for ContentReader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),

@@ -9,16 +9,16 @@ use std::sync::Arc;
 /// How much of a file tells its format. Its name says nothing: a `.co` may be a bundle.
 pub const SIGNATURE_SIZE: usize = 512;
 
-pub struct Format {
+pub struct ContainerFormat {
     /// Gets up to [`SIGNATURE_SIZE`] bytes.
     pub recognises: fn(&[u8]) -> bool,
     pub framing: Option<Framing>,
     /// Whether it is only ever a file, and never the payload that a runtime is given.
     pub is_file: bool,
-    pub open: Open,
+    pub open: Opener,
 }
 
-pub enum Open {
+pub enum Opener {
     /// From all its bytes in memory.
     Loaded(for<'a> fn(&'a [u8], &Workspace) -> Result<Opened<'a>>),
     /// From a content that may be larger than memory.
@@ -57,7 +57,7 @@ pub trait Container: Sync {
     /// `edits` has an element for each member, and at least one is new.
     fn rebuild(
         &self,
-        _edits: &[Option<Edit>],
+        _edits: &[Option<NewMember>],
         _: &Workspace,
         _jobs: usize,
     ) -> Result<Content<'static>> {
@@ -112,7 +112,7 @@ pub enum Role {
 
 /// A member's new form.
 #[derive(Clone)]
-pub struct Edit {
+pub struct NewMember {
     pub content: Content<'static>,
     /// Its size before [`Container::prepare`].
     pub size: u64,
@@ -121,7 +121,7 @@ pub struct Edit {
     /// An entry's new id.
     pub id: Option<String>,
     /// A member to add beside it, with its id or path. A file's twin has the same contents.
-    pub twin: Option<(String, Box<Edit>)>,
+    pub twin: Option<(String, Box<NewMember>)>,
 }
 
 impl<'a> Opened<'a> {
@@ -160,10 +160,10 @@ impl<'a> Member<'a> {
     }
 }
 
-impl Edit {
-    pub fn new(content: impl Into<Content<'static>>) -> Edit {
+impl NewMember {
+    pub fn new(content: impl Into<Content<'static>>) -> NewMember {
         let content = content.into();
-        Edit { size: content.size(), content, renamed: None, id: None, twin: None }
+        NewMember { size: content.size(), content, renamed: None, id: None, twin: None }
     }
 
     /// Gives the member its new name wherever `header` has the old one.
@@ -176,12 +176,12 @@ impl Edit {
 }
 
 /// The new bytes of each member, for a container that is rebuilt in memory.
-pub fn loaded(edits: &[Option<Edit>]) -> Result<Vec<Option<super::content::Loaded<'_>>>> {
+pub fn loaded(edits: &[Option<NewMember>]) -> Result<Vec<Option<super::content::Loaded<'_>>>> {
     edits.iter().map(|edit| edit.as_ref().map(|edit| edit.content.load(1)).transpose()).collect()
 }
 
 /// Each twin, with the index of its model and its name.
-pub fn twins(edits: &[Option<Edit>]) -> impl Iterator<Item = (usize, &str, &Edit)> {
+pub fn twins(edits: &[Option<NewMember>]) -> impl Iterator<Item = (usize, &str, &NewMember)> {
     edits.iter().enumerate().filter_map(|(index, edit)| {
         let (name, twin) = edit.as_ref()?.twin.as_ref()?;
         Some((index, name.as_str(), &**twin))

@@ -13,7 +13,7 @@ const NOT_FOUND_AS_PLAIN: &str = "an A0 that is called gfx1250 does not find thi
 
 /// What a member needs to be found by an A0 that is called `gfx1250-strict`.
 #[derive(PartialEq, Eq)]
-pub enum Need {
+pub enum NameChange {
     Nothing,
     /// This id in place of its own.
     Id(String),
@@ -21,13 +21,15 @@ pub enum Need {
     Twin(String),
 }
 
-pub fn need(at: &Position, opened: &Opened, index: usize) -> Need {
+pub fn need(at: &Position, opened: &Opened, index: usize) -> NameChange {
     let member = &opened.members[index];
     match &member.role {
-        _ if !at.options.wants_strict_name() => Need::Nothing,
+        _ if !at.options.wants_strict_name() => NameChange::Nothing,
         Role::Entry(id) if is_alone(at, member, id, Processor::Gfx1250) => {
             let is_replaced = at.options.device_name == Some(DeviceName::Strict);
-            (if is_replaced { Need::Id } else { Need::Twin })(processor::strict_name(id))
+            (if is_replaced { NameChange::Id } else { NameChange::Twin })(processor::strict_name(
+                id,
+            ))
         }
         Role::File => {
             let is_free = |twin: &String| {
@@ -36,9 +38,9 @@ pub fn need(at: &Position, opened: &Opened, index: usize) -> Need {
             };
             target::strict_kpack_path(&member.name)
                 .filter(is_free)
-                .map_or(Need::Nothing, Need::Twin)
+                .map_or(NameChange::Nothing, NameChange::Twin)
         }
-        _ => Need::Nothing,
+        _ => NameChange::Nothing,
     }
 }
 
@@ -63,13 +65,19 @@ fn is_alone(at: &Position, member: &Member, id: &str, name: Processor) -> bool {
 
 /// Reports `need` for the member's objects, which are those from `first` on. Returns what of it a
 /// rewrite is to meet.
-pub fn report(at: &Position, member: &Member, need: Need, found: &mut Found, first: usize) -> Need {
+pub fn report(
+    at: &Position,
+    member: &Member,
+    need: NameChange,
+    found: &mut Found,
+    first: usize,
+) -> NameChange {
     let objects = &mut found.objects[first..];
-    let Some(object) = objects.first_mut() else { return Need::Nothing };
+    let Some(object) = objects.first_mut() else { return NameChange::Nothing };
     let mut warn = |message: &'static str| {
         object.warnings.push(Warning { rule: None, place: None, message: message.into() });
     };
-    if need == Need::Nothing {
+    if need == NameChange::Nothing {
         let wants_plain = at.options.device_name.is_some_and(|it| it != DeviceName::Strict);
         if matches!(&member.role, Role::Entry(id)
             if wants_plain && is_alone(at, member, id, Processor::Gfx1250Strict))
@@ -81,7 +89,7 @@ pub fn report(at: &Position, member: &Member, need: Need, found: &mut Found, fir
     if at.frozen.is_some() {
         let advice = "its name cannot be changed where it lies; run the program with --run";
         at.skip(SkippedKind::Embedded, format!("{NOT_FOUND_AS_STRICT}, and {advice}"), found);
-        return Need::Nothing;
+        return NameChange::Nothing;
     }
     if at.purpose == Purpose::Check {
         warn(NOT_FOUND_AS_STRICT);
@@ -89,7 +97,7 @@ pub fn report(at: &Position, member: &Member, need: Need, found: &mut Found, fir
     for object in objects {
         (object.is_misnamed, object.is_changed) = (true, true);
     }
-    if at.purpose == Purpose::Rewrite { need } else { Need::Nothing }
+    if at.purpose == Purpose::Rewrite { need } else { NameChange::Nothing }
 }
 
 /// The id for an entry whose code has been rewritten, if its own says that the code is for B0.

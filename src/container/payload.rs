@@ -2,7 +2,7 @@
 
 use super::bitcode;
 use super::content::Content;
-use super::position::{Found, Label, Part, Position, Purpose};
+use super::position::{Found, Part, Position, Purpose, StatedTarget};
 use crate::elf::{Header, LE};
 use crate::error::{Error, FailedSite, Result};
 use crate::options::DeviceName;
@@ -37,7 +37,7 @@ const CLOSED: [(&[u8], &str); 13] = [
 const SIGNATURE_SIZE: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum PayloadKind {
     CodeObject,
     Bitcode,
     SpirV,
@@ -45,15 +45,15 @@ enum Kind {
     Other,
 }
 
-fn kind(content: &Content) -> Result<Kind> {
+fn kind(content: &Content) -> Result<PayloadKind> {
     let start = content.peek(0, SIGNATURE_SIZE)?;
     let is_text = start.iter().all(|&byte| byte >= b' ' || byte.is_ascii_whitespace());
     let closed = CLOSED.iter().find(|(magic, _)| start.starts_with(magic) && !is_text);
     Ok(match start[..] {
-        _ if is_code_object(&start) => Kind::CodeObject,
-        [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..] => Kind::Bitcode,
-        [0x03, 0x02, 0x23, 0x07, ..] => Kind::SpirV,
-        _ => closed.map_or(Kind::Other, |(_, name)| Kind::Closed(name)),
+        _ if is_code_object(&start) => PayloadKind::CodeObject,
+        [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..] => PayloadKind::Bitcode,
+        [0x03, 0x02, 0x23, 0x07, ..] => PayloadKind::SpirV,
+        _ => closed.map_or(PayloadKind::Other, |(_, name)| PayloadKind::Closed(name)),
     })
 }
 
@@ -64,7 +64,7 @@ pub fn is_code_object(start: &[u8]) -> bool {
 
 /// Whether [`visit`] knows what this is.
 pub fn is_known(content: &Content) -> Result<bool> {
-    Ok(kind(content)? != Kind::Other)
+    Ok(kind(content)? != PayloadKind::Other)
 }
 
 pub fn visit(
@@ -73,10 +73,10 @@ pub fn visit(
     found: &mut Found,
 ) -> Result<Option<Content<'static>>> {
     // A loose file is a compiler's input, unless something shows that it is for this GPU.
-    let is_ours = at.label == Label::Ours;
+    let is_ours = at.label == StatedTarget::Ours;
     let mut skip = |kind, message: &str, may_run| at.skip(kind, message, found).may_run = may_run;
     match kind(content)? {
-        Kind::CodeObject => {
+        PayloadKind::CodeObject => {
             let start = content.peek(0, size_of::<Header>())?;
             let Ok((header, _)) = pod::from_bytes::<Header>(&start) else {
                 return object(at, content, &start, found);
@@ -93,20 +93,20 @@ pub fn visit(
                 }
             }
         }
-        _ if at.label == Label::Other => {}
-        Kind::Bitcode => {
+        _ if at.label == StatedTarget::Other => {}
+        PayloadKind::Bitcode => {
             let may_run = is_ours || bitcode::may_run(&content.load(1)?, at.options.processor);
             skip(SkippedKind::Bitcode, bitcode::ADVICE, may_run);
         }
-        Kind::SpirV => skip(SkippedKind::SpirV, SPIR_V, is_ours),
-        Kind::Closed(name) => {
+        PayloadKind::SpirV => skip(SkippedKind::SpirV, SPIR_V, is_ours),
+        PayloadKind::Closed(name) => {
             let message = format!("{name} is not looked into; unpack it first");
             skip(SkippedKind::UnknownFormat, &message, true);
         }
-        Kind::Other if is_ours && content.size() != 0 => {
+        PayloadKind::Other if is_ours && content.size() != 0 => {
             skip(SkippedKind::UnknownFormat, UNKNOWN, true);
         }
-        Kind::Other => {}
+        PayloadKind::Other => {}
     }
     at.keep(content, found).map(|()| None)
 }

@@ -23,7 +23,7 @@ pub enum Purpose {
 
 /// Which processor the enclosing container says that a payload is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Label {
+pub enum StatedTarget {
     Unstated,
     /// The one that we rewrite for, or a family that takes it in.
     Ours,
@@ -62,7 +62,7 @@ pub struct Position<'a> {
     pub workspace: &'a Workspace,
     pub is_excluded: Exclusion<'a>,
     pub location: String,
-    pub label: Label,
+    pub label: StatedTarget,
     /// If the bytes cannot be changed where they lie, what to say when they need to be.
     pub frozen: Option<&'static str>,
     /// Whether code objects here are to be marked as built for `gfx1250-strict`.

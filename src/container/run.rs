@@ -1,7 +1,7 @@
 //! One walk over one input, from its start to a report.
 
 use super::content::Content;
-use super::position::{Exclusion, Found, Label, Position, Purpose};
+use super::position::{Exclusion, Found, Position, Purpose, StatedTarget};
 use super::workspace::Workspace;
 use super::{compare, formats, payload, walk};
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ pub fn from_top<R>(
         workspace: &workspace,
         is_excluded,
         location: String::new(),
-        label: Label::Unstated,
+        label: StatedTarget::Unstated,
         frozen: None,
         marks_strict: options.device_name == Some(DeviceName::Strict),
         rivals: Default::default(),

@@ -5,13 +5,13 @@ use crate::error::Result;
 use crate::pipeline::Buffer;
 use std::ops::Range;
 
-pub struct Splice<'a> {
+pub struct Overwrites<'a> {
     old: &'a [u8],
     /// In order: what is replaced, by what, and the offset in the result of what follows it.
     edits: Vec<(Range<usize>, &'a [u8], usize)>,
 }
 
-impl<'a> Splice<'a> {
+impl<'a> Overwrites<'a> {
     /// The ranges must not overlap.
     pub fn new(
         old: &'a [u8],
@@ -28,7 +28,7 @@ impl<'a> Splice<'a> {
             }
             (old_end, new_end) = (range.end, *next);
         }
-        Splice { old, edits }
+        Overwrites { old, edits }
     }
 
     /// Where the byte at `offset`, or the payload that starts there, is in the result.

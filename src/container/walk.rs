@@ -1,11 +1,11 @@
 //! The descent into nested containers. This is the only code that recurses.
 
 use super::content::Content;
-use super::format::{Edit, Format, Member, Open, Opened, Role};
+use super::format::{ContainerFormat, Member, NewMember, Opened, Opener, Role};
 use super::formats::{self, sequence};
 use super::inventories::Inventories;
-use super::naming::{self, Need};
-use super::position::{self, Found, Label, Part, Position, Purpose};
+use super::naming::{self, NameChange};
+use super::position::{self, Found, Part, Position, Purpose, StatedTarget};
 use super::{paths, payload, search, target};
 use crate::error::{Error, Result};
 use crate::report::{SkippedCode, SkippedKind};
@@ -16,10 +16,10 @@ const MAX_FILE_DEPTH: u8 = 16;
 const MAX_PAYLOAD_DEPTH: u8 = 8;
 const EXCLUDED: &str = "it is excluded, and was not examined";
 
-type Replacement = Option<Content<'static>>;
+type NewContent = Option<Content<'static>>;
 
 /// Returns new bytes for `content`, if they change.
-pub fn visit(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+pub fn visit(at: &Position, content: &Content, found: &mut Found) -> Result<NewContent> {
     Error::if_stopped(&at.options.stop)?;
     for (depth, limit) in [(at.depth.0, MAX_FILE_DEPTH), (at.depth.1, MAX_PAYLOAD_DEPTH)] {
         if depth > limit {
@@ -32,13 +32,13 @@ pub fn visit(at: &Position, content: &Content, found: &mut Found) -> Result<Repl
     };
     let loaded;
     let opened = match format.open {
-        Open::Loaded(open) => {
+        Opener::Loaded(open) => {
             loaded = content.load(at.jobs)?;
             let row = sequence::open(format, &loaded, at.workspace).transpose();
             row.unwrap_or_else(|| open(&loaded, at.workspace))
         }
         #[cfg(feature = "archives")]
-        Open::Streamed(open) => open(content, at.workspace),
+        Opener::Streamed(open) => open(content, at.workspace),
     };
     let mut opened = match opened {
         Ok(opened) => opened,
@@ -60,11 +60,11 @@ pub fn visit(at: &Position, content: &Content, found: &mut Found) -> Result<Repl
 /// image in which some package keeps a broken archive for its tests.
 fn pass_over(
     at: &Position,
-    format: &Format,
+    format: &ContainerFormat,
     error: Error,
     content: &Content,
     found: &mut Found,
-) -> Result<Replacement> {
+) -> Result<NewContent> {
     match error {
         Error::WrongInput(why) if at.depth != (0, 0) => unreadable(at, why, found),
         Error::Malformed(why) if at.is_archived && format.is_file => unreadable(at, why, found),
@@ -77,14 +77,14 @@ fn unreadable(at: &Position, why: String, found: &mut Found) {
     at.skip(SkippedKind::UnknownFormat, why, found);
 }
 
-fn leaf(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+fn leaf(at: &Position, content: &Content, found: &mut Found) -> Result<NewContent> {
     if !at.is_file || payload::is_known(content)? {
         return payload::visit(at, content, found);
     }
     search_data(at, content, found)
 }
 
-fn search_data(at: &Position, content: &Content, found: &mut Found) -> Result<Replacement> {
+fn search_data(at: &Position, content: &Content, found: &mut Found) -> Result<NewContent> {
     if search::has_magic(content, at.workspace)? {
         let bytes = content.load(at.jobs)?;
         edits(at, &mut search::open(&bytes, &[], at.workspace)?, found)?;
@@ -93,7 +93,11 @@ fn search_data(at: &Position, content: &Content, found: &mut Found) -> Result<Re
 }
 
 /// Visits the members, and returns the new form of each that changes.
-pub fn edits(at: &Position, opened: &mut Opened, found: &mut Found) -> Result<Vec<Option<Edit>>> {
+pub fn edits(
+    at: &Position,
+    opened: &mut Opened,
+    found: &mut Found,
+) -> Result<Vec<Option<NewMember>>> {
     let inventories = Inventories::find(opened, at.workspace)?;
     let (opened, mut own) = (&*opened, Found::default());
     own.skipped.extend(
@@ -143,10 +147,10 @@ pub fn edits(at: &Position, opened: &mut Opened, found: &mut Found) -> Result<Ve
 
 fn enter<'a>(at: &Position<'a>, member: &Member, name: &str) -> Position<'a> {
     let label = match &member.role {
-        Role::Entry(id) if target::may_suit(id, at.options.processor) => Label::Ours,
-        Role::Entry(_) => Label::Other,
+        Role::Entry(id) if target::may_suit(id, at.options.processor) => StatedTarget::Ours,
+        Role::Entry(_) => StatedTarget::Other,
         // Whatever is in there was made for a GPU, so an unknown format must be reported.
-        Role::Payload if at.label == Label::Unstated => Label::Ours,
+        Role::Payload if at.label == StatedTarget::Unstated => StatedTarget::Ours,
         _ => at.label,
     };
     Position {
@@ -173,7 +177,7 @@ fn visit_member(
     opened: &Opened,
     index: usize,
     found: &mut Found,
-) -> Result<Option<Edit>> {
+) -> Result<Option<NewMember>> {
     let member = &opened.members[index];
     if at.purpose == Purpose::List && !member.attributes.is_empty() {
         let digest = position::digest(&member.attributes[..].into())?;
@@ -202,7 +206,7 @@ fn visit_content(
     opened: &Opened,
     index: usize,
     found: &mut Found,
-) -> Result<Option<Edit>> {
+) -> Result<Option<NewMember>> {
     let member = &opened.members[index];
     let content = match opened.read(index, at.workspace) {
         Err(Error::Malformed(why)) if at.is_archived && at.is_file => {
@@ -219,7 +223,7 @@ fn visit_content(
     let is_entry = matches!(member.role, Role::Entry(_));
     let at = &Position {
         is_archived: at.is_archived || member.role == Role::File,
-        marks_strict: if is_entry { matches!(need, Need::Id(_)) } else { at.marks_strict },
+        marks_strict: if is_entry { matches!(need, NameChange::Id(_)) } else { at.marks_strict },
         ..at.clone()
     };
     let new = match visit(at, &content, found) {
@@ -231,29 +235,29 @@ fn visit_content(
         new => new?,
     };
     let need = naming::report(at, member, need, found, first);
-    if new.is_none() && need == Need::Nothing {
+    if new.is_none() && need == NameChange::Nothing {
         recycle(at, content);
         return Ok(None);
     }
-    let prepared = |new: Replacement| {
+    let prepared = |new: NewContent| {
         let new = new.map_or_else(|| content.to_static(), Ok)?;
         let (size, mut content) = (new.size(), opened.container.prepare(new, at.workspace)?);
         if member.role == Role::File {
             content = at.workspace.set_aside(&content)?;
         }
-        Ok::<_, Error>(Edit { size, ..Edit::new(content) })
+        Ok::<_, Error>(NewMember { size, ..NewMember::new(content) })
     };
     let mut edit =
-        Edit { id: naming::without_stepping(at, member, found, first), ..prepared(new)? };
+        NewMember { id: naming::without_stepping(at, member, found, first), ..prepared(new)? };
     match need {
-        Need::Nothing => {}
-        Need::Id(id) => edit.id = Some(id),
-        Need::Twin(id) if is_entry => {
+        NameChange::Nothing => {}
+        NameChange::Id(id) => edit.id = Some(id),
+        NameChange::Twin(id) if is_entry => {
             let strict = Position { marks_strict: true, ..at.clone() };
             let twin = prepared(visit(&strict, &content, &mut Found::default())?)?;
             edit.twin = Some((id, twin.into()));
         }
-        Need::Twin(path) => edit.twin = Some((path, edit.clone().into())),
+        NameChange::Twin(path) => edit.twin = Some((path, edit.clone().into())),
     }
     recycle(at, content);
     Ok(Some(edit))

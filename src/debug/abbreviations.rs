@@ -1,8 +1,8 @@
 //! A unit's new abbreviations. An entry cannot change its size, but its abbreviation can give its
 //! bytes another meaning.
 
-use super::bytes::Writer;
-use super::{DAMAGED, Problem, Result};
+use super::bytes::DwarfWriter;
+use super::{DAMAGED, Obstacle, Result};
 use gimli::{Abbreviation, DwAt, DwForm, Encoding};
 use std::collections::BTreeMap;
 
@@ -97,6 +97,6 @@ fn offset_in_place_of(old: DwForm, encoding: Encoding) -> Result<(DwForm, bool)>
     match (old, encoding.format.word_size()) {
         (gimli::DW_FORM_data4, 4) => Ok((form, false)),
         (gimli::DW_FORM_data8 | gimli::DW_FORM_addr, size) => Ok((form, size == 4)),
-        _ => Err(Problem("a scope's `DW_AT_high_pc` is too short to become `DW_AT_ranges`")),
+        _ => Err(Obstacle("a scope's `DW_AT_high_pc` is too short to become `DW_AT_ranges`")),
     }
 }

@@ -1,18 +1,18 @@
 //! `.debug_aranges`, the index from addresses to units.
 
-use super::bytes::{ADDRESS_SIZE, Writer, reader};
+use super::bytes::{ADDRESS_SIZE, DwarfWriter, reader};
 use super::sections::Name;
-use super::{DAMAGED, Result, Task};
+use super::{Conversion, DAMAGED, Result};
 use crate::address::Address;
 
-pub fn follow(task: &Task) {
+pub fn follow(task: &Conversion) {
     let bytes = convert(task).inspect_err(|&problem| {
         task.draft.warn("the index of addresses was dropped", problem);
     });
     task.draft.replace(Name::Aranges, bytes.unwrap_or_default());
 }
 
-fn convert(task: &Task) -> Result<Vec<u8>> {
+fn convert(task: &Conversion) -> Result<Vec<u8>> {
     const PAIR: usize = 2 * ADDRESS_SIZE as usize;
     let (mut bytes, mut ranges) = (Vec::new(), Vec::new());
     for header in gimli::DebugAranges::from(reader(task.sections.get(Name::Aranges)?)).headers() {

@@ -1,7 +1,7 @@
 //! A bound on the work. Lists can be shared and ranges can overlap, so a small section could
 //! otherwise ask for time and memory without end.
 
-use super::{Problem, Result};
+use super::{Obstacle, Result};
 use std::cell::Cell;
 
 const PER_INPUT_BYTE: usize = 16;
@@ -10,11 +10,11 @@ const MIN: usize = 1 << 20;
 const MAX: usize = 1 << 30;
 
 /// What is left, roughly in bytes read or written. Once overdrawn, it stays so.
-pub struct Budget(Cell<Option<usize>>);
+pub struct Allowance(Cell<Option<usize>>);
 
-impl Budget {
-    pub fn for_input(size: usize) -> Budget {
-        Budget(Cell::new(Some(size.saturating_mul(PER_INPUT_BYTE).clamp(MIN, MAX))))
+impl Allowance {
+    pub fn for_input(size: usize) -> Allowance {
+        Allowance(Cell::new(Some(size.saturating_mul(PER_INPUT_BYTE).clamp(MIN, MAX))))
     }
 
     pub fn spend(&self, cost: usize) -> Result<()> {
@@ -23,6 +23,6 @@ impl Budget {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.0.get().map(drop).ok_or(Problem("the work is out of all proportion to the data"))
+        self.0.get().map(drop).ok_or(Obstacle("the work is out of all proportion to the data"))
     }
 }

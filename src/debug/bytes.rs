@@ -3,29 +3,29 @@
 use super::{DAMAGED, Result};
 use gimli::{Format, LittleEndian, Reader as _, leb128};
 
-pub type Reader<'a> = gimli::EndianSlice<'a, LittleEndian>;
+pub type DwarfReader<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
 pub const ADDRESS_SIZE: u8 = 8;
 
-pub fn reader(bytes: &[u8]) -> Reader<'_> {
-    Reader::new(bytes, LittleEndian)
+pub fn reader(bytes: &[u8]) -> DwarfReader<'_> {
+    DwarfReader::new(bytes, LittleEndian)
 }
 
-pub struct Record<'a> {
+pub struct DwarfRecord<'a> {
     /// Of its length, in the section.
     pub offset: usize,
     pub format: Format,
-    pub body: Reader<'a>,
+    pub body: DwarfReader<'a>,
 }
 
 /// Ends after the first error.
-pub fn records(section: &[u8]) -> impl Iterator<Item = Result<Record<'_>>> {
+pub fn records(section: &[u8]) -> impl Iterator<Item = Result<DwarfRecord<'_>>> {
     let mut rest = reader(section);
     std::iter::from_fn(move || {
         let offset = section.len() - Some(rest.len()).filter(|&left| left != 0)?;
-        let record = rest
-            .read_initial_length()
-            .and_then(|(length, format)| Ok(Record { offset, format, body: rest.split(length)? }));
+        let record = rest.read_initial_length().and_then(|(length, format)| {
+            Ok(DwarfRecord { offset, format, body: rest.split(length)? })
+        });
         Some(record.inspect_err(|_| rest = reader(&[])).map_err(Into::into))
     })
 }
@@ -37,7 +37,7 @@ pub struct OpenRecord {
     format: Format,
 }
 
-pub trait Writer {
+pub trait DwarfWriter {
     fn uint(&mut self, value: u64, size: u8);
     /// Overwrites a number.
     fn uint_at(&mut self, offset: usize, value: u64, size: u8) -> Result<()>;
@@ -47,7 +47,7 @@ pub trait Writer {
     fn close_record(&mut self, record: OpenRecord) -> Result<()>;
 }
 
-impl Writer for Vec<u8> {
+impl DwarfWriter for Vec<u8> {
     fn uint(&mut self, value: u64, size: u8) {
         self.extend_from_slice(&value.to_le_bytes()[..size.into()]);
     }

@@ -1,8 +1,8 @@
 //! The part of a CIE that says how its FDEs are encoded. `gimli` would refuse the augmentation
 //! strings of AMD's extensions.
 
-use super::bytes::{ADDRESS_SIZE, Reader, Writer};
-use super::{DAMAGED, Problem, Result};
+use super::bytes::{ADDRESS_SIZE, DwarfReader, DwarfWriter};
+use super::{DAMAGED, Obstacle, Result};
 use crate::address::Address;
 use gimli::{DwEhPe, Reader as _};
 
@@ -15,7 +15,7 @@ pub struct Cie {
 
 impl Cie {
     /// `body` begins at the version.
-    pub fn read(mut body: Reader) -> Result<Cie> {
+    pub fn read(mut body: DwarfReader) -> Result<Cie> {
         let (version, augmentation) = (body.read_u8()?, body.read_null_terminated_slice()?);
         match version {
             1 | 3 => {}
@@ -34,7 +34,7 @@ impl Cie {
                 b'z' => body.skip_leb128()?,
                 b'R' => cie.pointers = PointerEncoding::new(DwEhPe(body.read_u8()?))?,
                 b'S' => {}
-                _ => return Err(Problem("a CIE has a personality, or an unknown augmentation")),
+                _ => return Err(Obstacle("a CIE has a personality, or an unknown augmentation")),
             }
         }
         Ok(cie)
@@ -52,7 +52,7 @@ impl PointerEncoding {
     pub const RELATIVE: Self = PointerEncoding { size: 4, is_relative: true };
 
     fn new(encoding: DwEhPe) -> Result<Self> {
-        let unknown = Problem("a CIE has an unknown encoding of addresses");
+        let unknown = Obstacle("a CIE has an unknown encoding of addresses");
         let size = match encoding.format() {
             gimli::DW_EH_PE_sdata4 => 4,
             gimli::DW_EH_PE_absptr | gimli::DW_EH_PE_udata8 | gimli::DW_EH_PE_sdata8 => 8,
@@ -70,7 +70,7 @@ impl PointerEncoding {
         if self.is_relative { here } else { Address(0) }
     }
 
-    pub fn read(self, here: Address, from: &mut Reader) -> Result<Address> {
+    pub fn read(self, here: Address, from: &mut DwarfReader) -> Result<Address> {
         let distance = if self.size == 4 { from.read_i32()?.into() } else { from.read_i64()? };
         Ok(self.base(here).offset(distance))
     }
@@ -78,7 +78,7 @@ impl PointerEncoding {
     pub fn write(self, here: Address, target: Address, bytes: &mut Vec<u8>) -> Result<()> {
         let distance = target - self.base(here);
         if self.size == 4 && i32::try_from(distance).is_err() {
-            return Err(Problem("a frame's code is too far away"));
+            return Err(Obstacle("a frame's code is too far away"));
         }
         bytes.uint(distance as u64, self.size);
         Ok(())

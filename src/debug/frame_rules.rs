@@ -1,8 +1,8 @@
 //! Cuts a frame's instructions into rules, each with the address from which it holds. A rule stays
 //! the bytes that it was, so a vendor's expression need not be understood.
 
-use super::bytes::{Reader, Writer};
-use super::{DAMAGED, Problem, Result};
+use super::bytes::{DwarfReader, DwarfWriter};
+use super::{DAMAGED, Obstacle, Result};
 use crate::address::Address;
 use gimli::{DwCfa, Reader as _};
 
@@ -12,18 +12,18 @@ const DW_CFA_LLVM_DEF_ASPACE_CFA_SF: DwCfa = DwCfa(0x31);
 /// Three instructions keep an operand in these bits of their opcode.
 const INLINE_OPERAND: u8 = 0x3f;
 
-pub struct Rule<'a> {
+pub struct FrameRule<'a> {
     pub address: Address,
     pub bytes: &'a [u8],
 }
 
 /// Sets `rules`, by address, for a frame that begins at `address` and advances in units of `step`.
 pub fn read<'a>(
-    mut code: Reader<'a>,
+    mut code: DwarfReader<'a>,
     mut address: Address,
     step: u64,
-    read_address: impl Fn(&mut Reader<'a>) -> Result<Address>,
-    rules: &mut Vec<Rule<'a>>,
+    read_address: impl Fn(&mut DwarfReader<'a>) -> Result<Address>,
+    rules: &mut Vec<FrameRule<'a>>,
 ) -> Result<()> {
     rules.clear();
     while !code.is_empty() {
@@ -41,7 +41,7 @@ pub fn read<'a>(
             }
             opcode => {
                 skip_operands(opcode, &mut code)?;
-                rules.push(Rule { address, bytes: &start[..start.len() - code.len()] });
+                rules.push(FrameRule { address, bytes: &start[..start.len() - code.len()] });
                 0
             }
         };
@@ -50,7 +50,7 @@ pub fn read<'a>(
     Ok(())
 }
 
-fn skip_operands(opcode: DwCfa, code: &mut Reader) -> Result<()> {
+fn skip_operands(opcode: DwCfa, code: &mut DwarfReader) -> Result<()> {
     let (numbers, has_expression) = match opcode {
         gimli::DW_CFA_restore | gimli::DW_CFA_remember_state | gimli::DW_CFA_restore_state => {
             (0, false)
@@ -74,7 +74,7 @@ fn skip_operands(opcode: DwCfa, code: &mut Reader) -> Result<()> {
         DW_CFA_LLVM_DEF_ASPACE_CFA | DW_CFA_LLVM_DEF_ASPACE_CFA_SF => (3, false),
         gimli::DW_CFA_def_cfa_expression => (0, true),
         gimli::DW_CFA_expression | gimli::DW_CFA_val_expression => (1, true),
-        _ => return Err(Problem("a frame has an unknown instruction")),
+        _ => return Err(Obstacle("a frame has an unknown instruction")),
     };
     (0..numbers).try_for_each(|_| code.skip_leb128())?;
     let length = if has_expression { code.read_uleb128()? } else { 0 };
@@ -84,7 +84,7 @@ fn skip_operands(opcode: DwCfa, code: &mut Reader) -> Result<()> {
 /// Writes the instruction that advances by `distance` bytes.
 pub fn advance(bytes: &mut Vec<u8>, distance: u64, step: u64) -> Result<()> {
     let steps = distance.checked_div(step).filter(|steps| steps * step == distance);
-    let steps = steps.ok_or(Problem("a frame cannot advance by the size of an instruction"))?;
+    let steps = steps.ok_or(Obstacle("a frame cannot advance by the size of an instruction"))?;
     let (opcode, size) = match steps {
         ..=0x3f => (gimli::DW_CFA_advance_loc.0 | steps as u8, 0),
         0x40..=0xffff => (gimli::DW_CFA_advance_loc2.0, 2),

@@ -1,11 +1,13 @@
 //! `.debug_frame` and `.eh_frame`. A function gets one FDE for each run of code through which its
 //! rules only advance; each begins by repeating the rules that hold at its origin.
 
-use super::bytes::{ADDRESS_SIZE, OpenRecord, Reader, Record, Writer, reader, records};
+use super::bytes::{
+    ADDRESS_SIZE, DwarfReader, DwarfRecord, DwarfWriter, OpenRecord, reader, records,
+};
 use super::cie::{Cie, PointerEncoding};
-use super::frame_rules::{self, Rule};
+use super::frame_rules::{self, FrameRule};
 use super::sections::Name;
-use super::{DAMAGED, Problem, Result, Span, Task};
+use super::{CodeRun, Conversion, DAMAGED, Obstacle, Result};
 use crate::address::Address;
 use gimli::{Format, Reader as _};
 use std::collections::BTreeMap;
@@ -13,13 +15,13 @@ use std::collections::BTreeMap;
 /// The budget's price for an FDE without its rules.
 const FDE_COST: usize = 32;
 
-pub fn follow_debug_frame(task: &Task) {
+pub fn follow_debug_frame(task: &Conversion) {
     let frames = Frames::convert(task, Name::Frame, Address(0), Address(0));
     task.draft.replace(Name::Frame, frames.bytes);
 }
 
 /// If the section is loaded, the new one will lie at `free`, and its index behind it.
-pub fn follow_eh_frame(task: &Task, free: Address) {
+pub fn follow_eh_frame(task: &Conversion, free: Address) {
     let address_of = |name| task.sections.address(task.sections.indices(name).next()?);
     let (old, new) = address_of(Name::EhFrame).map_or(Default::default(), |old| (old, free));
     let mut frames = Frames::convert(task, Name::EhFrame, old, new);
@@ -35,7 +37,7 @@ pub fn follow_eh_frame(task: &Task, free: Address) {
 }
 
 struct Frames<'a> {
-    task: &'a Task<'a>,
+    task: &'a Conversion<'a>,
     is_eh: bool,
     old_section: &'a [u8],
     /// Where the old and the new section are loaded.
@@ -47,7 +49,7 @@ struct Frames<'a> {
 }
 
 /// What the FDEs that come from an old one have in common.
-struct Origin<'a> {
+struct OldFde<'a> {
     format: Format,
     cie: &'a Cie,
     cie_offset: usize,
@@ -60,7 +62,12 @@ struct OpenFde {
 }
 
 impl<'a> Frames<'a> {
-    fn convert(task: &'a Task<'a>, name: Name, old_address: Address, address: Address) -> Self {
+    fn convert(
+        task: &'a Conversion<'a>,
+        name: Name,
+        old_address: Address,
+        address: Address,
+    ) -> Self {
         let warn = |problem| task.draft.warn("unwind rules were dropped", problem);
         let old_section = task.sections.get(name).inspect_err(|&problem| warn(problem));
         let old_section = old_section.unwrap_or_default();
@@ -91,11 +98,11 @@ impl<'a> Frames<'a> {
         }
 
         let (mut spans, mut rules) = (Vec::new(), Vec::new());
-        for (old_cie_offset, Record { format, body, .. }) in fdes {
+        for (old_cie_offset, DwarfRecord { format, body, .. }) in fdes {
             let (size, count) = (frames.bytes.len(), frames.starts.len());
-            let cie = cies.get(&old_cie_offset).ok_or(Problem("a frame has no usable CIE"));
+            let cie = cies.get(&old_cie_offset).ok_or(Obstacle("a frame has no usable CIE"));
             let converted = cie.and_then(|(cie, cie_offset)| {
-                let origin = Origin { format, cie, cie_offset: *cie_offset };
+                let origin = OldFde { format, cie, cie_offset: *cie_offset };
                 frames.convert_fde(&origin, body, &mut spans, &mut rules)
             });
             if let Err(problem) = converted {
@@ -107,7 +114,7 @@ impl<'a> Frames<'a> {
         frames
     }
 
-    fn old_offset(&self, part: &Reader) -> usize {
+    fn old_offset(&self, part: &DwarfReader) -> usize {
         part.offset_from(reader(self.old_section))
     }
 
@@ -116,7 +123,7 @@ impl<'a> Frames<'a> {
     }
 
     /// `None` if the record is itself a CIE.
-    fn read_cie_offset(&self, record: &mut Record) -> Result<Option<usize>> {
+    fn read_cie_offset(&self, record: &mut DwarfRecord) -> Result<Option<usize>> {
         let (at, size) = (self.old_offset(&record.body), self.cie_pointer_size(record.format));
         match record.body.read_uint(size.into())? {
             0 if self.is_eh => Ok(None),
@@ -127,17 +134,17 @@ impl<'a> Frames<'a> {
 
     fn convert_fde(
         &mut self,
-        origin: &Origin,
-        mut body: Reader<'a>,
-        spans: &mut Vec<Span>,
-        rules: &mut Vec<Rule<'a>>,
+        origin: &OldFde,
+        mut body: DwarfReader<'a>,
+        spans: &mut Vec<CodeRun>,
+        rules: &mut Vec<FrameRule<'a>>,
     ) -> Result<()> {
         let (cie, budget) = (origin.cie, &self.task.budget);
         // The loader would have to relocate an absolute address in a section that it loads.
         if self.address != Address(0) && !cie.pointers.is_relative {
-            return Err(Problem("a loaded frame has absolute addresses"));
+            return Err(Obstacle("a loaded frame has absolute addresses"));
         }
-        let read_address = |from: &mut Reader| {
+        let read_address = |from: &mut DwarfReader| {
             cie.pointers.read(self.old_address + self.old_offset(from) as u32, from)
         };
         let start = read_address(&mut body)?;
@@ -153,11 +160,11 @@ impl<'a> Frames<'a> {
             if !is_unmoved {
                 return Err(problem);
             }
-            *rules = vec![Rule { address: start, bytes: body.slice() }];
+            *rules = vec![FrameRule { address: start, bytes: body.slice() }];
         }
 
         let rules_in_force = |at: Address| rules.partition_point(|rule| rule.address < at);
-        let continues = |span: &Span, next: &Span| {
+        let continues = |span: &CodeRun, next: &CodeRun| {
             span.new_end() == next.new
                 && rules_in_force(span.old_end()) <= rules_in_force(next.old + 1)
         };
@@ -182,7 +189,7 @@ impl<'a> Frames<'a> {
         Ok(())
     }
 
-    fn open_fde(&mut self, origin: &Origin, start: Address) -> Result<OpenFde> {
+    fn open_fde(&mut self, origin: &OldFde, start: Address) -> Result<OpenFde> {
         self.task.budget.spend(FDE_COST)?;
         let record = self.bytes.open_record(origin.format);
         self.starts.push((start, record.offset));
@@ -197,7 +204,7 @@ impl<'a> Frames<'a> {
         Ok(OpenFde { record, start, length_offset })
     }
 
-    fn close_fde(&mut self, origin: &Origin, fde: OpenFde, end: Address) -> Result<()> {
+    fn close_fde(&mut self, origin: &OldFde, fde: OpenFde, end: Address) -> Result<()> {
         let size = (self.bytes.len() - fde.record.offset).next_multiple_of(ADDRESS_SIZE.into());
         self.bytes.resize(fde.record.offset + size, gimli::DW_CFA_nop.0);
         self.bytes.uint_at(fde.length_offset, end.0 - fde.start.0, origin.cie.pointers.size)?;

@@ -1,10 +1,10 @@
 //! Finds the attributes of a unit that hold a code address, or an offset in a section that changes.
 
 use super::abbreviations::NewTable;
-use super::bytes::{ADDRESS_SIZE, Reader};
+use super::bytes::{ADDRESS_SIZE, DwarfReader};
 use super::lists::{ListKind, ListPointer};
-use super::units::Header;
-use super::{DAMAGED, Problem, Result, Task};
+use super::units::InfoHeader;
+use super::{Conversion, DAMAGED, Obstacle, Result};
 use gimli::{Abbreviation, Abbreviations, Attribute, AttributeValue as Value, DwAt, DwForm};
 
 /// From AMD's extensions for heterogeneous debugging. It may be a location list.
@@ -12,7 +12,7 @@ const DW_AT_LLVM_LANE_PC: DwAt = DwAt(0x3e12);
 
 /// Where an address is stored.
 #[derive(Clone, Copy)]
-pub enum Slot {
+pub enum AddressField {
     /// At this offset in the unit's section.
     Direct(usize),
     /// At this index in the unit's part of `.debug_addr`, which other attributes may share.
@@ -20,9 +20,9 @@ pub enum Slot {
 }
 
 /// An entry with `DW_AT_low_pc` and `DW_AT_high_pc`.
-pub struct Scope {
+pub struct AddressRange {
     pub code: u64,
-    pub low: Slot,
+    pub low: AddressField,
     pub high: High,
 }
 
@@ -35,7 +35,7 @@ pub struct High {
 
 #[derive(Clone, Copy)]
 pub enum HighValue {
-    Address(Slot),
+    Address(AddressField),
     Length(u64),
 }
 
@@ -44,11 +44,11 @@ pub enum HighValue {
 pub struct Holders<'a> {
     pub abbreviations: NewTable<'a>,
     /// The unit's own low address, from which its lists count.
-    pub base: Option<Slot>,
+    pub base: Option<AddressField>,
     pub pool_base: usize,
-    pub scopes: Vec<Scope>,
-    pub starts: Vec<Slot>,
-    pub return_addresses: Vec<Slot>,
+    pub scopes: Vec<AddressRange>,
+    pub starts: Vec<AddressField>,
+    pub return_addresses: Vec<AddressField>,
     /// By `ListKind`.
     pub lists: [Vec<ListPointer>; 2],
     /// By `ListKind`, with the old base.
@@ -60,7 +60,11 @@ pub struct Holders<'a> {
 }
 
 impl<'a> Holders<'a> {
-    pub fn find(task: &Task, header: &Header, abbreviations: &'a Abbreviations) -> Result<Self> {
+    pub fn find(
+        task: &Conversion,
+        header: &InfoHeader,
+        abbreviations: &'a Abbreviations,
+    ) -> Result<Self> {
         let mut holders = Holders::default();
         let mut entries = header.entries_raw(abbreviations, None)?;
         let unit_start = header.offset().0;
@@ -92,7 +96,7 @@ impl<'a> Holders<'a> {
             holders.base = if is_root { low } else { holders.base };
             match (low, high) {
                 (Some(low), Some(high)) => {
-                    holders.scopes.push(Scope { code: abbreviation.code(), low, high })
+                    holders.scopes.push(AddressRange { code: abbreviation.code(), low, high })
                 }
                 (Some(low), None) if abbreviation.tag() == gimli::DW_TAG_GNU_call_site => {
                     holders.return_addresses.push(low)
@@ -106,10 +110,10 @@ impl<'a> Holders<'a> {
     /// Takes in an attribute that is no address, and ends at the offset `end`.
     fn note(
         &mut self,
-        task: &Task,
-        header: &Header,
+        task: &Conversion,
+        header: &InfoHeader,
         abbreviation: &Abbreviation,
-        attribute: &Attribute<Reader>,
+        attribute: &Attribute<DwarfReader>,
         end: usize,
     ) -> Result<()> {
         use ListKind::{Locations, Ranges};
@@ -117,7 +121,7 @@ impl<'a> Holders<'a> {
         let at = end.saturating_sub(header.format().word_size().into());
         let mut list = |kind: ListKind, pointer| self.lists[kind as usize].push(pointer);
         let mut hide = |loss, why| {
-            task.draft.warn(loss, Problem(why));
+            task.draft.warn(loss, Obstacle(why));
             self.abbreviations.hide(code, name)
         };
         match (name, attribute.raw_value()) {
@@ -153,10 +157,10 @@ impl<'a> Holders<'a> {
 }
 
 /// For an attribute that ends at the offset `end`.
-fn slot(attribute: &Attribute<Reader>, end: usize) -> Option<Slot> {
+fn slot(attribute: &Attribute<DwarfReader>, end: usize) -> Option<AddressField> {
     match attribute.raw_value() {
-        Value::Addr(_) => Some(Slot::Direct(end - usize::from(ADDRESS_SIZE))),
-        Value::DebugAddrIndex(index) => Some(Slot::Pooled(index.0)),
+        Value::Addr(_) => Some(AddressField::Direct(end - usize::from(ADDRESS_SIZE))),
+        Value::DebugAddrIndex(index) => Some(AddressField::Pooled(index.0)),
         _ => None,
     }
 }

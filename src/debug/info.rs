@@ -1,12 +1,12 @@
 //! Patches the entries of `.debug_info` and `.debug_types` where they lie.
 
-use super::bytes::{ADDRESS_SIZE, Writer, reader};
-use super::holders::{HighValue, Holders, Scope, Slot};
+use super::bytes::{ADDRESS_SIZE, DwarfWriter, reader};
+use super::holders::{AddressField, AddressRange, HighValue, Holders};
 use super::lines::LineOffsets;
 use super::lists::{ListContext, ListKind, ListSections, UnitLists};
 use super::sections::Name;
-use super::units::{Header, Units};
-use super::{DAMAGED, Problem, Result, Task};
+use super::units::{InfoHeader, Units};
+use super::{Conversion, DAMAGED, Obstacle, Result};
 use crate::address::Address;
 use gimli::{Format, Reader as _};
 use std::ops::Range;
@@ -18,12 +18,12 @@ struct Patched<'a> {
 }
 
 impl<'a> Patched<'a> {
-    fn new(task: &Task<'a>, name: Name) -> Result<Self> {
+    fn new(task: &Conversion<'a>, name: Name) -> Result<Self> {
         task.sections.get(name).map(|old| Patched { old, new: old.to_vec() })
     }
 }
 
-pub fn follow(task: &Task, line_offsets: &LineOffsets) -> Result<()> {
+pub fn follow(task: &Conversion, line_offsets: &LineOffsets) -> Result<()> {
     let (mut info, mut types) = (Patched::new(task, Name::Info)?, Patched::new(task, Name::Types)?);
     let (mut pool, mut macros) =
         (Patched::new(task, Name::Addr)?, Patched::new(task, Name::Macro)?);
@@ -59,8 +59,8 @@ pub fn follow(task: &Task, line_offsets: &LineOffsets) -> Result<()> {
 }
 
 struct Unit<'a, 'b> {
-    task: &'a Task<'a>,
-    header: &'a Header<'a>,
+    task: &'a Conversion<'a>,
+    header: &'a InfoHeader<'a>,
     entries: &'a mut Patched<'b>,
     pool: &'a mut Patched<'b>,
     pool_base: usize,
@@ -119,7 +119,7 @@ impl Unit<'_, '_> {
     /// Once one entry needs a list of ranges, so do all that share its abbreviation.
     fn list_scopes(&mut self, holders: &Holders, lists: &mut UnitLists) -> Result<()> {
         let (mut ranges, word) = (Vec::new(), self.header.format().word_size());
-        let needs_list = |scope: &&Scope| holders.abbreviations.has_ranges(scope.code);
+        let needs_list = |scope: &&AddressRange| holders.abbreviations.has_ranges(scope.code);
         for scope in holders.scopes.iter().filter(needs_list) {
             self.task.map.ranges(self.old_range(scope)?, &mut ranges, &self.task.budget)?;
             self.entries.new.uint_at(scope.high.offset, lists.add(&ranges)? as u64, word)?;
@@ -133,7 +133,7 @@ impl Unit<'_, '_> {
             if let Some(new) = offsets.get(old) {
                 self.entries.new.uint_at(at, new as u64, word)?;
             } else {
-                self.task.draft.warn("a unit lost its line table", Problem("that cannot be read"));
+                self.task.draft.warn("a unit lost its line table", Obstacle("that cannot be read"));
                 holders.abbreviations.hide(code, gimli::DW_AT_stmt_list)?;
             }
         }
@@ -152,14 +152,14 @@ impl Unit<'_, '_> {
         self.pool_base.saturating_add(index.saturating_mul(ADDRESS_SIZE.into()))
     }
 
-    fn old(&self, slot: Slot) -> Result<Address> {
+    fn old(&self, slot: AddressField) -> Result<Address> {
         match slot {
-            Slot::Direct(offset) => address_at(self.entries.old, offset),
-            Slot::Pooled(index) => address_at(self.pool.old, self.pool_offset(index)),
+            AddressField::Direct(offset) => address_at(self.entries.old, offset),
+            AddressField::Pooled(index) => address_at(self.pool.old, self.pool_offset(index)),
         }
     }
 
-    fn old_range(&self, scope: &Scope) -> Result<Range<Address>> {
+    fn old_range(&self, scope: &AddressRange) -> Result<Range<Address>> {
         let start = self.old(scope.low)?;
         match scope.high.value {
             HighValue::Address(slot) => Ok(start..self.old(slot)?),
@@ -168,10 +168,10 @@ impl Unit<'_, '_> {
     }
 
     /// Returns what the slot holds now, which is not `new` if it has been set before.
-    fn set(&mut self, slot: Slot, new: Address) -> Result<Address> {
+    fn set(&mut self, slot: AddressField, new: Address) -> Result<Address> {
         let (section, offset) = match slot {
-            Slot::Direct(offset) => (&mut self.entries.new, offset),
-            Slot::Pooled(index) => {
+            AddressField::Direct(offset) => (&mut self.entries.new, offset),
+            AddressField::Pooled(index) => {
                 let offset = self.pool_offset(index);
                 if std::mem::replace(self.is_followed.get_mut(offset).ok_or(DAMAGED)?, true) {
                     return address_at(&self.pool.new, offset);
@@ -185,7 +185,7 @@ impl Unit<'_, '_> {
     /// Whether `DW_AT_high_pc` can end the range `new`.
     fn set_end(
         &mut self,
-        scope: &Scope,
+        scope: &AddressRange,
         old: &Range<Address>,
         new: Range<Address>,
     ) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! Encodes rows as a line program, with the parameters of the header that is kept.
 
-use super::bytes::{ADDRESS_SIZE, Writer};
-use super::line_tables::{Header, Row};
+use super::bytes::{ADDRESS_SIZE, DwarfWriter};
+use super::line_tables::{LineHeader, SourceRow};
 use super::{DAMAGED, Result};
 use crate::address::Address;
 use gimli::{DwLne, DwLns, LineEncoding};
@@ -11,11 +11,11 @@ pub struct LineEncoder<'a> {
     encoding: LineEncoding,
     first_special: u8,
     /// The last row of the open sequence.
-    last: Option<Row>,
+    last: Option<SourceRow>,
 }
 
 impl<'a> LineEncoder<'a> {
-    pub fn new(header: &Header, bytes: &'a mut Vec<u8>) -> Result<Self> {
+    pub fn new(header: &LineHeader, bytes: &'a mut Vec<u8>) -> Result<Self> {
         let (encoding, first_special) = (header.line_encoding(), header.opcode_base());
         // The input can have used a later opcode only if the header has room for it.
         let has_basic_opcodes = first_special > gimli::DW_LNS_fixed_advance_pc.0;
@@ -29,9 +29,14 @@ impl<'a> LineEncoder<'a> {
         Ok(LineEncoder { bytes, encoding, first_special, last: None })
     }
 
-    pub fn row(&mut self, row: Row) {
+    pub fn row(&mut self, row: SourceRow) {
         let is_statement = self.encoding.default_is_stmt;
-        let last = self.last.unwrap_or(Row { file: 1, line: 1, is_statement, ..Row::default() });
+        let last = self.last.unwrap_or(SourceRow {
+            file: 1,
+            line: 1,
+            is_statement,
+            ..SourceRow::default()
+        });
         let steps = self.steps_to(row.address);
         self.last = Some(row);
         for (opcode, old, new) in [

@@ -1,8 +1,8 @@
 //! Reads line tables. They are found by walking the section, since hand-written kernels have tables
 //! that no unit points at.
 
-use super::bytes::{ADDRESS_SIZE, Reader, reader, records};
-use super::{DAMAGED, Problem, Result};
+use super::bytes::{ADDRESS_SIZE, DwarfReader, reader, records};
+use super::{DAMAGED, Obstacle, Result};
 use crate::address::Address;
 use gimli::{ColumnType, DebugLine, DebugLineOffset, IncompleteLineProgram};
 use gimli::{LineInstruction, LineProgramHeader, LineRow};
@@ -10,11 +10,11 @@ use gimli::{LineInstruction, LineProgramHeader, LineRow};
 /// A linker may give this address, or the next, to code that it has discarded.
 const TOMBSTONE: u64 = u64::MAX - 1;
 
-pub type Table<'a> = IncompleteLineProgram<Reader<'a>>;
-pub type Header<'a> = LineProgramHeader<Reader<'a>>;
+pub type LineTable<'a> = IncompleteLineProgram<DwarfReader<'a>>;
+pub type LineHeader<'a> = LineProgramHeader<DwarfReader<'a>>;
 
 #[derive(Clone, Copy, Default)]
-pub struct Row {
+pub struct SourceRow {
     pub address: Address,
     pub file: u64,
     pub line: u64,
@@ -27,9 +27,9 @@ pub struct Row {
     pub starts_epilogue: bool,
 }
 
-impl Row {
-    fn of(state: &LineRow) -> Row {
-        Row {
+impl SourceRow {
+    fn of(state: &LineRow) -> SourceRow {
+        SourceRow {
             address: Address(state.address()),
             file: state.file_index(),
             line: state.line().map_or(0, u64::from),
@@ -47,7 +47,7 @@ impl Row {
     }
 }
 
-pub fn tables(section: &[u8]) -> impl Iterator<Item = Result<Table<'_>>> {
+pub fn tables(section: &[u8]) -> impl Iterator<Item = Result<LineTable<'_>>> {
     let tables = DebugLine::from(reader(section));
     records(section).map(move |record| {
         Ok(tables.program(DebugLineOffset(record?.offset), ADDRESS_SIZE, None, None)?)
@@ -56,8 +56,8 @@ pub fn tables(section: &[u8]) -> impl Iterator<Item = Result<Table<'_>>> {
 
 /// Shows each sequence to `visit`: its rows, by address and at least one, and its end.
 pub fn for_each_sequence<'a>(
-    mut table: Table<'a>,
-    mut visit: impl FnMut(&Header<'a>, &[Row], Address) -> Result<()>,
+    mut table: LineTable<'a>,
+    mut visit: impl FnMut(&LineHeader<'a>, &[SourceRow], Address) -> Result<()>,
 ) -> Result<()> {
     // `gimli`'s own loop would skip the rows behind a step back, in silence.
     let (mut program, mut state) = (table.header().instructions(), LineRow::new(table.header()));
@@ -65,7 +65,7 @@ pub fn for_each_sequence<'a>(
     while let Some(instruction) = program.next_instruction(table.header())? {
         match instruction {
             LineInstruction::DefineFile(_) => {
-                return Err(Problem("`DW_LNE_define_file` is not supported"));
+                return Err(Obstacle("`DW_LNE_define_file` is not supported"));
             }
             LineInstruction::SetAddress(address) => {
                 is_discarded = address >= TOMBSTONE;
@@ -85,7 +85,7 @@ pub fn for_each_sequence<'a>(
             rows.clear();
             is_discarded = false;
         } else if !is_discarded {
-            rows.push(Row::of(&state));
+            rows.push(SourceRow::of(&state));
         }
         state.reset(table.header());
     }

@@ -1,10 +1,10 @@
 //! Line tables keep their headers, and get new programs.
 
-use super::bytes::{Writer, reader};
+use super::bytes::{DwarfWriter, reader};
 use super::line_encoder::LineEncoder;
-use super::line_tables::{Row, Table, for_each_sequence, tables};
+use super::line_tables::{LineTable, SourceRow, for_each_sequence, tables};
 use super::sections::Name;
-use super::{Result, Span, Task};
+use super::{CodeRun, Conversion, Result};
 use crate::address::Address;
 
 /// The old and the new offset of each table that was kept, in order.
@@ -17,7 +17,7 @@ impl LineOffsets {
     }
 }
 
-pub fn follow(task: &Task) -> LineOffsets {
+pub fn follow(task: &Conversion) -> LineOffsets {
     let warn = |problem| task.draft.warn("source lines were dropped", problem);
     let section = task.sections.get(Name::Line).inspect_err(|&problem| warn(problem));
     let section = section.unwrap_or_default();
@@ -42,7 +42,7 @@ pub fn follow(task: &Task) -> LineOffsets {
     offsets
 }
 
-fn write_rows(task: &Task, table: Table, bytes: &mut Vec<u8>) -> Result<()> {
+fn write_rows(task: &Conversion, table: LineTable, bytes: &mut Vec<u8>) -> Result<()> {
     let (mut encoder, mut spans) = (LineEncoder::new(table.header(), bytes)?, Vec::new());
     for_each_sequence(table, |_, rows, end| {
         task.map.spans(rows[0].address..end, &mut spans, &task.budget)?;
@@ -55,7 +55,7 @@ fn write_rows(task: &Task, table: Table, bytes: &mut Vec<u8>) -> Result<()> {
 }
 
 /// `spans` follow each other without a gap, and none starts before the first row.
-fn write_sequence(rows: &[Row], spans: &[Span], encoder: &mut LineEncoder) {
+fn write_sequence(rows: &[SourceRow], spans: &[CodeRun], encoder: &mut LineEncoder) {
     let (mut in_force, mut end) = (None, Address(0));
     for span in spans {
         let later = rows.partition_point(|row| row.address <= span.old);
@@ -65,12 +65,20 @@ fn write_sequence(rows: &[Row], spans: &[Span], encoder: &mut LineEncoder) {
             own -= rows[..later].iter().rev().take_while(|row| row.address == span.old).count();
         } else if in_force != Some(governing) {
             // This only continues a statement: a breakpoint here would stop twice, or be missed.
-            let Row { file, line, column, discriminator, isa, .. } = rows[governing];
+            let SourceRow { file, line, column, discriminator, isa, .. } = rows[governing];
             let address = span.new;
-            encoder.row(Row { address, file, line, column, discriminator, isa, ..Row::default() });
+            encoder.row(SourceRow {
+                address,
+                file,
+                line,
+                column,
+                discriminator,
+                isa,
+                ..SourceRow::default()
+            });
         }
         while let Some(&row) = rows.get(own).filter(|row| row.address < span.old_end()) {
-            encoder.row(Row { address: span.new_address(row.address), ..row });
+            encoder.row(SourceRow { address: span.new_address(row.address), ..row });
             own += 1;
         }
         (in_force, end) = (own.checked_sub(1), span.new_end());

@@ -1,8 +1,8 @@
 //! A new section of lists, with DWARF 5's headers and tables of indices. Units that the linker
 //! compiled together share one table, so a header stays open until a unit needs another.
 
-use super::budget::Budget;
-use super::bytes::{ADDRESS_SIZE, OpenRecord, Writer};
+use super::budget::Allowance;
+use super::bytes::{ADDRESS_SIZE, DwarfWriter, OpenRecord};
 use super::{DAMAGED, Result};
 use gimli::Format;
 
@@ -49,7 +49,7 @@ impl ListSection {
         &mut self,
         old: IndexTable,
         indices: &[usize],
-        budget: &Budget,
+        budget: &Allowance,
     ) -> Result<usize> {
         if indices.iter().any(|&index| index >= old.count) {
             return Err(DAMAGED);
@@ -67,7 +67,7 @@ impl ListSection {
     }
 
     /// A list that is found by its offset may stand under any header.
-    pub fn ensure_header(&mut self, format: Format, budget: &Budget) -> Result<()> {
+    pub fn ensure_header(&mut self, format: Format, budget: &Allowance) -> Result<()> {
         match self.open {
             Some(_) => Ok(()),
             None => self.open_header(IndexTable { offset: 0, count: 0, format }, budget).map(drop),
@@ -78,7 +78,7 @@ impl ListSection {
         self.close_header().map(|()| self.bytes)
     }
 
-    fn open_header(&mut self, old: IndexTable, budget: &Budget) -> Result<usize> {
+    fn open_header(&mut self, old: IndexTable, budget: &Allowance) -> Result<usize> {
         const VERSION: u64 = 5;
         self.close_header()?;
         let table_size = old.count.saturating_mul(old.format.word_size().into());

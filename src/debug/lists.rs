@@ -1,10 +1,10 @@
 //! Range lists and location lists. They are written anew, with absolute addresses, so that they
 //! depend neither on their unit's base nor on `.debug_addr`.
 
-use super::bytes::{ADDRESS_SIZE, Reader, Writer, reader};
+use super::bytes::{ADDRESS_SIZE, DwarfReader, DwarfWriter, reader};
 use super::list_section::{IndexTable, ListSection};
 use super::sections::Name;
-use super::{DAMAGED, Result, Task};
+use super::{Conversion, DAMAGED, Result};
 use crate::address::Address;
 use gimli::{DebugAddr, DebugAddrBase, Encoding, Reader as _};
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -54,7 +54,7 @@ impl ListSections {
         ListSections { kind, sections: Default::default() }
     }
 
-    pub fn finish(self, task: &Task) -> Result<()> {
+    pub fn finish(self, task: &Conversion) -> Result<()> {
         for (name, section) in self.kind.sections().into_iter().zip(self.sections) {
             task.draft.replace(name, section.finish()?);
         }
@@ -65,7 +65,7 @@ impl ListSections {
     /// the offset of the attribute that locates the table of indices, and its old value.
     pub fn convert_unit<'a>(
         &'a mut self,
-        task: &'a Task,
+        task: &'a Conversion,
         context: ListContext,
         pointers: &[ListPointer],
         table: Option<(usize, usize)>,
@@ -105,7 +105,7 @@ impl ListSections {
 
 /// One unit's part of a section of lists.
 pub struct UnitLists<'a> {
-    task: &'a Task<'a>,
+    task: &'a Conversion<'a>,
     kind: ListKind,
     context: ListContext,
     old_section: &'a [u8],
@@ -213,7 +213,7 @@ impl UnitLists<'_> {
         // Entries are taken raw, since those that yield nothing must be paid for too.
         if self.kind == ListKind::Ranges {
             let offset = gimli::RangeListsOffset(offset);
-            let mut list = gimli::RangeLists::<Reader>::new(section.into(), section.into())
+            let mut list = gimli::RangeLists::<DwarfReader>::new(section.into(), section.into())
                 .ranges(offset, encoding, base.0, &pool, pool_base)?;
             while let Some(raw) = list.next_raw()? {
                 task.budget.spend(1)?;
@@ -222,7 +222,7 @@ impl UnitLists<'_> {
             return Ok(());
         }
         let offset = gimli::LocationListsOffset(offset);
-        let mut list = gimli::LocationLists::<Reader>::new(section.into(), section.into())
+        let mut list = gimli::LocationLists::<DwarfReader>::new(section.into(), section.into())
             .locations(offset, encoding, base.0, &pool, pool_base)?;
         while let Some(raw) = list.next_raw()? {
             task.budget.spend(1)?;

@@ -2,7 +2,7 @@
 //! nested or apart stay so.
 
 use super::Result;
-use super::budget::Budget;
+use super::budget::Allowance;
 use crate::address::Address;
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ const SPAN_COST: usize = 4;
 
 /// A run of the output's code.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct CodeRun {
     pub old: Address,
     pub new: Address,
     size: u64,
@@ -21,22 +21,22 @@ pub struct Span {
     pub is_added: bool,
 }
 
-impl Span {
-    pub fn copy(old: Address, new: Address, size: u32) -> Span {
-        Span { old, new, size: size.into(), is_copy: true, is_added: false }
+impl CodeRun {
+    pub fn copy(old: Address, new: Address, size: u32) -> CodeRun {
+        CodeRun { old, new, size: size.into(), is_copy: true, is_added: false }
     }
 
-    pub fn stand_in(old: Address, new: Address, size: u32) -> Span {
-        Span { is_copy: false, ..Span::copy(old, new, size) }
+    pub fn stand_in(old: Address, new: Address, size: u32) -> CodeRun {
+        CodeRun { is_copy: false, ..CodeRun::copy(old, new, size) }
     }
 
-    pub fn added(old: Address, new: Address, size: u32) -> Span {
-        Span { is_added: true, ..Span::stand_in(old, new, size) }
+    pub fn added(old: Address, new: Address, size: u32) -> CodeRun {
+        CodeRun { is_added: true, ..CodeRun::stand_in(old, new, size) }
     }
 
-    fn unmoved(range: Range<Address>) -> Span {
+    fn unmoved(range: Range<Address>) -> CodeRun {
         let size = range.end.0.saturating_sub(range.start.0);
-        Span { size, ..Span::copy(range.start, range.start, 0) }
+        CodeRun { size, ..CodeRun::copy(range.start, range.start, 0) }
     }
 
     pub fn old_end(&self) -> Address {
@@ -55,9 +55,9 @@ impl Span {
         }
     }
 
-    fn clipped(&self, old: &Range<Address>) -> Span {
+    fn clipped(&self, old: &Range<Address>) -> CodeRun {
         let (new, end) = (self.new_address(old.start), self.new_address(old.end));
-        Span { old: self.old.max(old.start), new, size: end.0 - new.0, ..*self }
+        CodeRun { old: self.old.max(old.start), new, size: end.0 - new.0, ..*self }
     }
 }
 
@@ -66,7 +66,7 @@ impl Span {
 pub struct Placements {
     /// Code that has left its address. Any other stays, unless a span is put there.
     pub vacated: Vec<Range<Address>>,
-    pub spans: Vec<Span>,
+    pub spans: Vec<CodeRun>,
     /// Functions that now start before their first old instruction: the old and the new start.
     pub earlier_starts: Vec<(Address, Address)>,
 }
@@ -82,14 +82,14 @@ pub struct AddressMap {
 
 /// Spans in the order of their origins.
 struct Layer {
-    spans: Vec<Span>,
+    spans: Vec<CodeRun>,
     /// For each, the index of the last span up to which the output has no gap. So a range is mapped
     /// in a time that does not depend on how many patches it holds.
     run_ends: Vec<usize>,
 }
 
 impl Layer {
-    fn new(mut spans: Vec<Span>) -> Layer {
+    fn new(mut spans: Vec<CodeRun>) -> Layer {
         spans.sort_by_cached_key(|span| span.old);
         let mut run_ends: Vec<_> = (0..spans.len()).collect();
         for next in (1..spans.len()).rev() {
@@ -128,7 +128,7 @@ impl AddressMap {
         vacated.sort_by_cached_key(|range| range.start);
         let mut start = code.start;
         for range in vacated {
-            main.extend((start < range.start).then(|| Span::unmoved(start..range.start)));
+            main.extend((start < range.start).then(|| CodeRun::unmoved(start..range.start)));
             start = start.max(range.end);
         }
         earlier_starts.sort_unstable();
@@ -159,15 +159,15 @@ impl AddressMap {
     pub(super) fn spans(
         &self,
         old: Range<Address>,
-        spans: &mut Vec<Span>,
-        budget: &Budget,
+        spans: &mut Vec<CodeRun>,
+        budget: &Allowance,
     ) -> Result<()> {
         spans.clear();
         if old.is_empty() {
             return Ok(());
         }
         if !self.code.contains(&old.start) {
-            spans.push(Span::unmoved(old));
+            spans.push(CodeRun::unmoved(old));
             return Ok(());
         }
         for layer in [&self.main, &self.added] {
@@ -185,7 +185,7 @@ impl AddressMap {
         &self,
         old: Range<Address>,
         ranges: &mut Vec<Range<Address>>,
-        budget: &Budget,
+        budget: &Allowance,
     ) -> Result<()> {
         ranges.clear();
         if old.is_empty() || !self.code.contains(&old.start) {

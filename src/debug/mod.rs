@@ -22,51 +22,55 @@ mod sections;
 mod source;
 mod units;
 
-pub use map::{AddressMap, Placements, Span};
-pub use outcome::{NewSection, Outcome};
+pub use map::{AddressMap, CodeRun, Placements};
+pub use outcome::{NewDebugData, NewSection};
 pub use source::source_lines;
 
 use crate::address::Address;
 use crate::elf::CodeObject;
-use budget::Budget;
+use budget::Allowance;
 use outcome::Draft;
 use sections::{Name, Sections};
 
 /// Why some data cannot be converted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Problem(&'static str);
+struct Obstacle(&'static str);
 
-const DAMAGED: Problem = Problem("the data is damaged, or in an unknown format");
+const DAMAGED: Obstacle = Obstacle("the data is damaged, or in an unknown format");
 
-impl From<gimli::Error> for Problem {
-    fn from(_: gimli::Error) -> Problem {
+impl From<gimli::Error> for Obstacle {
+    fn from(_: gimli::Error) -> Obstacle {
         DAMAGED
     }
 }
 
-type Result<T> = std::result::Result<T, Problem>;
+type Result<T> = std::result::Result<T, Obstacle>;
 
 /// The conversion of sections that stand or fall together.
-struct Task<'a> {
+struct Conversion<'a> {
     sections: &'a Sections<'a>,
     map: &'a AddressMap,
-    budget: Budget,
+    budget: Allowance,
     draft: &'a Draft,
 }
 
 /// The sections that describe the code as `map` has placed it. Those that are loaded get addresses
 /// from `free` up. `map` is not called for an object without debug data.
-pub fn follow(object: &CodeObject, map: impl FnOnce() -> AddressMap, free: Address) -> Outcome {
+pub fn follow(
+    object: &CodeObject,
+    map: impl FnOnce() -> AddressMap,
+    free: Address,
+) -> NewDebugData {
     let sections = Sections::find(object);
     if sections.is_empty() {
-        return Outcome::default();
+        return NewDebugData::default();
     }
     let (map, draft) = (map(), Draft::default());
     let code_size: usize = object.code.iter().map(|section| section.bytes.len()).sum();
     // Each has a budget of its own, so that what is wrong with one costs nothing of another.
     let task = |inputs: &[Name]| {
-        let budget = Budget::for_input(code_size + sections.size_of(inputs));
-        Task { sections: &sections, map: &map, budget, draft: &draft }
+        let budget = Allowance::for_input(code_size + sections.size_of(inputs));
+        Conversion { sections: &sections, map: &map, budget, draft: &draft }
     };
 
     let line_offsets = lines::follow(&task(&[Name::Line]));
@@ -84,7 +88,7 @@ pub fn follow(object: &CodeObject, map: impl FnOnce() -> AddressMap, free: Addre
         (Name::DebugLink, "the link to a separate debug file was dropped"),
     ] {
         if sections.has(name) {
-            draft.warn(what, Problem("it has the old addresses"));
+            draft.warn(what, Obstacle("it has the old addresses"));
             draft.replace(name, Vec::new());
         }
     }

@@ -1,6 +1,6 @@
 //! Gathers the new sections, and the warnings about what was lost.
 
-use super::Problem;
+use super::Obstacle;
 use super::sections::{Name, Sections};
 use object::elf;
 use std::cell::RefCell;
@@ -11,7 +11,7 @@ const MAX_FILE_SIZE: usize = 3 << 29;
 const NEW_SECTIONS: usize = 8;
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct NewDebugData {
     /// Those that are loaded must follow each other in this order, each at a multiple of 8.
     pub sections: Vec<NewSection>,
     pub warnings: Vec<String>,
@@ -29,7 +29,7 @@ pub struct NewSection {
 #[derive(Default)]
 pub(super) struct Draft {
     contents: RefCell<Vec<(Name, Vec<u8>)>>,
-    losses: RefCell<Vec<(&'static str, Problem)>>,
+    losses: RefCell<Vec<(&'static str, Obstacle)>>,
 }
 
 impl Draft {
@@ -45,25 +45,25 @@ impl Draft {
     }
 
     /// Says each thing once.
-    pub fn warn(&self, loss: &'static str, problem: Problem) {
+    pub fn warn(&self, loss: &'static str, problem: Obstacle) {
         let mut losses = self.losses.borrow_mut();
         if !losses.contains(&(loss, problem)) {
             losses.push((loss, problem));
         }
     }
 
-    pub fn finish(self, sections: &Sections) -> Outcome {
+    pub fn finish(self, sections: &Sections) -> NewDebugData {
         let object = sections.object;
         let size: usize = self.contents.borrow().iter().map(|(_, bytes)| bytes.len()).sum();
         if object.bytes.len() + size > MAX_FILE_SIZE
             || object.sections.len() + NEW_SECTIONS >= elf::SHN_LORESERVE.into()
         {
-            self.warn("all of it was dropped", Problem("the file has no room for it"));
+            self.warn("all of it was dropped", Obstacle("the file has no room for it"));
             self.drop_entries();
             self.contents.borrow_mut().iter_mut().for_each(|(_, bytes)| bytes.clear());
         }
 
-        let mut outcome = Outcome::default();
+        let mut outcome = NewDebugData::default();
         for (name, mut bytes) in self.contents.take() {
             let is_new = !sections.has(name) && !bytes.is_empty();
             let vacancy = is_new.then(|| sections.vacancy(name));
@@ -73,7 +73,7 @@ impl Draft {
                 outcome.sections.push(NewSection { name: name.text(), index, is_loaded, bytes });
             }
         }
-        let describe = |(loss, Problem(why))| format!("debug data: {loss}, because {why}");
+        let describe = |(loss, Obstacle(why))| format!("debug data: {loss}, because {why}");
         outcome.warnings = self.losses.take().into_iter().map(describe).collect();
         outcome
     }

@@ -1,6 +1,6 @@
 //! Finds the debug sections, and decompresses those that are asked for.
 
-use super::{DAMAGED, Problem, Result};
+use super::{DAMAGED, Obstacle, Result};
 use crate::address::Address;
 use crate::elf::{CodeObject, LE};
 use object::{LittleEndian, elf, pod};
@@ -66,12 +66,12 @@ impl Name {
 pub struct Sections<'a> {
     pub object: &'a CodeObject<'a>,
     /// By name.
-    found: Vec<Found>,
+    found: Vec<DebugSection>,
     /// Those that have no contents, and count as missing.
-    empty: Vec<Found>,
+    empty: Vec<DebugSection>,
 }
 
-struct Found {
+struct DebugSection {
     name: Name,
     index: usize,
     /// Whether it is a `.zdebug_` section, which LLVM no longer reads.
@@ -92,7 +92,12 @@ impl<'a> Sections<'a> {
             let is_debug_data = section.sh_type.get(LE) == elf::SHT_PROGBITS
                 && section.sh_flags.get(LE) & u64::from(forbidden) == 0
                 && index != usize::from(object.header.e_shstrndx.get(LE));
-            is_debug_data.then(|| Found { name, index, is_obsolete, unpacked: OnceCell::new() })
+            is_debug_data.then(|| DebugSection {
+                name,
+                index,
+                is_obsolete,
+                unpacked: OnceCell::new(),
+            })
         });
         let (empty, mut found): (Vec<_>, Vec<_>) =
             found.partition(|found| object.sections[found.index].sh_size.get(LE) == 0);
@@ -104,7 +109,7 @@ impl<'a> Sections<'a> {
         self.found.is_empty()
     }
 
-    fn named(&self, name: Name) -> impl Iterator<Item = &Found> {
+    fn named(&self, name: Name) -> impl Iterator<Item = &DebugSection> {
         let later = &self.found[self.found.partition_point(|found| found.name < name)..];
         later.iter().take_while(move |found| found.name == name)
     }
@@ -136,7 +141,7 @@ impl<'a> Sections<'a> {
         let mut named = self.named(name);
         match (named.next(), named.next()) {
             (None, _) => Ok(&[]),
-            (Some(found), None) if found.is_obsolete => Err(Problem("`.zdebug` is not supported")),
+            (Some(found), None) if found.is_obsolete => Err(Obstacle("`.zdebug` is not supported")),
             (Some(found), None) if !self.is_compressed(found) => {
                 Ok(self.object.contents(found.index))
             }
@@ -144,7 +149,7 @@ impl<'a> Sections<'a> {
                 let contents = found.unpacked.get_or_init(|| self.unpack(found));
                 contents.as_deref().map_err(|&problem| problem)
             }
-            _ => Err(Problem("two sections have one name")),
+            _ => Err(Obstacle("two sections have one name")),
         }
     }
 
@@ -153,20 +158,20 @@ impl<'a> Sections<'a> {
         names.iter().map(|&name| self.get(name).map_or(0, <[u8]>::len)).sum()
     }
 
-    fn is_compressed(&self, found: &Found) -> bool {
+    fn is_compressed(&self, found: &DebugSection) -> bool {
         self.object.sections[found.index].sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) != 0
     }
 
-    fn unpack(&self, found: &Found) -> Result<Vec<u8>> {
+    fn unpack(&self, found: &DebugSection) -> Result<Vec<u8>> {
         let (header, stream): (&elf::CompressionHeader64<LittleEndian>, _) =
             pod::from_bytes(self.object.contents(found.index)).map_err(|()| DAMAGED)?;
         let size = header.ch_size.get(LE);
         if size > (self.object.bytes.len() as u64 * MAX_EXPANSION).min(MAX_UNPACKED) {
-            return Err(Problem("a compressed section claims too great a size"));
+            return Err(Obstacle("a compressed section claims too great a size"));
         }
         let (method, size) = (header.ch_type.get(LE), size as usize);
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(size).map_err(|_| Problem("there is not enough memory"))?;
+        bytes.try_reserve_exact(size).map_err(|_| Obstacle("there is not enough memory"))?;
         let is_complete = match method {
             elf::ELFCOMPRESS_ZLIB => flate2::Decompress::new(true)
                 .decompress_vec(stream, &mut bytes, flate2::FlushDecompress::Finish)

@@ -1,8 +1,8 @@
 //! The source file and line of an address, for reports.
 
-use super::budget::Budget;
-use super::bytes::Reader;
-use super::line_tables::{Header, for_each_sequence, tables};
+use super::budget::Allowance;
+use super::bytes::DwarfReader;
+use super::line_tables::{LineHeader, for_each_sequence, tables};
 use super::sections::{Name, Sections};
 use super::units::Units;
 use super::{DAMAGED, Result};
@@ -35,7 +35,7 @@ fn look_up(sections: &Sections, mut wanted: Vec<(Address, usize)>) -> Vec<Option
         return Vec::new();
     }
     wanted.sort_unstable();
-    let budget = Budget::for_input(sections.object.bytes.len() + section.len());
+    let budget = Allowance::for_input(sections.object.bytes.len() + section.len());
     let paths = Paths::new(sections, &budget);
     let mut found = vec![None; wanted.len()];
     for table in tables(section).flatten() {
@@ -64,17 +64,17 @@ fn look_up(sections: &Sections, mut wanted: Vec<(Address, usize)>) -> Vec<Option
 
 struct Paths<'a> {
     sections: &'a Sections<'a>,
-    budget: &'a Budget,
+    budget: &'a Allowance,
     /// By the offset of the line table. From DWARF 5 on, the table itself has it.
     compilation_folders: std::cell::OnceCell<BTreeMap<usize, Vec<u8>>>,
 }
 
 impl<'a> Paths<'a> {
-    fn new(sections: &'a Sections<'a>, budget: &'a Budget) -> Self {
+    fn new(sections: &'a Sections<'a>, budget: &'a Allowance) -> Self {
         Paths { sections, budget, compilation_folders: std::cell::OnceCell::new() }
     }
 
-    fn of(&self, header: &Header<'a>, file: u64) -> Result<Arc<str>> {
+    fn of(&self, header: &LineHeader<'a>, file: u64) -> Result<Arc<str>> {
         let file = header.file(file).ok_or(DAMAGED)?;
         let folder = |index| header.directory(index).map_or(Ok(&[][..]), |name| self.string(name));
         let root = if header.version() >= 5 {
@@ -118,7 +118,7 @@ impl<'a> Paths<'a> {
         Ok(folders)
     }
 
-    fn string(&self, value: AttributeValue<Reader<'a>>) -> Result<&'a [u8]> {
+    fn string(&self, value: AttributeValue<DwarfReader<'a>>) -> Result<&'a [u8]> {
         let (section, offset) = match value {
             AttributeValue::String(text) if text.len() < MAX_PATH => return Ok(text.slice()),
             AttributeValue::DebugStrRef(offset) => (Name::Str, offset.0),

@@ -1,14 +1,14 @@
 //! The units of `.debug_info` and `.debug_types`, and their abbreviations.
 
-use super::bytes::{ADDRESS_SIZE, Reader, reader};
+use super::bytes::{ADDRESS_SIZE, DwarfReader, reader};
 use super::sections::{Name, Sections};
 use super::{DAMAGED, Result};
 use gimli::{Abbreviations, DebugAbbrev, DebugAbbrevOffset, DebugInfo, DebugTypes, UnitHeader};
 
-pub type Header<'a> = UnitHeader<Reader<'a>>;
+pub type InfoHeader<'a> = UnitHeader<DwarfReader<'a>>;
 
 pub struct Units<'a> {
-    headers: Vec<Header<'a>>,
+    headers: Vec<InfoHeader<'a>>,
     /// The distinct offsets of the tables, in order, and the table at each.
     offsets: Vec<usize>,
     tables: Vec<Abbreviations>,
@@ -37,7 +37,7 @@ impl<'a> Units<'a> {
         Ok(Units { tables: tables.collect::<Result<_>>()?, headers, offsets })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Header<'a>, &Abbreviations)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&InfoHeader<'a>, &Abbreviations)> {
         self.headers.iter().map(|header| {
             let offset = header.debug_abbrev_offset().0;
             (header, &self.tables[self.offsets.partition_point(|&other| other < offset)])

@@ -62,7 +62,7 @@ pub fn notes<'a>(object: &CodeObject<'a>) -> Result<Vec<Note<'a>>> {
 pub fn records<'a>(object: &CodeObject<'a>) -> Result<Vec<Record<'a>>> {
     let mut records = Vec::new();
     for note in notes(object)? {
-        let mut reader = Reader { file: object.bytes, rest: note.contents };
+        let mut reader = NoteReader { file: object.bytes, rest: note.contents };
         let document = reader.document(&mut records);
         limits::ensure(records.len(), limits::KERNEL_RECORDS, "kernels in its metadata")?;
         document.ok_or_else(|| malformed("the kernel metadata is not valid MessagePack"))?;
@@ -78,16 +78,16 @@ pub struct Target<'a> {
 
 /// One for each note that has it.
 pub fn targets<'a>(object: &CodeObject<'a>) -> Result<Vec<Target<'a>>> {
-    let target = |note: Note<'a>| Reader { file: object.bytes, rest: note.contents }.target();
+    let target = |note: Note<'a>| NoteReader { file: object.bytes, rest: note.contents }.target();
     Ok(notes(object)?.into_iter().filter_map(target).collect())
 }
 
-struct Reader<'a> {
+struct NoteReader<'a> {
     file: &'a [u8],
     rest: &'a [u8],
 }
 
-impl<'a> Reader<'a> {
+impl<'a> NoteReader<'a> {
     fn document(&mut self, records: &mut Vec<Record<'a>>) -> Option<()> {
         for _ in 0..rmp::decode::read_map_len(&mut self.rest).ok()? {
             if self.string()? != b"amdhsa.kernels" {

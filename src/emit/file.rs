@@ -18,7 +18,7 @@ use std::ops::Range;
 
 const ANNEX_NAME: &str = ".text.hotswap";
 
-pub struct File<'a> {
+pub struct OutputFile<'a> {
     plan: Plan<'a>,
     pub size: usize,
     /// All but the code. Sorted.
@@ -31,7 +31,7 @@ pub struct File<'a> {
     pub tables: Tables<'a>,
 }
 
-impl<'a> File<'a> {
+impl<'a> OutputFile<'a> {
     pub fn new(plan: Plan<'a>, metadata: &'a Metadata, debug: &'a [NewSection]) -> Result<Self> {
         let (object, image) = (plan.object, &plan.layout.image);
         let mut tables = Tables::new(plan);
@@ -58,7 +58,7 @@ impl<'a> File<'a> {
             ));
         }
 
-        let mut file = File {
+        let mut file = OutputFile {
             plan,
             size: 0,
             extents: Vec::new(),

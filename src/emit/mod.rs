@@ -15,7 +15,7 @@ use crate::elf::CodeObject;
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::workers::Workers;
-use file::File;
+use file::OutputFile;
 
 /// The share of the copy that a thread takes at a time: one huge page.
 const COPY_CHUNK: usize = 2 << 20;
@@ -68,9 +68,9 @@ pub fn object(plan: Plan, workers: &Workers) -> Result<(Option<Buffer>, Vec<Stri
     }
     let debug = match is_rearranged {
         true => debug::follow(plan.object, || origins::map(layout), layout.image.annex.end),
-        false => debug::Outcome::default(),
+        false => debug::NewDebugData::default(),
     };
-    let file = File::new(plan, &metadata, &debug.sections)?;
+    let file = OutputFile::new(plan, &metadata, &debug.sections)?;
     let mut output = Buffer::zeroed(file.size)?;
 
     let others = file.extents.iter().map(|(offset, bytes)| (offset.0, bytes.len(), Ok(&bytes[..])));

@@ -1,7 +1,7 @@
 //! Tells which instruction of the input each new one stands for, so that debug data can follow.
 
 use crate::address::Address;
-use crate::debug::{AddressMap, Placements, Span};
+use crate::debug::{AddressMap, CodeRun, Placements};
 use crate::elf::CodeSection;
 use crate::inst::Flow;
 use crate::layout::{BRANCH_SIZE, Body, Home, Layout, Placed, STUB_SIZE, SpliceKind};
@@ -16,20 +16,22 @@ pub fn map(layout: &Layout) -> AddressMap {
         for (_, replacement, site, home) in placed.replacements() {
             let (old, guard) = (text.address(replacement.at), u32::from(replacement.guard_size));
             match home {
-                Home::Trampoline(start) => {
-                    all.spans.push(Span::added(old + guard, start, replacement.size + BRANCH_SIZE))
-                }
+                Home::Trampoline(start) => all.spans.push(CodeRun::added(
+                    old + guard,
+                    start,
+                    replacement.size + BRANCH_SIZE,
+                )),
                 Home::Site if replacement.grows() => {
                     all.spans.extend([
-                        Span::copy(old, site, guard),
-                        Span::stand_in(old + guard, site + guard, replacement.size - guard),
+                        CodeRun::copy(old, site, guard),
+                        CodeRun::stand_in(old + guard, site + guard, replacement.size - guard),
                     ]);
                     continue;
                 }
                 _ => {}
             }
             all.spans
-                .extend(placed.body.map(|_| Span::copy(old, site, replacement.old_size.into())));
+                .extend(placed.body.map(|_| CodeRun::copy(old, site, replacement.old_size.into())));
         }
         match placed.body {
             Some(body) => add_body(layout, placed, body, &mut all),
@@ -38,10 +40,11 @@ pub fn map(layout: &Layout) -> AddressMap {
     }
     for veneer in &layout.veneers {
         let old = text.address(veneer.anchor);
-        all.spans.extend(veneer.extents(old).map(|(start, size)| Span::added(old, start, size)));
+        all.spans.extend(veneer.extents(old).map(|(start, size)| CodeRun::added(old, start, size)));
     }
-    all.spans
-        .extend(layout.stubs.iter().map(|stub| Span::added(stub.entry, stub.address, STUB_SIZE)));
+    all.spans.extend(
+        layout.stubs.iter().map(|stub| CodeRun::added(stub.entry, stub.address, STUB_SIZE)),
+    );
     if layout.places.iter().enumerate().any(|(index, _)| layout.placed(index).body.is_some()) {
         kept.sort_by_key(|range| range.start);
         let vacated =
@@ -58,7 +61,7 @@ pub fn map(layout: &Layout) -> AddressMap {
 fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) {
     let text = &layout.input.program.text;
     let Ok(()) = placed.visit_copies(|id, new, bytes| {
-        all.spans.push(Span::copy(text.address(id), new, bytes.len() as u32));
+        all.spans.push(CodeRun::copy(text.address(id), new, bytes.len() as u32));
         Ok::<_, Infallible>(())
     });
     for (splice, island) in body.splices() {
@@ -68,15 +71,15 @@ fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) 
         match splice.kind() {
             SpliceKind::Prefix => {
                 all.earlier_starts.push((old, new));
-                all.spans.push(Span::added(old, new, splice.size));
+                all.spans.push(CodeRun::added(old, new, splice.size));
             }
             SpliceKind::Padding(_) | SpliceKind::Stop => {
-                all.spans.push(Span::added(code_before, new, splice.size))
+                all.spans.push(CodeRun::added(code_before, new, splice.size))
             }
             SpliceKind::Island if island.is_some_and(|it| it.has_jump_over()) => {
                 // The instruction before it has run, so the state is that of the one behind.
                 let goes_on = placed.function.run_at(splice.at).is_some();
-                all.spans.push(Span::added(
+                all.spans.push(CodeRun::added(
                     if goes_on { old } else { code_before },
                     new,
                     BRANCH_SIZE,
@@ -90,7 +93,7 @@ fn add_body(layout: &Layout, placed: Placed, body: &Body, all: &mut Placements) 
 
 /// A hop stands for the jump that it carries. If it carries several, or a call, only the state at
 /// its target is sure to hold, so it stands for that.
-fn add_hops(layout: &Layout, body: &Body, spans: &mut Vec<Span>) {
+fn add_hops(layout: &Layout, body: &Body, spans: &mut Vec<CodeRun>) {
     let text = &layout.input.program.text;
     let mut origins: Vec<_> =
         body.islands.iter().map(|island| vec![None; island.hops.len()]).collect();
@@ -105,7 +108,7 @@ fn add_hops(layout: &Layout, body: &Body, spans: &mut Vec<Span>) {
     }
     for (island, origins) in body.islands.iter().zip(origins) {
         for (index, (hop, origin)) in island.hops.iter().zip(origins).enumerate() {
-            spans.push(Span::added(
+            spans.push(CodeRun::added(
                 text.address(origin.unwrap_or(hop.target)),
                 body.base + island.hop_offset(index),
                 BRANCH_SIZE,

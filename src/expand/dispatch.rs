@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, Claims};
 use crate::error::Reason;
 use crate::inst::{Flow, Inst, Op};
 use crate::options::{ChosenRule, Detail, OnFailure, Options};
-use crate::patch::{Change, Edit, Edits, Limits, Outcome, Patch, Site, Steps, When};
+use crate::patch::{Edit, Edits, Limits, Outcome, Patch, PatchKind, Site, Steps, When};
 use crate::program::{Defect, InstId, Lock, MarkTable, Marks};
 use crate::rules::{Preset, Trigger};
 use std::ops::Range;
@@ -46,7 +46,7 @@ pub(super) struct Matched {
 
 /// What the rules want at one site.
 #[derive(Default)]
-struct Changes {
+struct SitePatches {
     before: Steps,
     replacement: Option<Steps>,
     after: Steps,
@@ -151,7 +151,7 @@ impl Dispatcher {
         for id in function.marked(marks).map(|marked| marked.id) {
             let (site, mut changes) = (
                 Site::new(analysis, self.limits, id, analysis.text().inst(id)),
-                Changes::default(),
+                SitePatches::default(),
             );
             // An entry inside an instruction makes a defect of one that has no mark.
             while let Some(&(at, defect)) = defects.next_if(|defect| defect.0 <= id) {
@@ -197,7 +197,7 @@ impl Dispatcher {
         &self,
         analysis: &Analysis,
         matched: &mut Matched,
-        changes: &mut Changes,
+        changes: &mut SitePatches,
         (id, site): (InstId, &Site),
         chosen: &ChosenRule,
     ) {
@@ -205,15 +205,16 @@ impl Dispatcher {
         let mut note = |ruling, warning| matched.matches.push(Match { id, rule, ruling, warning });
         let reason = match (chosen.apply)(site) {
             Outcome::NoMatch => return,
-            Outcome::Patched(Patch { change: Change::Keep, .. }) if !chosen.is_on => return,
-            Outcome::Patched(Patch { change: Change::Keep, warning, .. }) => {
+            Outcome::Patched(Patch { change: PatchKind::Keep, .. }) if !chosen.is_on => return,
+            Outcome::Patched(Patch { change: PatchKind::Keep, warning, .. }) => {
                 return note(Ruling::Warned, warning);
             }
             _ if !chosen.is_on => return note(Ruling::Skipped, None),
             _ if let Some(lock) = analysis.function.lock_on(site.guarded()) => lock.into(),
             Outcome::Failed(reason) => reason,
             Outcome::Patched(patch)
-                if matches!(patch.change, Change::Replace(_)) && changes.replacement.is_some() =>
+                if matches!(patch.change, PatchKind::Replace(_))
+                    && changes.replacement.is_some() =>
             {
                 CLAIMED_TWICE
             }
@@ -221,10 +222,10 @@ impl Dispatcher {
                 note(Ruling::Patched, patch.warning);
                 matched.claims = matched.claims.max(patch.claims);
                 return match patch.change {
-                    Change::Replace(steps) => changes.replacement = Some(steps),
-                    Change::Before(steps) => changes.before.extend(steps),
-                    Change::After(steps) => changes.after.extend(steps),
-                    Change::Keep | Change::Demand(_) => {}
+                    PatchKind::Replace(steps) => changes.replacement = Some(steps),
+                    PatchKind::Before(steps) => changes.before.extend(steps),
+                    PatchKind::After(steps) => changes.after.extend(steps),
+                    PatchKind::Keep | PatchKind::Demand(_) => {}
                 };
             }
         };
@@ -268,7 +269,7 @@ impl Dispatcher {
                 self.rules_for(analysis, edit.site, inst).filter(|chosen| chosen.is_on).find(
                     |chosen| match (chosen.apply)(&site) {
                         Outcome::NoMatch => false,
-                        Outcome::Patched(patch) => !matches!(patch.change, Change::Keep),
+                        Outcome::Patched(patch) => !matches!(patch.change, PatchKind::Keep),
                         Outcome::Failed(_) => true,
                     },
                 )

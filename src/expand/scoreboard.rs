@@ -8,7 +8,7 @@ use super::waits::wait_alu;
 use crate::analysis::{Analysis, Block, Direction, solve};
 use crate::inst::{Banks, Class, Family, Field, Flow, Inst, LDS_DMA, Op, Vgprs};
 use crate::options::ChosenRule;
-use crate::patch::{Change, Demand, Edits, Outcome, Patch, Site};
+use crate::patch::{Demand, Edits, Outcome, Patch, PatchKind, Site};
 use crate::program::{Entry, InstId, Marks};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -29,12 +29,12 @@ const START: u32 = 1 << 8;
 const NO_VGPRS: Vgprs = Vgprs { first: 0, count: 0, unknown_bank: None };
 
 /// An instruction of the patched code: its site, and its position in that site's code.
-type Place = (InstId, u16);
+type LineId = (InstId, u16);
 
 /// A matrix instruction that may yet need a pad or a wait directly after it.
 #[derive(Clone, Copy, PartialEq)]
 struct Flight {
-    place: Place,
+    place: LineId,
     result: Vgprs,
     inputs: [Vgprs; 5],
     /// The [coarse](Vgprs::coarse) set of the result, and of all its operands.
@@ -77,13 +77,13 @@ struct Pass<'a, 'e> {
     /// The banks with which each block was last entered.
     entered: Vec<Option<Banks>>,
     /// The size of each pad, and the count of each wait.
-    additions: FxHashMap<(Place, Addition), u8>,
+    additions: FxHashMap<(LineId, Addition), u8>,
     /// The rules that have demanded slots, and completion.
     rules: [Option<&'a ChosenRule>; 2],
     /// The last wait added in this block since a matrix instruction, and the count that it needed.
-    shared_wait: Option<((Place, Addition), u8)>,
+    shared_wait: Option<((LineId, Addition), u8)>,
     /// The instruction before, if it is an `s_wait_alu`.
-    last_wait: Option<Place>,
+    last_wait: Option<LineId>,
     /// Whether there has been any pad, and any flight in a run. Most functions have neither.
     has_pads: bool,
     has_runs: bool,
@@ -219,16 +219,16 @@ impl Board {
 }
 
 /// VGPRs, their field, and whether they are written.
-type Use = (Vgprs, Field, bool);
+type VgprUse = (Vgprs, Field, bool);
 
 /// In printed order.
 struct Operands {
-    list: [Use; 12],
+    list: [VgprUse; 12],
     count: usize,
 }
 
 impl Operands {
-    fn all(&self) -> &[Use] {
+    fn all(&self) -> &[VgprUse] {
         &self.list[..self.count]
     }
 
@@ -273,7 +273,7 @@ impl Pass<'_, '_> {
                     break;
                 }
             }
-            let mut step = |place: Place, inst: &Inst, is_last: bool| {
+            let mut step = |place: LineId, inst: &Inst, is_last: bool| {
                 if analysis.function.is_opaque {
                     board.banks = board.banks.join(outside);
                 }
@@ -313,7 +313,7 @@ impl Pass<'_, '_> {
         &mut self,
         board: &mut Board,
         operands: &mut Operands,
-        place: Place,
+        place: LineId,
         inst: &Inst,
         leaves: bool,
     ) {
@@ -361,15 +361,15 @@ impl Pass<'_, '_> {
         board.banks = board.banks.after(inst);
     }
 
-    fn demands(&mut self, place: Place, inst: &Inst) -> (u8, Option<Demand>) {
+    fn demands(&mut self, place: LineId, inst: &Inst) -> (u8, Option<Demand>) {
         let (site, mut demands) =
             (Site::new(self.analysis, self.dispatcher.limits, place.0, *inst), (0, None));
         for chosen in self.dispatcher.matrix_rules(self.analysis, place.0) {
             match (chosen.apply)(&site) {
                 Outcome::Patched(Patch {
-                    change: Change::Demand(Demand::Slots(slots)), ..
+                    change: PatchKind::Demand(Demand::Slots(slots)), ..
                 }) => (demands.0, self.rules[0]) = (slots, Some(chosen)),
-                Outcome::Patched(Patch { change: Change::Demand(demand), .. }) => {
+                Outcome::Patched(Patch { change: PatchKind::Demand(demand), .. }) => {
                     (demands.1, self.rules[1]) = (Some(demand), Some(chosen))
                 }
                 _ => {}
@@ -381,9 +381,9 @@ impl Pass<'_, '_> {
     fn issue(
         &mut self,
         board: &mut Board,
-        place: Place,
+        place: LineId,
         inst: &Inst,
-        operands: &[Use],
+        operands: &[VgprUse],
         demands: (u8, Option<Demand>),
     ) {
         self.shared_wait = None;
@@ -425,7 +425,7 @@ impl Pass<'_, '_> {
     }
 
     /// Pads each flight that `inst` depends on.
-    fn space(&mut self, board: &mut Board, inst: &Inst, operands: &[Use]) {
+    fn space(&mut self, board: &mut Board, inst: &Inst, operands: &[VgprUse]) {
         let class = inst.info().class;
         // The hardware orders one WMMA's accumulator and result after another's.
         let is_ordered = |field| {
@@ -476,8 +476,8 @@ impl Pass<'_, '_> {
     }
 
     /// With no `operands`, the instruction leads to code that may touch any register.
-    fn wait_for_memory(&mut self, board: &mut Board, place: Place, operands: Option<&[Use]>) {
-        let youngest = |all: &[Use]| board.unfinished.age(all.iter().map(|it| (it.0, it.2)));
+    fn wait_for_memory(&mut self, board: &mut Board, place: LineId, operands: Option<&[VgprUse]>) {
+        let youngest = |all: &[VgprUse]| board.unfinished.age(all.iter().map(|it| (it.0, it.2)));
         let Some(count) = operands.map_or(Some(0), youngest) else { return };
         let last_wait = self.last_wait;
         let own =

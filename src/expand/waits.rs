@@ -22,10 +22,10 @@ pub struct Lowering<'a> {
     analysis: &'a Analysis<'a>,
     is_cautious: bool,
     /// The last edit, while its banks have yet to be restored.
-    open: Option<Open>,
+    open: Option<OpenEdit>,
 }
 
-struct Open {
+struct OpenEdit {
     edit: Edit,
     /// `None` if the site's are not known; its patch then takes care of them.
     banks: Option<Switches>,
@@ -83,7 +83,7 @@ impl<'a> Lowering<'a> {
         let (banks, translation_pending) =
             carried.unwrap_or_else(|| (at_site(), self.is_cautious.then_some(true)));
         let memory_source_pending = old.info().class.is_memory();
-        let mut open = Open {
+        let mut open = OpenEdit {
             edit,
             banks,
             has_vector_alu: false,
@@ -115,7 +115,7 @@ impl<'a> Lowering<'a> {
         !(is_load(&edit.old) && edit.old.info().operands.len() <= 2)
     }
 
-    fn shares_with(&self, open: &Open, next: InstId) -> bool {
+    fn shares_with(&self, open: &OpenEdit, next: InstId) -> bool {
         !self.is_cautious
             && open.banks.is_some_and(|banks| banks.current != banks.at_site)
             && open.edit.end() == next
@@ -143,7 +143,7 @@ impl<'a> Lowering<'a> {
         edits.push(own);
     }
 
-    fn run(&self, open: &mut Open, line: Line, wanted: Banks) {
+    fn run(&self, open: &mut OpenEdit, line: Line, wanted: Banks) {
         if let Some(Switches { at_site, current }) = open.banks
             && wanted.or(Banks::exactly(current)) != Banks::exactly(current)
         {
@@ -175,7 +175,7 @@ impl<'a> Lowering<'a> {
         open.edit.code.push(line);
     }
 
-    fn switch(&self, open: &mut Open, to: u8) {
+    fn switch(&self, open: &mut OpenEdit, to: u8) {
         // A replayed memory instruction must find the banks that it was issued with. The wait also
         // parts the switch from a write to MODE just before the site.
         self.meet(open, Need::Translations);
@@ -184,7 +184,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn meet(&self, open: &mut Open, need: Need) {
+    fn meet(&self, open: &mut OpenEdit, need: Need) {
         let (op, immediate) = match need {
             Need::Lds => (Op::S_WAIT_DSCNT, 0),
             Need::VectorLoads => (Op::S_WAIT_LOADCNT_DSCNT, 0),

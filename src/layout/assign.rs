@@ -2,7 +2,7 @@
 //! then functions whose old addresses are still in use, then all the rest.
 
 use super::room::Room;
-use super::slide::{self, Item, Slot};
+use super::slide::{self, Assignment, Item};
 use super::space::Space;
 use super::{
     BRANCH_SIZE, Body, FAR_JUMP_SIZE, Input, Layout, Place, SHORT_FAR_JUMP_SIZE, STUB_SIZE, Stub,
@@ -21,7 +21,7 @@ const NO_ROOM_FOR_VENEER: Reason = Reason::recompile(
 );
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum Progress {
     /// It has not given up its old bytes.
     Held,
     /// It may go anywhere.
@@ -36,7 +36,7 @@ struct Assigner<'a> {
     layout: Layout<'a>,
     input: Input<'a>,
     bodies: Vec<Result<Body, Reason>>,
-    states: Vec<State>,
+    states: Vec<Progress>,
     trampolines: Vec<Vec<(usize, Option<Address>)>>,
     space: Space,
     /// The end of what a second section holds so far, if there may be one.
@@ -57,9 +57,10 @@ pub fn all<'a>(
             || !program.data_within(function.span.clone()).is_empty()
             || program.text.parts(function.span.clone()).count() > 1
     };
-    let states: Vec<_> =
-        (0..count).map(|index| if is_held(index) { State::Held } else { State::Loose }).collect();
-    let held: Vec<_> = (0..count).filter(|&index| states[index] == State::Held).collect();
+    let states: Vec<_> = (0..count)
+        .map(|index| if is_held(index) { Progress::Held } else { Progress::Loose })
+        .collect();
+    let held: Vec<_> = (0..count).filter(|&index| states[index] == Progress::Held).collect();
     let space = Space::new(input.object.code.iter().map(|section| section.address).collect());
     let mut assigner = Assigner {
         layout,
@@ -192,7 +193,7 @@ impl<'a> Assigner<'a> {
         let mut near = (first..functions.len())
             .take_while(|&it| text.address(functions[it].span.start) < window.end);
         let Some(index) =
-            near.find(|&it| self.states[it] == State::Held && self.bodies[it].is_ok())
+            near.find(|&it| self.states[it] == Progress::Held && self.bodies[it].is_ok())
         else {
             return false;
         };
@@ -202,7 +203,7 @@ impl<'a> Assigner<'a> {
     }
 
     fn place_anchored(&mut self, index: usize) {
-        if self.states[index] != State::Held
+        if self.states[index] != Progress::Held
             || !self.layout.is_too_tight(index)
             || self.stays_with_trampolines(index)
         {
@@ -218,7 +219,7 @@ impl<'a> Assigner<'a> {
                 .all(|&anchor| body.offset_of(anchor) == anchor.0 - function.span.start.0)
             && self.space.take_at(start, body.size)
         {
-            (body.base, self.states[index]) = (start, State::Settled);
+            (body.base, self.states[index]) = (start, Progress::Settled);
         } else {
             self.add_veneers(index);
         }
@@ -251,7 +252,7 @@ impl<'a> Assigner<'a> {
             (self.input.program, self.input.program.functions[index].span.clone());
         gaps(span.clone(), program.data_within(span).iter().cloned())
             .for_each(|gap| self.free(gap));
-        self.states[index] = State::Evicted;
+        self.states[index] = Progress::Evicted;
     }
 
     fn add_veneers(&mut self, index: usize) {
@@ -285,9 +286,10 @@ impl<'a> Assigner<'a> {
         mut unprefixed: Vec<Address>,
     ) -> Layout<'a> {
         let (input, text) = (self.input, &self.input.program.text);
-        let is_loose = |index: usize| matches!(self.states[index], State::Loose | State::Evicted);
+        let is_loose =
+            |index: usize| matches!(self.states[index], Progress::Loose | Progress::Evicted);
         let has_prefix = |index: usize| {
-            self.states[index] != State::Held
+            self.states[index] != Progress::Held
                 && self.bodies[index].as_ref().is_ok_and(Body::has_prefix)
         };
         unprefixed.retain(|&entry| {
@@ -298,7 +300,8 @@ impl<'a> Assigner<'a> {
         let loose: Vec<_> = (0..self.bodies.len()).filter(|&index| is_loose(index)).collect();
         let functions = loose.iter().filter_map(|&index| {
             let (body, old) = (self.bodies[index].as_ref().ok()?, footprint(input, index));
-            let can_stay = self.states[index] == State::Loose && !self.layout.is_too_tight(index);
+            let can_stay =
+                self.states[index] == Progress::Loose && !self.layout.is_too_tight(index);
             let unchanged_size = can_stay.then_some(old.end.0 - old.start.0);
             Some(Item {
                 old: Some(text.address(old.start)),
@@ -316,19 +319,19 @@ impl<'a> Assigner<'a> {
         let items: Vec<_> = functions.chain(unprefixed.iter().map(|_| stub)).collect();
 
         let mut slots = slide::fit(self.space.holes(), &items);
-        let is_lifted = can_lift && slots.contains(&Slot::None);
+        let is_lifted = can_lift && slots.contains(&Assignment::None);
         if is_lifted {
             slots = slide::fit(vec![room.lifted()], &items);
         }
         let (mut used, mut starts) = (self.space.used, Vec::with_capacity(items.len()));
         for (slot, item) in slots.into_iter().zip(&items) {
             starts.push(match slot {
-                Slot::Unchanged => None,
-                Slot::At(start) => {
+                Assignment::Unchanged => None,
+                Assignment::At(start) => {
                     used = used.max(start + item.size);
                     Some(start)
                 }
-                Slot::None => self.annex.as_mut().map(|end| {
+                Assignment::None => self.annex.as_mut().map(|end| {
                     let start = item.first_start_from(*end);
                     *end = start + item.size;
                     start
@@ -340,7 +343,7 @@ impl<'a> Assigner<'a> {
             stubs.filter_map(|(entry, address)| Some(Stub { entry, address: address? })).collect();
         for (index, start) in loose.into_iter().zip(starts) {
             if let (Ok(body), Some(start)) = (&mut self.bodies[index], start) {
-                (body.base, self.states[index]) = (start, State::Settled);
+                (body.base, self.states[index]) = (start, Progress::Settled);
             }
         }
         self.layout.image = room.image(is_lifted, used, self.annex);
@@ -350,7 +353,7 @@ impl<'a> Assigner<'a> {
     fn finish(self) -> Layout<'a> {
         let Assigner { mut layout, input, bodies, states, trampolines, .. } = self;
         let place = |((body, state), trampolines)| match (body, state) {
-            (Ok(body), State::Settled) => Place::Moves(body),
+            (Ok(body), Progress::Settled) => Place::Moves(body),
             _ => Place::Stays(trampolines),
         };
         layout.places = bodies.into_iter().zip(states).zip(trampolines).map(place).collect();

@@ -13,7 +13,7 @@ mod space;
 pub use body::Splice;
 pub use body::{Body, Island, SpliceKind};
 pub use map::{Home, Placed};
-pub use room::Image;
+pub use room::LoadedImage;
 
 use crate::address::Address;
 use crate::elf::CodeObject;
@@ -52,7 +52,7 @@ pub struct Layout<'a> {
     pub prefixed: Vec<Address>,
     /// By entry.
     pub stubs: Vec<Stub>,
-    pub image: Image,
+    pub image: LoadedImage,
     pub unplaced: Vec<Unplaced>,
 }
 
@@ -104,7 +104,7 @@ pub fn lay_out<'a>(input: Input<'a>, workers: &Workers) -> Layout<'a> {
         veneers: Vec::new(),
         prefixed: unprefixed.clone(),
         stubs: Vec::new(),
-        image: Image::unchanged(object),
+        image: LoadedImage::unchanged(object),
         unplaced: Vec::new(),
     };
     if unprefixed.is_empty() && !(0..fragments.len()).any(|index| layout.is_too_tight(index)) {

@@ -15,7 +15,7 @@ const MAX_PAGE: u64 = 1 << 21;
 const UNLIMITED: i64 = 1 << 48;
 
 /// The output's loaded image.
-pub struct Image {
+pub struct LoadedImage {
     /// The last executable section.
     pub text: Range<Address>,
     /// By how much everything above it has moved up.
@@ -28,7 +28,7 @@ pub struct Image {
 }
 
 pub(super) struct Room {
-    old: Image,
+    old: LoadedImage,
     /// Where the next thing starts.
     ceiling: Address,
     /// Whether code can refer to nothing that lies above.
@@ -37,19 +37,19 @@ pub(super) struct Room {
     pub can_lift: bool,
 }
 
-impl Image {
-    pub fn unchanged(object: &CodeObject) -> Image {
+impl LoadedImage {
+    pub fn unchanged(object: &CodeObject) -> LoadedImage {
         let alignments =
             object.loads().map(|load| load.p_align.get(LE)).filter(|it| it.is_power_of_two());
         let (page, end) = (alignments.fold(MIN_PAGE, u64::max).min(MAX_PAGE), object.image_end());
         let text = object.code.last().map_or(end..end, |section| section.address..section.end());
-        Image { text, push: 0, annex: end.align_up(page)..end.align_up(page), end, page }
+        LoadedImage { text, push: 0, annex: end.align_up(page)..end.align_up(page), end, page }
     }
 }
 
 impl Room {
     pub fn new(input: Input) -> Room {
-        let (object, old) = (input.object, Image::unchanged(input.object));
+        let (object, old) = (input.object, LoadedImage::unchanged(input.object));
         let Some(own) = object.code.last().and_then(|section| segment_ending_with(object, section))
         else {
             return Room { ceiling: old.text.end, can_push: false, can_lift: false, old };
@@ -89,7 +89,7 @@ impl Room {
     }
 
     /// The image in which the section's new code ends at `used`, and the annex's at `annex_used`.
-    pub fn image(self, is_lifted: bool, used: Address, annex_used: Option<Address>) -> Image {
+    pub fn image(self, is_lifted: bool, used: Address, annex_used: Option<Address>) -> LoadedImage {
         let (old, guarded) = (&self.old, used + GUARD);
         let (text, push) = match (is_lifted, self.can_push) {
             (true, _) => (
@@ -111,7 +111,7 @@ impl Room {
         let start = end.align_up(old.page);
         let annex =
             start..annex_used.filter(|&used| used > start).map_or(start, |used| used + GUARD);
-        Image {
+        LoadedImage {
             text,
             push,
             end: if annex.is_empty() { end } else { annex.end },

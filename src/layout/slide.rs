@@ -20,7 +20,7 @@ pub struct Item {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Slot {
+pub enum Assignment {
     Unchanged,
     At(Address),
     None,
@@ -35,32 +35,33 @@ impl Item {
 }
 
 /// A slot for each item. `holes` and `items` are by address.
-pub fn fit(mut holes: Vec<Range<Address>>, items: &[Item]) -> Vec<Slot> {
+pub fn fit(mut holes: Vec<Range<Address>>, items: &[Item]) -> Vec<Assignment> {
     let (mut passed, mut next) = (Vec::new(), 0);
     let mut in_order = |item: &Item| {
         let old = item.old?;
         next += holes[next..].iter().take_while(|hole| hole.end <= old).count();
         let hole = holes.get_mut(next)?;
         let (slot, start, size) = match item.unchanged_size.filter(|_| hole.start <= old) {
-            Some(size) => (Slot::Unchanged, old, size),
+            Some(size) => (Assignment::Unchanged, old, size),
             None => {
                 let start = item.first_start_from(old.max(hole.start));
-                (Slot::At(start), start, item.size)
+                (Assignment::At(start), start, item.size)
             }
         };
         (start + size <= hole.end)
             .then(|| passed.push(std::mem::replace(&mut hole.start, start + size)..start))?;
         Some(slot)
     };
-    let mut slots: Vec<_> = items.iter().map(|item| in_order(item).unwrap_or(Slot::None)).collect();
-    if slots.contains(&Slot::None) {
+    let mut slots: Vec<_> =
+        items.iter().map(|item| in_order(item).unwrap_or(Assignment::None)).collect();
+    if slots.contains(&Assignment::None) {
         let mut by_size = passed
             .into_iter()
             .chain(holes)
             .map(|hole| (hole.end - hole.start, hole.start))
             .collect();
-        for (slot, item) in slots.iter_mut().zip(items).filter(|it| *it.0 == Slot::None) {
-            *slot = best_fit(&mut by_size, item).map_or(Slot::None, Slot::At);
+        for (slot, item) in slots.iter_mut().zip(items).filter(|it| *it.0 == Assignment::None) {
+            *slot = best_fit(&mut by_size, item).map_or(Assignment::None, Assignment::At);
         }
     }
     slots

@@ -30,12 +30,12 @@ pub enum Outcome {
 }
 
 pub struct Patch {
-    pub change: Change,
+    pub change: PatchKind,
     pub claims: Claims,
     pub warning: Option<&'static Warning>,
 }
 
-pub enum Change {
+pub enum PatchKind {
     /// The instruction stays; the patch only carries a warning.
     Keep,
     Replace(Steps),
@@ -137,15 +137,15 @@ impl From<Inst> for Step {
 
 impl Patch {
     pub fn replace(inst: Inst) -> Patch {
-        Change::Replace(std::iter::once(inst.into()).collect()).into()
+        PatchKind::Replace(std::iter::once(inst.into()).collect()).into()
     }
 
     pub fn before<S: Into<Step>>(steps: impl IntoIterator<Item = S>) -> Patch {
-        Change::Before(steps.into_iter().map(S::into).collect()).into()
+        PatchKind::Before(steps.into_iter().map(S::into).collect()).into()
     }
 
     pub fn after(inst: Inst) -> Patch {
-        Change::After(std::iter::once(inst.into()).collect()).into()
+        PatchKind::After(std::iter::once(inst.into()).collect()).into()
     }
 
     pub fn warn(self, warning: &'static Warning) -> Patch {
@@ -162,8 +162,8 @@ impl Outcome {
     }
 }
 
-impl From<Change> for Patch {
-    fn from(change: Change) -> Patch {
+impl From<PatchKind> for Patch {
+    fn from(change: PatchKind) -> Patch {
         Patch { change, claims: Claims::default(), warning: None }
     }
 }

@@ -45,7 +45,7 @@ impl Borrowed {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lanes {
+pub(super) enum WrittenLanes {
     Active,
     All,
 }
@@ -53,24 +53,24 @@ pub(super) enum Lanes {
 impl Sequence<'_> {
     /// `count` VGPRs, even-aligned if several, whose enabled lanes may be overwritten.
     pub fn borrow_vgprs(&mut self, count: u8) -> Result<Vgprs, Reason> {
-        self.borrow_lanes(count, Lanes::Active)
+        self.borrow_lanes(count, WrittenLanes::Active)
     }
 
     /// One whose every lane may be.
     pub fn borrow_whole_vgpr(&mut self) -> Result<Vgprs, Reason> {
-        self.borrow_lanes(1, Lanes::All)
+        self.borrow_lanes(1, WrittenLanes::All)
     }
 
     /// The same, only if it need not be saved.
     pub fn spare_vgpr(&mut self) -> Option<Vgprs> {
-        self.free_vgprs(1, Lanes::Active)
+        self.free_vgprs(1, WrittenLanes::Active)
     }
 
     pub fn spare_whole_vgpr(&mut self) -> Option<Vgprs> {
-        self.free_vgprs(1, Lanes::All)
+        self.free_vgprs(1, WrittenLanes::All)
     }
 
-    fn borrow_lanes(&mut self, count: u8, lanes: Lanes) -> Result<Vgprs, Reason> {
+    fn borrow_lanes(&mut self, count: u8, lanes: WrittenLanes) -> Result<Vgprs, Reason> {
         if let Some(vgprs) = self.free_vgprs(count, lanes) {
             return Ok(vgprs);
         }
@@ -78,7 +78,7 @@ impl Sequence<'_> {
         let end = if allocates { FIRST_VGPR_BLOCK } else { self.site.budget().allocated_vgprs.0 };
         let vgprs = self.untaken_vgprs(count, end).next().ok_or(NO_VGPR)?;
         self.borrowed.saved.extend((0..count).map(|index| vgprs.at(index)));
-        self.borrowed.writes_all_lanes |= lanes == Lanes::All;
+        self.borrowed.writes_all_lanes |= lanes == WrittenLanes::All;
         Ok(self.take_vgprs(vgprs, false))
     }
 
@@ -92,10 +92,11 @@ impl Sequence<'_> {
             .filter(move |&vgprs| !taken.meets(vgprs))
     }
 
-    fn free_vgprs(&mut self, count: u8, lanes: Lanes) -> Option<Vgprs> {
+    fn free_vgprs(&mut self, count: u8, lanes: WrittenLanes) -> Option<Vgprs> {
         let (site, analysis) = (self.site, self.site.analysis);
-        let of_lanes =
-            |live: LiveVgprs| if lanes == Lanes::All { live.any_lane } else { live.active_lanes };
+        let of_lanes = |live: LiveVgprs| {
+            if lanes == WrittenLanes::All { live.any_lane } else { live.active_lanes }
+        };
         let budget = site.budget();
         let launchable =
             if site.limits.keeps_launch { budget.free_vgprs } else { budget.max_vgprs };

@@ -3,7 +3,7 @@
 
 use super::banks::{self, Wanted};
 use super::scratch::Borrowed;
-use super::{Change, INVALID_OPERAND, Label, Need, Patch, Reason, Site, Step, Steps};
+use super::{INVALID_OPERAND, Label, Need, Patch, PatchKind, Reason, Site, Step, Steps};
 use crate::inst::{
     Field, HwReg, Inst, Modifier, Op, Operand, OperandInfo, Sgpr, Unencodable, Vgprs,
 };
@@ -174,8 +174,11 @@ impl<'a> Sequence<'a> {
         if !self.borrowed.needs.is_empty() {
             steps.insert_many(0, self.borrowed.needs.iter().map(|&need| Step::Need(need)));
         }
-        let patch =
-            Patch { change: Change::Replace(steps), claims: self.borrowed.claims, warning: None };
+        let patch = Patch {
+            change: PatchKind::Replace(steps),
+            claims: self.borrowed.claims,
+            warning: None,
+        };
         self.error.map_or(Ok(patch), Err)
     }
 }

@@ -2,7 +2,7 @@
 //! call, with the value that the caller has there.
 
 use super::InstId;
-use super::values::{Addend, Base, Exit, Holder, Other, Set, Term, Transfer, Use};
+use super::values::{Addend, Base, ExitJump, Holder, Other, Set, Term, Transfer, Use};
 use crate::inst::{ScalarSet, Sgpr, Vgprs};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::discriminant;
@@ -31,8 +31,8 @@ pub struct Resolved {
 pub struct Arguments {
     nodes: FxHashMap<Callee, Node>,
     pointed_at: FxHashSet<InstId>,
-    exits: FxHashMap<Exit, Transfer>,
-    taken_exits: FxHashSet<(Exit, Callee)>,
+    exits: FxHashMap<ExitJump, Transfer>,
+    taken_exits: FxHashSet<(ExitJump, Callee)>,
     pending: Vec<(Callee, Term, Use)>,
     resolved: Vec<Resolved>,
 }
@@ -50,12 +50,12 @@ impl Arguments {
         node.transfers.push((from, transfer));
     }
 
-    pub fn add_exit(&mut self, exit: Exit, transfer: Transfer) {
+    pub fn add_exit(&mut self, exit: ExitJump, transfer: Transfer) {
         self.exits.insert(exit, transfer);
     }
 
     /// Takes in that `exit` leads somewhere else than back to a call, as a return past data does.
-    pub fn take_exit(&mut self, exit: Exit, to: Callee) {
+    pub fn take_exit(&mut self, exit: ExitJump, to: Callee) {
         if let Some(transfer) = self.exits.get(&exit)
             && self.taken_exits.insert((exit, to))
         {

@@ -17,11 +17,11 @@ pub enum Word {
 
 pub struct Memory<'a> {
     pub object: &'a CodeObject<'a>,
-    tables: OnceLock<Tables>,
+    tables: OnceLock<DataIndex>,
 }
 
 /// Each list is sorted. Most objects never need them.
-struct Tables {
+struct DataIndex {
     /// With whether the section is writable.
     sections: Vec<(Range<Address>, bool)>,
     /// With the furthest end, up to this one, of those that the host can look up and so write to.
@@ -42,7 +42,7 @@ impl<'a> Memory<'a> {
         Memory { object, tables: OnceLock::new() }
     }
 
-    fn tables(&self) -> &Tables {
+    fn tables(&self) -> &DataIndex {
         self.tables.get_or_init(|| {
             let range = |start: u64, size| Address(start)..Address(start.saturating_add(size));
             let has = |flags: u64, flag: u32| flags & u64::from(flag) != 0;
@@ -59,7 +59,7 @@ impl<'a> Memory<'a> {
                 (range, end)
             });
             let relocations = self.object.relocations.iter();
-            let mut tables = Tables {
+            let mut tables = DataIndex {
                 sections: sections.collect(),
                 objects: objects.filter(|it| !it.0.is_empty()).collect(),
                 relocations: relocations
@@ -108,7 +108,7 @@ impl<'a> Memory<'a> {
 
     /// The object that holds `address`, or else the bytes around it that no object claims.
     pub fn table_around(&self, address: Address) -> Option<Range<Address>> {
-        let Tables { sections, objects, .. } = self.tables();
+        let DataIndex { sections, objects, .. } = self.tables();
         let (section, _) = holding(sections, address)?;
         let (before, after) = objects.split_at(objects.partition_point(|it| it.0.start <= address));
         let range = match before.last() {

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 /// How sure it is that execution does not get to a place from the instruction before.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum End {
+enum Certainty {
     Likely,
     Certain,
 }
@@ -45,7 +45,7 @@ pub fn find(search: &Search, functions: &[Function]) -> Vec<(InstId, Stop)> {
                 .is_none();
         match end {
             _ if !is_one_line || has_prologue(search.text, from) => None,
-            End::Certain if !search.stops.contains_key(&from) => Some((from, Stop::NoReturn)),
+            Certainty::Certain if !search.stops.contains_key(&from) => Some((from, Stop::NoReturn)),
             _ => is_data.then_some((sign, Stop::Data)),
         }
     };
@@ -83,7 +83,7 @@ pub fn unfounded(search: &Search, functions: &[Function]) -> Vec<InstId> {
             _ if is_past_compiled_code(search, id) => false,
             _ if stop == Stop::Data && is_jumped_to && !is_data => true,
             None => false,
-            Some(_) if last == Some((id, End::Certain)) => false,
+            Some(_) if last == Some((id, Certainty::Certain)) => false,
             Some(start) => !is_data || last.is_none_or(|end| end.0 < start),
         }
     };
@@ -99,13 +99,13 @@ fn labels(functions: &[Function]) -> BTreeSet<InstId> {
     functions.iter().flat_map(|function| &function.edges).map(|edge| edge.1).collect()
 }
 
-fn last_end(ends: &[(InstId, End)], up_to: InstId) -> Option<(InstId, End)> {
+fn last_end(ends: &[(InstId, Certainty)], up_to: InstId) -> Option<(InstId, Certainty)> {
     ends[..ends.partition_point(|end| end.0 <= up_to)].last().copied()
 }
 
 /// Sorted. Data that is taken for code can seem to return to itself. So with `doubts_returns`, a
 /// return counts for nothing if the callee also reads from there and returns further on.
-fn ends(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<(InstId, End)> {
+fn ends(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<(InstId, Certainty)> {
     let walks = || search.procedures.iter().filter_map(|it| Some((it.entry, it.uses.as_deref()?)));
     let (walks_by_entry, mut is_known) = (FxHashMap::from_iter(walks()), FxHashMap::default());
     for &(call, callee) in walks().flat_map(|it| &it.1.callees) {
@@ -122,21 +122,23 @@ fn ends(search: &Search, functions: &[Function], doubts_returns: bool) -> Vec<(I
         let end = match marked.op.info().flow {
             Flow::Call | Flow::CallIndirect => match search.pointers.origins.get(&marked.id) {
                 Some(origin) if doubts_returns && origin.returns && origin.is_skipped() => {
-                    End::Likely
+                    Certainty::Likely
                 }
                 Some(origin) if origin.returns || !origin.calls => continue,
-                _ if is_known.get(&marked.id) == Some(&true) => End::Certain,
-                _ => End::Likely,
+                _ if is_known.get(&marked.id) == Some(&true) => Certainty::Certain,
+                _ => Certainty::Likely,
             },
-            _ if search.text.inst(marked.id) == Inst::fatal_trap() => End::Certain,
+            _ if search.text.inst(marked.id) == Inst::fatal_trap() => Certainty::Certain,
             _ => continue,
         };
         ends.push((marked.id + 4, end));
     }
     let symbols = search.seeds.starts.iter().zip(&search.seeds.details);
     ends.extend(
-        symbols.filter(|(start, details)| details.1 > **start).map(|(_, it)| (it.1, End::Likely)),
+        symbols
+            .filter(|(start, details)| details.1 > **start)
+            .map(|(_, it)| (it.1, Certainty::Likely)),
     );
-    ends.sort_by_key(|end| (end.0, end.1 == End::Certain));
+    ends.sort_by_key(|end| (end.0, end.1 == Certainty::Certain));
     ends
 }

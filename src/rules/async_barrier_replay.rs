@@ -4,7 +4,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::Op;
-use crate::patch::{Change, Outcome, Patch, Site, Warning};
+use crate::patch::{Outcome, Patch, PatchKind, Site, Warning};
 
 pub static RULE: Rule = Rule {
     id: "async-barrier-replay",
@@ -20,7 +20,7 @@ static MAY_ARRIVE_TWICE: Warning = Warning {
 
 fn warn(site: &Site) -> Outcome {
     if site.may_replay() {
-        Patch::from(Change::Keep).warn(&MAY_ARRIVE_TWICE).into()
+        Patch::from(PatchKind::Keep).warn(&MAY_ARRIVE_TWICE).into()
     } else {
         Outcome::NoMatch
     }

@@ -2,7 +2,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::Op;
-use crate::patch::{Change, Outcome, Patch, Site, Warning};
+use crate::patch::{Outcome, Patch, PatchKind, Site, Warning};
 
 pub static RULE: Rule = Rule {
     id: "barrier-state",
@@ -17,5 +17,5 @@ static MAY_DIFFER: Warning = Warning {
 };
 
 fn warn(_: &Site) -> Outcome {
-    Patch::from(Change::Keep).warn(&MAY_DIFFER).into()
+    Patch::from(PatchKind::Keep).warn(&MAY_DIFFER).into()
 }

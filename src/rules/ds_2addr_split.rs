@@ -51,7 +51,7 @@ const SINGLE_OPS: [(Op, u32); 6] = [
 const MAX_OFFSET: u32 = 0xffff;
 
 #[derive(Clone, Copy)]
-struct Half {
+struct SingleAccess {
     op: Op,
     result: Option<Vgprs>,
     address: Vgprs,
@@ -70,7 +70,7 @@ fn fix(site: &Site, then: Option<Need>) -> Result<Patch, Reason> {
 }
 
 /// Adjacent halves are one wider operation, which needs no alignment.
-fn merged(first: Half, second: Half) -> Option<Half> {
+fn merged(first: SingleAccess, second: SingleAccess) -> Option<SingleAccess> {
     let both = |first: Vgprs| Vgprs { count: 2 * first.count, ..first };
     let (op, size) = match first.op {
         Op::DS_LOAD_B32 => (Op::DS_LOAD_B64, 4),
@@ -84,22 +84,19 @@ fn merged(first: Half, second: Half) -> Option<Half> {
             && data.first.is_multiple_of(2)
             && Some(both(data).halves()[1]) == second.data
     };
-    (second.offset == first.offset + size && first.data.is_none_or(is_tuple)).then(|| Half {
-        op,
-        result: first.result.map(both),
-        data: first.data.map(both),
-        ..first
+    (second.offset == first.offset + size && first.data.is_none_or(is_tuple)).then(|| {
+        SingleAccess { op, result: first.result.map(both), data: first.data.map(both), ..first }
     })
 }
 
 fn split(
     site: &Site,
     code: &mut Sequence,
-    [first, second]: [Half; 2],
+    [first, second]: [SingleAccess; 2],
     then: Option<Need>,
 ) -> Result<(), Reason> {
     let recounts = then == Some(Need::Recount);
-    let in_order = |code: &mut Sequence, first: Half, second: Half| {
+    let in_order = |code: &mut Sequence, first: SingleAccess, second: SingleAccess| {
         first.emit(code)?;
         // With no interlock, AMD's compiler lets a load read its address before the next one writes it.
         if recounts && second.destroys_input_of(&first) && site.may_lack_interlock() {
@@ -117,20 +114,20 @@ fn split(
         in_order(code, second, first)?;
     } else {
         let held = first.result.map(|result| code.borrow_vgprs(result.count)).transpose()?;
-        in_order(code, Half { result: held, ..first }, second)?;
+        in_order(code, SingleAccess { result: held, ..first }, second)?;
         copy_result(code, first.result, held);
     }
     then.into_iter().for_each(|need| code.need(need));
     Ok(())
 }
 
-fn halves(site: &Site) -> Result<[Half; 2], Reason> {
+fn halves(site: &Site) -> Result<[SingleAccess; 2], Reason> {
     let index = TWO_ADDRESS_OPS.iter().position(|&op| op == site.inst.op()).unwrap_or_default();
     let (op, element) = SINGLE_OPS[index / 2];
     let unit = if index % 2 == 1 { 64 * element } else { element };
     let (address, results) =
         (site.vgprs(Field::Vaddr)?, site.arg(Field::Vdst).vgprs().map(Vgprs::halves));
-    let half = |index: usize, data: Arg, offset: u32| Half {
+    let half = |index: usize, data: Arg, offset: u32| SingleAccess {
         op,
         result: results.map(|results| results[index]),
         address,
@@ -143,9 +140,9 @@ fn halves(site: &Site) -> Result<[Half; 2], Reason> {
     ])
 }
 
-impl Half {
+impl SingleAccess {
     /// The original reads all its inputs before it writes any result.
-    fn destroys_input_of(&self, other: &Half) -> bool {
+    fn destroys_input_of(&self, other: &SingleAccess) -> bool {
         let mut inputs = other.data.into_iter().chain([other.address]);
         self.result.is_some_and(|result| inputs.any(|input| result.may_overlap(input)))
     }

@@ -3,7 +3,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::Op;
-use crate::patch::{Change, Outcome, Patch, Site, Vgprs, Warning};
+use crate::patch::{Outcome, Patch, PatchKind, Site, Vgprs, Warning};
 
 pub static RULE: Rule = Rule {
     id: "dual-f64-last-vgpr",
@@ -30,7 +30,7 @@ fn warn(site: &Site) -> Outcome {
         .step_by(GRANULE)
         .map(|end| Vgprs::physical(end - 1, 1));
     match site.partner_inputs().any(|input| lasts.clone().any(|last| last.may_overlap(input))) {
-        true => Patch::from(Change::Keep).warn(&MISREADS).into(),
+        true => Patch::from(PatchKind::Keep).warn(&MISREADS).into(),
         false => Outcome::NoMatch,
     }
 }

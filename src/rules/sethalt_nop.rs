@@ -7,7 +7,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::{Inst, Op};
-use crate::patch::{Change, Outcome, Patch, Site, Warning};
+use crate::patch::{Outcome, Patch, PatchKind, Site, Warning};
 
 pub static RULE: Rule = Rule {
     id: "sethalt-nop",
@@ -22,7 +22,7 @@ static MAY_LOSE_SCALE: Warning = Warning {
 };
 
 fn warn(_: &Site) -> Outcome {
-    Patch::from(Change::Keep).warn(&MAY_LOSE_SCALE).into()
+    Patch::from(PatchKind::Keep).warn(&MAY_LOSE_SCALE).into()
 }
 
 fn remove(_: &Site) -> Outcome {

@@ -10,7 +10,7 @@
 
 use super::{Rule, Trigger};
 use crate::inst::NARROW_FLOATS;
-use crate::patch::{Change, Demand, Outcome, Patch, Site};
+use crate::patch::{Demand, Outcome, Patch, PatchKind, Site};
 
 pub static RULE: Rule = Rule {
     id: "wmma-completion-wait",
@@ -26,7 +26,7 @@ pub static RULE: Rule = Rule {
 fn demand(site: &Site, demand: Demand) -> Outcome {
     match site.inst.info().flags & NARROW_FLOATS {
         0 => Outcome::NoMatch,
-        _ => Patch::from(Change::Demand(demand)).into(),
+        _ => Patch::from(PatchKind::Demand(demand)).into(),
     }
 }
 

@@ -24,7 +24,7 @@ pub static RULE: Rule = Rule {
 };
 
 #[derive(Clone, Copy)]
-struct Half {
+struct HalfProduct {
     product: Product,
     scales: [Arg; 2],
     /// 0 or 1. The upper rows find their scales in the upper lanes.
@@ -35,7 +35,7 @@ fn split(site: &Site) -> Result<Patch, Reason> {
     let (whole, scales) = (Product::at(site)?, scales(site));
     let [lower, upper] = [0, 1].map(|row| {
         let c = whole.c.vgprs().map_or(whole.c, |c| c.halves()[row].into());
-        Half {
+        HalfProduct {
             product: Product { d: whole.d.halves()[row], a: whole.a.halves()[row], c, ..whole },
             scales,
             row: row as u32,
@@ -48,7 +48,8 @@ fn split(site: &Site) -> Result<Patch, Reason> {
         [upper, lower].iter().for_each(|half| half.emit(site, &mut code));
     } else {
         let held = code.borrow_vgprs(lower.product.d.count)?;
-        Half { product: Product { d: held, ..lower.product }, ..lower }.emit(site, &mut code);
+        HalfProduct { product: Product { d: held, ..lower.product }, ..lower }
+            .emit(site, &mut code);
         upper.emit(site, &mut code);
         (0..held.count).for_each(|index| {
             emit!(code, V_MOV_B32_E32, lower.product.d.at(index), held.at(index))
@@ -63,8 +64,8 @@ fn scales(site: &Site) -> [Arg; 2] {
         .map(|field| if is_scaled { site.arg(field) } else { NEUTRAL_SCALE.into() })
 }
 
-impl Half {
-    fn destroys_input_of(&self, other: &Half) -> bool {
+impl HalfProduct {
+    fn destroys_input_of(&self, other: &HalfProduct) -> bool {
         let inputs = other.product.args().into_iter().skip(1).chain(self.scales);
         inputs.filter_map(Arg::vgprs).any(|input| self.product.d.may_overlap(input))
     }

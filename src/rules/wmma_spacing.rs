@@ -10,7 +10,7 @@
 use super::matrix::{format, is_f8f6f4};
 use super::{Rule, Trigger};
 use crate::inst::{Class, INTEGER_MATRIX, Modifier, Op};
-use crate::patch::{Change, Demand, Outcome, Patch, Site};
+use crate::patch::{Demand, Outcome, Patch, PatchKind, Site};
 
 pub static RULE: Rule = Rule {
     id: "wmma-spacing",
@@ -36,5 +36,5 @@ fn apply(site: &Site) -> Outcome {
         (Class::Swmmac, true) | (_, false) => 4,
         (_, true) => 8,
     };
-    Patch::from(Change::Demand(Demand::Slots(slots))).into()
+    Patch::from(PatchKind::Demand(Demand::Slots(slots))).into()
 }

@@ -5,7 +5,7 @@ use super::counterpart::{added_to, is_padding, line};
 use super::finding::{FindingKind, Problem};
 use super::graph::{Graph, Located};
 use super::pc_sum::PcSum;
-use super::readers::Holder;
+use super::readers::Carrier;
 use super::registers::{Register, tuple};
 use super::site::describe_reader;
 use super::walk::Walk;
@@ -105,7 +105,7 @@ impl Walk<'_> {
         }
         let is_shared = |entry| old.scratch.contains(entry) && new.scratch.contains(entry);
         for &(number, _) in old.scratch.iter().chain(&new.scratch).filter(|it| !is_shared(it)) {
-            if let Some(reader) = self.sites.readers.find(old.finished, Holder::Scalar(number)) {
+            if let Some(reader) = self.sites.readers.find(old.finished, Carrier::Scalar(number)) {
                 let (register, reader) =
                     (Register::Scalar(number), describe_reader(self.old, reader));
                 let text = format!("{register} depends on where the code is, and {reader}");

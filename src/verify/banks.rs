@@ -4,14 +4,14 @@ use crate::inst::{HwReg, Inst, Op, Slot};
 
 /// Four bits for each slot, one for each bank that it may select. All zero means "never reached".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Banks(u16);
+pub struct PossibleBanks(u16);
 
-impl Banks {
-    pub const ZERO: Banks = Banks(0x1111);
+impl PossibleBanks {
+    pub const ZERO: PossibleBanks = PossibleBanks(0x1111);
 
     /// From the immediate of `s_set_vgpr_msb`.
-    pub fn exactly(mode: u8) -> Banks {
-        Banks((0..4).map(|slot| 1 << (4 * slot + (mode >> (2 * slot) & 3))).sum())
+    pub fn exactly(mode: u8) -> PossibleBanks {
+        PossibleBanks((0..4).map(|slot| 1 << (4 * slot + (mode >> (2 * slot) & 3))).sum())
     }
 
     pub fn is_reached(self) -> bool {
@@ -22,8 +22,8 @@ impl Banks {
         self.0.count_ones() == 4
     }
 
-    pub fn or(self, other: Banks) -> Banks {
-        Banks(self.0 | other.0)
+    pub fn or(self, other: PossibleBanks) -> PossibleBanks {
+        PossibleBanks(self.0 | other.0)
     }
 
     pub fn choices(self, slot: Option<Slot>) -> impl Iterator<Item = u16> + Clone {
@@ -49,7 +49,7 @@ impl Banks {
 
     /// The bits of MODE that are 0, and those that are 1, whichever banks hold.
     pub fn known_in_mode(self) -> (u32, u32) {
-        let modes = (0..=u8::MAX).filter(|&mode| self.or(Banks::exactly(mode)) == self);
+        let modes = (0..=u8::MAX).filter(|&mode| self.or(PossibleBanks::exactly(mode)) == self);
         let (zeros, ones) =
             modes.fold((u8::MAX, u8::MAX), |(zeros, ones), it| (zeros & !it, ones & it));
         if self.is_reached() { (into_mode(0, zeros), into_mode(0, ones)) } else { (0, 0) }
@@ -57,9 +57,9 @@ impl Banks {
 
     /// After `s_set_vgpr_msb`, or a write to MODE whose source has these known bits. Any such write
     /// may take the banks from bits 19:12 of its source, and at offset 0 it does.
-    pub fn after(self, inst: &Inst, zeros: u32, ones: u32) -> Banks {
+    pub fn after(self, inst: &Inst, zeros: u32, ones: u32) -> PossibleBanks {
         let Some(bits) = written_mode_bits(inst) else {
-            return Banks::exactly(inst.simm16() as u8);
+            return PossibleBanks::exactly(inst.simm16() as u8);
         };
         let fits = |mode: u8, zeros: u32, ones: u32| {
             mode & in_mode(zeros) == 0 && !mode & in_mode(ones) == 0
@@ -67,7 +67,7 @@ impl Banks {
         let named = mask_of(bits);
         let is_possible = |&mode: &u8| {
             let is_kept = |old: u8| {
-                (old ^ mode) & !in_mode(named) == 0 && self.or(Banks::exactly(old)) == self
+                (old ^ mode) & !in_mode(named) == 0 && self.or(PossibleBanks::exactly(old)) == self
             };
             let is_written = fits(mode, zeros << bits.offset & named, ones << bits.offset & named);
             fits(mode, zeros, ones)
@@ -75,9 +75,12 @@ impl Banks {
         };
         if bits.offset != 0 && in_mode(named) == 0 {
             let leaked = (0..=u8::MAX).filter(|&mode| fits(mode, zeros, ones));
-            return leaked.map(Banks::exactly).fold(self, Banks::or);
+            return leaked.map(PossibleBanks::exactly).fold(self, PossibleBanks::or);
         }
-        (0..=u8::MAX).filter(is_possible).map(Banks::exactly).fold(Banks::default(), Banks::or)
+        (0..=u8::MAX)
+            .filter(is_possible)
+            .map(PossibleBanks::exactly)
+            .fold(PossibleBanks::default(), PossibleBanks::or)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which counter an instruction raises, and what a wait guarantees.
 
-use super::banks::Banks;
+use super::banks::PossibleBanks;
 use super::registers;
 use crate::inst::{Class, Family, Inst, LDS_DMA, Op};
 
@@ -48,7 +48,8 @@ pub fn is_wait(inst: &Inst) -> bool {
 /// The counter that tells when a memory operation is done.
 pub fn counter_of(inst: &Inst) -> Option<Counter> {
     let info = inst.info();
-    let loads = || registers::vectors(inst, Banks::ZERO).any(|tuple| tuple.info.access.writes());
+    let loads =
+        || registers::vectors(inst, PossibleBanks::ZERO).any(|tuple| tuple.info.access.writes());
     match info.class {
         Class::Lds => Some(Counter::Lds),
         Class::Tensor => Some(Counter::Tensor),

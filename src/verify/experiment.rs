@@ -1,11 +1,11 @@
 //! Runs one original instruction and a growing replacement from the same states, and compares.
 
-use super::banks::{self, Banks};
+use super::banks::{self, PossibleBanks};
 use super::finding::{FindingKind, Problem};
 use super::graph::Located;
 use super::inputs;
-use super::model::{Chip, LANES, MULTICAST_MASK, Shape, Stop, Wave};
-use super::readers::Holder;
+use super::model::{Chip, LANES, MULTICAST_MASK, MatrixShape, NoResult, Wave};
+use super::readers::Carrier;
 use super::registers::{Register, SCC, members, read_by, scalars, vectors, written_by};
 use super::waits::Timeline;
 use crate::inst::{Field, Inst, Sgpr};
@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Default)]
 pub struct Leftovers {
     /// Registers that end up different, each with an example.
-    pub clobbered: Vec<(Holder, String)>,
+    pub clobbered: Vec<(Carrier, String)>,
     /// The banks that the rewritten code is left in, if they are not the original's.
     pub skew: Skew,
     /// The highest VGPR that it names and the original does not.
@@ -34,7 +34,7 @@ impl Leftovers {
     /// Whether this has less to answer for than `other`, and nothing more.
     pub fn is_less_than(&self, other: &Leftovers) -> bool {
         let is_shared =
-            |(holder, _): &(Holder, String)| other.clobbered.iter().any(|it| it.0 == *holder);
+            |(holder, _): &(Carrier, String)| other.clobbered.iter().any(|it| it.0 == *holder);
         let count = |it: &Leftovers| it.clobbered.len() + usize::from(it.skew.is_some());
         count(self) < count(other)
             && self.clobbered.iter().all(is_shared)
@@ -54,7 +54,7 @@ pub struct Experiment {
     original: Option<Inst>,
     trials: Vec<Trial>,
     /// The banks at the site in the first trial, which the timeline follows.
-    banks: Banks,
+    banks: PossibleBanks,
     timeline: Timeline,
     /// The rows times the depth of the replacement's matrix instructions so far.
     products: usize,
@@ -63,18 +63,18 @@ pub struct Experiment {
     has_certain_banks: bool,
 }
 
-fn banks_of(wave: &Wave) -> Banks {
-    Banks::exactly(banks::in_mode(wave.mode))
+fn banks_of(wave: &Wave) -> PossibleBanks {
+    PossibleBanks::exactly(banks::in_mode(wave.mode))
 }
 
 fn products_of(inst: &Inst) -> usize {
-    Shape::of(inst).map_or(0, |shape| shape.rows * shape.depth)
+    MatrixShape::of(inst).map_or(0, |shape| shape.rows * shape.depth)
 }
 
 fn execute(wave: &mut Wave, (at, inst): &Located) -> Result<(), Problem> {
     wave.execute(*at, inst).map_err(|stop| match stop {
-        Stop::Fault(why) => (FindingKind::Fault, format!("`{inst}`: {why}")),
-        Stop::Unmodelled => (FindingKind::NotVerified, format!("the model lacks `{inst}`")),
+        NoResult::Fault(why) => (FindingKind::Fault, format!("`{inst}`: {why}")),
+        NoResult::Unmodelled => (FindingKind::NotVerified, format!("the model lacks `{inst}`")),
     })
 }
 
@@ -83,7 +83,7 @@ impl Experiment {
     pub fn new(
         prelude: &[Located],
         original: Option<&Located>,
-        (banks, skew): (Banks, Skew),
+        (banks, skew): (PossibleBanks, Skew),
         chip: Chip,
     ) -> Result<Experiment, Problem> {
         let subject = original.map_or(Inst::v_nop(), |(_, inst)| *inst);
@@ -184,7 +184,7 @@ fn contrast(what: impl std::fmt::Display, actual: u32, expected: u32) -> String 
 }
 
 impl Trial {
-    fn compare(&self, clobbered: &mut BTreeMap<Holder, String>) -> Result<(), String> {
+    fn compare(&self, clobbered: &mut BTreeMap<Carrier, String>) -> Result<(), String> {
         let Trial { expected, actual, results, .. } = self;
         self.compare_effects()?;
         if actual.lds != expected.lds {
@@ -207,8 +207,8 @@ impl Trial {
                 return Err(text());
             }
             let holder = match lanes().all(|lane| expected.exec() >> lane & 1 == 1) {
-                true => Holder::ActiveLanes(number),
-                false => Holder::AllLanes(number),
+                true => Carrier::ActiveLanes(number),
+                false => Carrier::AllLanes(number),
             };
             clobbered.entry(holder).or_insert_with(text);
         }
@@ -224,7 +224,7 @@ impl Trial {
                 _ if number == SCC || (is_ordinary && !results.contains(&register)) => {
                     let is_mask = number != SCC && (got ^ wanted) & !MULTICAST_MASK == 0;
                     let holder =
-                        if is_mask { Holder::Mask(number) } else { Holder::Scalar(number) };
+                        if is_mask { Carrier::Mask(number) } else { Carrier::Scalar(number) };
                     clobbered.entry(holder).or_insert_with(text);
                 }
                 _ => return Err(text()),
@@ -261,10 +261,10 @@ impl Trial {
 pub fn rounding_difference(
     original: &Located,
     replacement: &[Located],
-    (banks, skew): (Banks, Skew),
+    (banks, skew): (PossibleBanks, Skew),
 ) -> Option<f64> {
     let inst = &original.1;
-    let shape = Shape::of(inst).filter(Shape::is_reordered_on_a0)?;
+    let shape = MatrixShape::of(inst).filter(MatrixShape::is_reordered_on_a0)?;
     let start = inputs::inexact_matrices(inst, banks, &shape);
     let result = |code: &[Located], skew: Skew| {
         let mut wave = start.clone();

@@ -2,7 +2,7 @@
 
 use super::code::Code;
 use super::pc_sum::direct_target;
-use super::values::{self, ANY_CALLEE, Context, Facts, Transfer};
+use super::values::{self, ANY_CALLEE, Context, Destinations, Facts};
 use crate::address::Address;
 use crate::elf::Kernel;
 use crate::inst::{Flow, Inst};
@@ -51,11 +51,11 @@ impl<'a> Graph<'a> {
             transfer.targets.iter().for_each(|&to| arrivals.entry(to).or_default().push(at));
             transfer.returns.iter().for_each(|&callee| exits.entry(callee).or_default().push(at));
         }
-        let those = |is_one: fn(&Transfer) -> bool| {
+        let those = |is_one: fn(&Destinations) -> bool| {
             facts.transfers.iter().filter(|(_, it)| is_one(it)).map(|(&at, _)| at).collect()
         };
         let only_target = |jump| match facts.transfers.get(&jump)? {
-            Transfer { targets, is_unknown: false, is_unbounded: false, returns }
+            Destinations { targets, is_unknown: false, is_unbounded: false, returns }
                 if returns.is_empty() && targets.len() == 1 =>
             {
                 Some((jump, *targets.first()?))
@@ -127,7 +127,7 @@ impl<'a> Graph<'a> {
         direct_target(at, inst).or_else(|| self.far_jumps.get(&at).copied())
     }
 
-    pub fn transfer(&self, at: Address) -> Option<&Transfer> {
+    pub fn transfer(&self, at: Address) -> Option<&Destinations> {
         self.facts.transfers.get(&at)
     }
 

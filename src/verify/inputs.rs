@@ -1,9 +1,9 @@
 //! The states from which a site is executed. Everything is random, except that the original
 //! instruction's inputs get values that are legal for it and that tell right from wrong.
 
-use super::banks::Banks;
-use super::model::floats::{self, FP16_OVERFLOW_BIT, Format};
-use super::model::{LANES, LDS_SIZE, Lanes, LdsAccess, Shape, Wave, boundary_values, mix};
+use super::banks::PossibleBanks;
+use super::model::floats::{self, FP16_OVERFLOW_BIT, FloatFormat};
+use super::model::{LANES, LDS_SIZE, Lanes, LdsAccess, MatrixShape, Wave, boundary_values, mix};
 use crate::inst::{Field, Inst, Op, Operand, Sgpr};
 
 const TRIALS: usize = 8;
@@ -34,7 +34,7 @@ impl Random {
     }
 }
 
-struct Trial<'a> {
+struct TrialInputs<'a> {
     wave: Wave,
     inst: &'a Inst,
     random: Random,
@@ -42,7 +42,7 @@ struct Trial<'a> {
 }
 
 /// The seed depends only on the instruction, so a verdict is the same on every run.
-fn trial(inst: &Inst, banks: Banks, number: usize) -> Trial<'_> {
+fn trial(inst: &Inst, banks: PossibleBanks, number: usize) -> TrialInputs<'_> {
     let seed = inst.words().iter().fold(number as u64, |seed, &word| mix(seed, word.into()));
     let mut random = Random(!seed);
     let mut wave = Wave::new(seed, banks.pick(mix(seed, u64::MAX)));
@@ -55,11 +55,11 @@ fn trial(inst: &Inst, banks: Banks, number: usize) -> Trial<'_> {
     wave.mode = wave.mode & !(1 << FP16_OVERFLOW_BIT) | (number as u32 % 2) << FP16_OVERFLOW_BIT;
     wave.cluster_id = if number % 4 < 2 { 0 } else { 1 + random.below(15) };
     wave.opaque = (inst.reads_scratch_base() && inst.op() != Op::S_MOV_B64).then(|| inst.op());
-    Trial { wave, inst, random, number }
+    TrialInputs { wave, inst, random, number }
 }
 
-pub fn states(inst: &Inst, banks: Banks) -> Vec<Wave> {
-    let run = |count: usize, prepare: &dyn Fn(&mut Trial)| {
+pub fn states(inst: &Inst, banks: PossibleBanks) -> Vec<Wave> {
+    let run = |count: usize, prepare: &dyn Fn(&mut TrialInputs)| {
         let count =
             if banks.is_certain() { count } else { count.max(TRIALS * UNCERTAIN_BANKS_FACTOR) };
         let prepared = |number| {
@@ -69,10 +69,10 @@ pub fn states(inst: &Inst, banks: Banks) -> Vec<Wave> {
         };
         (0..count).map(prepared).collect()
     };
-    if let Some(shape) = Shape::of(inst) {
+    if let Some(shape) = MatrixShape::of(inst) {
         let count = match shape.is_reordered_on_a0() {
             true if has_inexact_constant(inst) => 16,
-            true if shape.result == Format::F16 => TRIALS,
+            true if shape.result == FloatFormat::F16 => TRIALS,
             _ => MATRIX_TRIALS,
         };
         return run(count, &|trial| trial.exact_matrices(&shape));
@@ -92,7 +92,7 @@ pub fn states(inst: &Inst, banks: Banks) -> Vec<Wave> {
 }
 
 /// A state with matrices like real ones, whose sums depend on their order.
-pub fn inexact_matrices(inst: &Inst, banks: Banks, shape: &Shape) -> Wave {
+pub fn inexact_matrices(inst: &Inst, banks: PossibleBanks, shape: &MatrixShape) -> Wave {
     let mut trial = trial(inst, banks, 0);
     let sum = |random: &mut Random| encode(shape, f64::from(random.next() as i32) / 2e8);
     trial.fill(Field::Src2, |random| random.packed(shape.result.bits(), sum));
@@ -102,8 +102,8 @@ pub fn inexact_matrices(inst: &Inst, banks: Banks, shape: &Shape) -> Wave {
     trial.wave
 }
 
-fn encode(shape: &Shape, value: f64) -> u32 {
-    if shape.result == Format::F16 { floats::to_f16(value) } else { floats::to_f32(value) }
+fn encode(shape: &MatrixShape, value: f64) -> u32 {
+    if shape.result == FloatFormat::F16 { floats::to_f16(value) } else { floats::to_f32(value) }
 }
 
 /// Whether C is a constant that cannot be added to small integers without rounding.
@@ -114,7 +114,7 @@ fn has_inexact_constant(inst: &Inst) -> bool {
     )
 }
 
-impl Trial<'_> {
+impl TrialInputs<'_> {
     fn fill_vgpr(&mut self, number: u16, mut value: impl FnMut(&mut Random) -> u32) {
         self.wave.vgprs.insert(number, std::array::from_fn(|_| value(&mut self.random)));
     }
@@ -188,22 +188,22 @@ impl Trial<'_> {
     }
 
     /// Values so small and coarse that every partial sum is exact, in whatever order it is taken.
-    fn exact_matrices(&mut self, shape: &Shape) {
+    fn exact_matrices(&mut self, shape: &MatrixShape) {
         /// 0 and 2, and 1 as fp8 or 0.5 as bf8.
         const FOR_F16: [u32; 4] = [0, 0, 0x38, 0x40];
         const FOR_F32: [u32; 6] = [0, 0x34, 0x38, 0x3c, 0x40, 0x45];
         self.enable_all_lanes();
         let sum = |random: &mut Random| encode(shape, f64::from(random.below(65)) - 32.0);
         self.fill(Field::Src2, |random| random.packed(shape.result.bits(), sum));
-        let bytes = if shape.result == Format::F16 { &FOR_F16[..] } else { &FOR_F32 };
+        let bytes = if shape.result == FloatFormat::F16 { &FOR_F16[..] } else { &FOR_F32 };
         let byte = |random: &mut Random| random.pick(bytes) | random.pick(&[0, 0x80]);
         for (field, format) in [Field::Src0, Field::Src1].into_iter().zip(shape.inputs) {
             self.fill(field, |r| if format.bits() == 8 { r.packed(8, byte) } else { r.next() });
         }
         for (field, format) in [Field::ScaleA, Field::ScaleB].into_iter().zip(shape.scales) {
             let one = match format {
-                Format::E5m3 => 0x78,
-                Format::Fp8 => 0x38,
+                FloatFormat::E5m3 => 0x78,
+                FloatFormat::Fp8 => 0x38,
                 _ => 0x7f,
             };
             self.fill(field, |random| random.packed(8, |random| one - 3 + random.below(7)));
@@ -213,13 +213,13 @@ impl Trial<'_> {
         }
     }
 
-    fn keep_sums_exact(&mut self, shape: &Shape) {
+    fn keep_sums_exact(&mut self, shape: &MatrixShape) {
         /// Infinities, a NaN, the largest values and denormals.
         const F16_EXTREMES: [u32; 8] = [0x7c00, 0xfc00, 0x7e00, 0x7bff, 0xfbff, 1, 0x83ff, 0x200];
         let [a, b, c] =
             [Field::Src0, Field::Src1, Field::Src2].map(|f| self.wave.tuple(self.inst, f));
         // With no products to add, an f16 result shows how extreme values pass through.
-        let shows_extremes = shape.result == Format::F16
+        let shows_extremes = shape.result == FloatFormat::F16
             && self.number % TRIALS >= 4
             && !has_inexact_constant(self.inst);
         for number in c {

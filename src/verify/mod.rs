@@ -33,7 +33,7 @@ pub use finding::{Finding, FindingKind, Verification};
 use crate::elf::{self, CodeObject, LE};
 use crate::error::Error;
 use crate::processor::{IsaName, Processor, Stepping};
-use crate::workers::Stop;
+use crate::workers::StopFlag;
 use code::Code;
 use graph::Graph;
 use image::Comparison;
@@ -59,7 +59,7 @@ pub struct VerifyOptions {
     strict_mode: bool,
     run_kernels: bool,
     pub(crate) jobs: usize,
-    pub(crate) stop: Stop,
+    pub(crate) stop: StopFlag,
     progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
     notebook: Arc<Notebook>,
 }
@@ -103,7 +103,7 @@ impl VerifyOptions {
 
     /// Ends the work with [`Error::Stopped`] soon after another thread sets `flag`.
     pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
-        VerifyOptions { stop: Stop(Some(flag)), ..self }
+        VerifyOptions { stop: StopFlag(Some(flag)), ..self }
     }
 
     /// Has `report` called now and then, on the calling thread, with the fraction that is done.
@@ -188,7 +188,7 @@ pub fn verify(
     let mut result = walked.verification;
     result.findings.extend(image.findings.into_iter().chain(hazards));
     if options.run_kernels {
-        let runs = run::Runs::new(&old, &new, chip);
+        let runs = run::KernelRuns::new(&old, &new, chip);
         for outcome in threads.map(&kernels, |&entries| runs.kernel(entries)) {
             match outcome {
                 Ok(finished) => result.finished_runs += finished,

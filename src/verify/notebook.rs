@@ -1,7 +1,7 @@
 //! Remembers how experiments came out. The outcome depends only on the instructions and the banks,
 //! so it holds for every site, thread and object that has the same.
 
-use super::banks::Banks;
+use super::banks::PossibleBanks;
 use super::experiment::{Experiment, Leftovers, Skew, rounding_difference};
 use super::finding::Problem;
 use super::graph::Located;
@@ -62,7 +62,7 @@ fn essence(&(at, inst): &Located) -> Located {
 struct Setup {
     prelude: Vec<Located>,
     original: Option<Located>,
-    banks: (Banks, Skew),
+    banks: (PossibleBanks, Skew),
     chip: Chip,
 }
 
@@ -86,7 +86,7 @@ impl Notebook {
         &self,
         prelude: &[Located],
         original: Option<&Located>,
-        banks: (Banks, Skew),
+        banks: (PossibleBanks, Skew),
         chip: Chip,
     ) -> Result<Inquiry<'_>, Problem> {
         let prelude = prelude.iter().map(essence).collect();
@@ -102,7 +102,7 @@ impl Notebook {
         &self,
         original: &Located,
         replacement: &[Located],
-        banks: (Banks, Skew),
+        banks: (PossibleBanks, Skew),
     ) -> Option<f64> {
         let (original, code): (_, Vec<_>) =
             (essence(original), replacement.iter().map(essence).collect());

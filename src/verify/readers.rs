@@ -1,7 +1,7 @@
 //! Looks for a reader of a register that differs between the two programs, by walking forward
 //! along every path of the original until the register is overwritten.
 
-use super::banks::Banks;
+use super::banks::PossibleBanks;
 use super::graph::{Graph, Located, is_call};
 use super::registers::{self, bit};
 use super::values::ANY_CALLEE;
@@ -15,7 +15,7 @@ use std::cell::OnceCell;
 
 /// Where a differing value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Holder {
+pub enum Carrier {
     Scalar(u8),
     /// The low half of an SGPR, which a tensor operation takes only for a multicast mask.
     Mask(u8),
@@ -26,12 +26,12 @@ pub enum Holder {
     AllLanes(u16),
 }
 
-impl Holder {
+impl Carrier {
     fn vgpr(self) -> Option<u16> {
         match self {
-            Holder::ActiveLanes(number)
-            | Holder::InactiveLanes(number)
-            | Holder::AllLanes(number) => Some(number),
+            Carrier::ActiveLanes(number)
+            | Carrier::InactiveLanes(number)
+            | Carrier::AllLanes(number) => Some(number),
             _ => None,
         }
     }
@@ -40,31 +40,31 @@ impl Holder {
     fn may_be_argument(self) -> bool {
         matches!(
             self,
-            Holder::Scalar(..34)
-                | Holder::Mask(..34)
-                | Holder::ActiveLanes(..32)
-                | Holder::AllLanes(..32)
+            Carrier::Scalar(..34)
+                | Carrier::Mask(..34)
+                | Carrier::ActiveLanes(..32)
+                | Carrier::AllLanes(..32)
         )
     }
 
     fn is_beyond_arguments(self) -> bool {
-        matches!(self, Holder::Scalar(34..106) | Holder::Mask(34..106)) || self.vgpr() >= Some(32)
+        matches!(self, Carrier::Scalar(34..106) | Carrier::Mask(34..106)) || self.vgpr() >= Some(32)
     }
 
     /// Whether it may be a result, or the convention has a callee preserve it.
     fn may_be_the_callers(self) -> bool {
         match self {
-            Holder::Scalar(number) | Holder::Mask(number) => registers::is_callee_saved(number),
-            Holder::InactiveLanes(number)
-            | Holder::ActiveLanes(number)
-            | Holder::AllLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
+            Carrier::Scalar(number) | Carrier::Mask(number) => registers::is_callee_saved(number),
+            Carrier::InactiveLanes(number)
+            | Carrier::ActiveLanes(number)
+            | Carrier::AllLanes(number) => number < 32 || (number < 256 && number % 16 >= 8),
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Search {
-    holder: Holder,
+struct Query {
+    holder: Carrier,
     /// A call that the search itself entered returns to where the search goes on anyway.
     is_in_callee: bool,
     /// Whether it began in lanes that a caller may have disabled, which the convention never lends.
@@ -73,7 +73,7 @@ struct Search {
 
 /// A point of the search. The second kind stands for the edges that many instructions share.
 #[derive(Clone, Copy)]
-enum Node {
+enum SearchPoint {
     Instruction(Address),
     Shared(Shared),
 }
@@ -85,19 +85,19 @@ enum Shared {
     Landings,
 }
 
-enum Fate {
+enum Aftermath {
     Read,
     Overwritten,
-    Held(Holder),
+    Held(Carrier),
 }
 
 pub struct Readers<'a> {
     graph: &'a Graph<'a>,
     /// For each search and 64 nodes, a bit for those from which it is known to find no reader.
-    cleared: FxHashMap<(Search, usize), u64>,
+    cleared: FxHashMap<(Query, usize), u64>,
     /// Numbers the shared nodes after the dwords.
     shared: FxHashMap<Shared, usize>,
-    answers: FxHashMap<(Address, Holder), Address>,
+    answers: FxHashMap<(Address, Carrier), Address>,
     /// The largest allocation of any kernel. A bank that is not known cannot be one beyond it.
     most_vgprs: u16,
     exec_writes: OnceCell<Vec<Located>>,
@@ -118,42 +118,42 @@ impl<'a> Readers<'a> {
     }
 
     /// An instruction, from `start` on, that may read `holder` or hand it to unknown code.
-    pub fn find(&mut self, start: Address, holder: Holder) -> Option<Address> {
+    pub fn find(&mut self, start: Address, holder: Carrier) -> Option<Address> {
         if let Some(&reader) = self.answers.get(&(start, holder)) {
             return Some(reader);
         }
         let is_in_callers_lanes = self.graph.object.kernels.is_empty()
             && match holder {
-                Holder::ActiveLanes(_) => self.is_whole_wave(start),
+                Carrier::ActiveLanes(_) => self.is_whole_wave(start),
                 _ => holder.vgpr().is_some(),
             };
-        let search = Search { holder, is_in_callee: false, is_in_callers_lanes };
-        let mut work = vec![(Node::Instruction(start), search)];
+        let search = Query { holder, is_in_callee: false, is_in_callers_lanes };
+        let mut work = vec![(SearchPoint::Instruction(start), search)];
         let mut visited = Vec::new();
         while let Some((node, search)) = work.pop() {
             let Some(number) = self.number(node).filter(|&it| !self.mark(search, it, true)) else {
                 continue;
             };
             visited.push((search, number));
-            let next = |at| (Node::Instruction(at), search);
+            let next = |at| (SearchPoint::Instruction(at), search);
             match node {
-                Node::Shared(Shared::ReturnPoints(callee)) => {
+                SearchPoint::Shared(Shared::ReturnPoints(callee)) => {
                     work.extend(self.graph.return_points(callee).map(next))
                 }
-                Node::Shared(Shared::Taken { skips_compiled }) => {
+                SearchPoint::Shared(Shared::Taken { skips_compiled }) => {
                     let may_read =
                         |to: &Address| !skips_compiled || !self.graph.is_compiled_function(*to);
                     work.extend(self.graph.facts.taken.iter().copied().filter(may_read).map(next))
                 }
-                Node::Shared(Shared::Landings) => {
+                SearchPoint::Shared(Shared::Landings) => {
                     work.extend(self.graph.facts.landings.iter().copied().map(next))
                 }
-                Node::Instruction(at) if self.is_reader(at, search, &mut work) => {
+                SearchPoint::Instruction(at) if self.is_reader(at, search, &mut work) => {
                     visited.into_iter().for_each(|(search, it)| _ = self.mark(search, it, false));
                     self.answers.insert((start, holder), at);
                     return Some(at);
                 }
-                Node::Instruction(_) => {}
+                SearchPoint::Instruction(_) => {}
             }
         }
         None
@@ -170,23 +170,23 @@ impl<'a> Readers<'a> {
         last.is_some_and(|write| write.1.operand(Field::Src0) == Operand::Int(-1))
     }
 
-    fn number(&mut self, node: Node) -> Option<usize> {
+    fn number(&mut self, node: SearchPoint) -> Option<usize> {
         let fresh = self.graph.dword_count + self.shared.len();
         match node {
-            Node::Instruction(at) => self.graph.dword(at),
-            Node::Shared(shared) => Some(*self.shared.entry(shared).or_insert(fresh)),
+            SearchPoint::Instruction(at) => self.graph.dword(at),
+            SearchPoint::Shared(shared) => Some(*self.shared.entry(shared).or_insert(fresh)),
         }
     }
 
     /// Returns the previous mark.
-    fn mark(&mut self, search: Search, number: usize, is_cleared: bool) -> bool {
+    fn mark(&mut self, search: Query, number: usize, is_cleared: bool) -> bool {
         let word = self.cleared.entry((search, number / 64)).or_default();
         let (mask, before) = (1 << (number % 64), *word);
         *word = if is_cleared { before | mask } else { before & !mask };
         before & mask != 0
     }
 
-    fn is_reader(&self, at: Address, search: Search, work: &mut Vec<(Node, Search)>) -> bool {
+    fn is_reader(&self, at: Address, search: Query, work: &mut Vec<(SearchPoint, Query)>) -> bool {
         let graph = self.graph;
         let Some(inst) = graph.inst(at) else { return true };
         // Neither an index nor foreign code can reach a VGPR that the original does not have.
@@ -195,33 +195,41 @@ impl<'a> Readers<'a> {
         let banks = graph.context(at).banks;
         let search = match fate(&inst, banks, search.holder) {
             _ if search.holder.vgpr().is_some_and(is_indexed) => return true,
-            Fate::Read if !banks.is_certain() && search.holder.vgpr() >= Some(self.most_vgprs) => {
+            Aftermath::Read
+                if !banks.is_certain() && search.holder.vgpr() >= Some(self.most_vgprs) =>
+            {
                 search
             }
-            Fate::Read => return true,
-            Fate::Overwritten => return false,
-            Fate::Held(holder) => Search { holder, ..search },
+            Aftermath::Read => return true,
+            Aftermath::Overwritten => return false,
+            Aftermath::Held(holder) => Query { holder, ..search },
         };
-        work.extend(graph.continuation(at, &inst).map(|next| (Node::Instruction(next), search)));
+        work.extend(
+            graph.continuation(at, &inst).map(|next| (SearchPoint::Instruction(next), search)),
+        );
         if inst.info().flow == Flow::Next {
             return false;
         }
-        let entered = Search { is_in_callee: search.is_in_callee || is_call(&inst), ..search };
+        let entered = Query { is_in_callee: search.is_in_callee || is_call(&inst), ..search };
         // A compiled function only saves and restores what is no argument.
         let is_passed_over = is_call(&inst) && search.holder.is_beyond_arguments();
         let may_read = |to: &Address| !is_passed_over || !graph.is_compiled_function(*to);
         let Some(transfer) = graph.transfer(at) else {
             let targets = graph.targets(at, &inst).into_iter().filter(may_read);
-            work.extend(targets.map(|to| (Node::Instruction(to), entered)));
+            work.extend(targets.map(|to| (SearchPoint::Instruction(to), entered)));
             return false;
         };
         let targets = transfer.targets.iter().copied().filter(may_read);
-        work.extend(targets.map(|to| (Node::Instruction(to), entered)));
+        work.extend(targets.map(|to| (SearchPoint::Instruction(to), entered)));
         let taken = Shared::Taken { skips_compiled: is_passed_over };
-        work.extend(transfer.is_unknown.then_some((Node::Shared(taken), entered)));
-        work.extend(transfer.is_unbounded.then_some((Node::Shared(Shared::Landings), entered)));
+        work.extend(transfer.is_unknown.then_some((SearchPoint::Shared(taken), entered)));
+        work.extend(
+            transfer.is_unbounded.then_some((SearchPoint::Shared(Shared::Landings), entered)),
+        );
         let returns = || transfer.returns.iter().filter(|_| !search.is_in_callee);
-        work.extend(returns().map(|&callee| (Node::Shared(Shared::ReturnPoints(callee)), search)));
+        work.extend(
+            returns().map(|&callee| (SearchPoint::Shared(Shared::ReturnPoints(callee)), search)),
+        );
         // An object with no kernel is called from another, and so may be a function whose address is taken.
         let may_leave = |&callee: &Address| {
             graph.object.kernels.is_empty()
@@ -236,25 +244,25 @@ impl<'a> Readers<'a> {
     }
 }
 
-fn fate(inst: &Inst, banks: Banks, holder: Holder) -> Fate {
+fn fate(inst: &Inst, banks: PossibleBanks, holder: Carrier) -> Aftermath {
     let scalars = registers::scalars(inst);
     let number = match holder {
-        Holder::Mask(number) if takes_as_mask(inst, number) => return Fate::Held(holder),
-        Holder::Scalar(number) | Holder::Mask(number) => {
+        Carrier::Mask(number) if takes_as_mask(inst, number) => return Aftermath::Held(holder),
+        Carrier::Scalar(number) | Carrier::Mask(number) => {
             return match () {
-                _ if scalars.reads & bit(number) != 0 => Fate::Read,
-                _ if scalars.replaces & bit(number) != 0 => Fate::Overwritten,
-                _ => Fate::Held(holder),
+                _ if scalars.reads & bit(number) != 0 => Aftermath::Read,
+                _ if scalars.replaces & bit(number) != 0 => Aftermath::Overwritten,
+                _ => Aftermath::Held(holder),
             };
         }
-        Holder::ActiveLanes(number) | Holder::InactiveLanes(number) | Holder::AllLanes(number) => {
-            number
-        }
+        Carrier::ActiveLanes(number)
+        | Carrier::InactiveLanes(number)
+        | Carrier::AllLanes(number) => number,
     };
     let uses = || registers::vectors(inst, banks).filter(|tuple| tuple.numbers.contains(&number));
     let is_read = inst.op() != Op::V_WRITELANE_B32 && uses().any(|tuple| tuple.info.access.reads());
-    if is_read && (holder != Holder::InactiveLanes(number) || reads_other_lanes(inst)) {
-        return Fate::Read;
+    if is_read && (holder != Carrier::InactiveLanes(number) || reads_other_lanes(inst)) {
+        return Aftermath::Read;
     }
     let is_written = !inst.has_dpp()
         && uses().any(|tuple| {
@@ -262,15 +270,15 @@ fn fate(inst: &Inst, banks: Banks, holder: Holder) -> Fate {
         });
     let holder = match holder {
         // A matrix instruction runs only with every lane enabled.
-        _ if is_written && inst.info().class.is_matrix() => return Fate::Overwritten,
-        Holder::ActiveLanes(_) if is_written => return Fate::Overwritten,
-        _ if is_written => Holder::InactiveLanes(number),
+        _ if is_written && inst.info().class.is_matrix() => return Aftermath::Overwritten,
+        Carrier::ActiveLanes(_) if is_written => return Aftermath::Overwritten,
+        _ if is_written => Carrier::InactiveLanes(number),
         _ => holder,
     };
     match holder {
-        _ if scalars.writes & bit(Sgpr::EXEC.0) == 0 => Fate::Held(holder),
-        Holder::InactiveLanes(_) if only_disables_lanes(inst) => Fate::Held(holder),
-        _ => Fate::Held(Holder::AllLanes(number)),
+        _ if scalars.writes & bit(Sgpr::EXEC.0) == 0 => Aftermath::Held(holder),
+        Carrier::InactiveLanes(_) if only_disables_lanes(inst) => Aftermath::Held(holder),
+        _ => Aftermath::Held(Carrier::AllLanes(number)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which registers an instruction reads and writes.
 
-use super::banks::Banks;
+use super::banks::PossibleBanks;
 use crate::inst::{self, Access, Inst, Operand, OperandInfo, Sgpr};
 use std::fmt;
 use std::ops::Range;
@@ -108,7 +108,7 @@ impl Vectors {
     }
 }
 
-pub fn vectors(inst: &Inst, banks: Banks) -> impl Iterator<Item = Vectors> {
+pub fn vectors(inst: &Inst, banks: PossibleBanks) -> impl Iterator<Item = Vectors> {
     let tuples = inst.operands().filter_map(|(info, value)| match value {
         Operand::Vector { number, count } => Some((info, u16::from(number), u16::from(count))),
         _ => None,
@@ -122,16 +122,21 @@ pub fn vectors(inst: &Inst, banks: Banks) -> impl Iterator<Item = Vectors> {
     })
 }
 
-fn accessed(inst: &Inst, banks: Banks, scalar: u128, how: fn(Access) -> bool) -> Vec<Register> {
+fn accessed(
+    inst: &Inst,
+    banks: PossibleBanks,
+    scalar: u128,
+    how: fn(Access) -> bool,
+) -> Vec<Register> {
     let tuples = vectors(inst, banks).filter(|tuple| how(tuple.info.access));
     let vector = tuples.flat_map(|tuple| tuple.numbers).map(Register::Vector);
     members(scalar).map(Register::Scalar).chain(vector).collect()
 }
 
-pub fn read_by(inst: &Inst, banks: Banks) -> Vec<Register> {
+pub fn read_by(inst: &Inst, banks: PossibleBanks) -> Vec<Register> {
     accessed(inst, banks, scalars(inst).reads, Access::reads)
 }
 
-pub fn written_by(inst: &Inst, banks: Banks) -> Vec<Register> {
+pub fn written_by(inst: &Inst, banks: PossibleBanks) -> Vec<Register> {
     accessed(inst, banks, scalars(inst).writes, Access::writes)
 }

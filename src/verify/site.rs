@@ -12,7 +12,7 @@ use super::graph::{Graph, Located};
 use super::launch::Launch;
 use super::model::{Chip, scalar_result};
 use super::notebook::{Inquiry, Notebook};
-use super::readers::{Holder, Readers};
+use super::readers::{Carrier, Readers};
 use super::registers::{members, scalars, vectors};
 use crate::address::Address;
 use crate::inst::{Class, Family, Field, Flow, HwReg, Inst, Op, Sgpr};
@@ -263,10 +263,10 @@ impl<'a> Sites<'a> {
 
     /// An entry prefix or a far jump to an entry may use a pair that holds nothing there: a launch
     /// sets only the first SGPRs, and the calling convention passes nothing in VCC.
-    fn is_free_for_entry_code(&self, at: Address, holder: Holder, code: &[Located]) -> bool {
+    fn is_free_for_entry_code(&self, at: Address, holder: Carrier, code: &[Located]) -> bool {
         /// The workgroup's ids and information, and the scratch offset.
         const SYSTEM_SGPRS: u8 = 5;
-        let (Holder::Scalar(number) | Holder::Mask(number), true) =
+        let (Carrier::Scalar(number) | Carrier::Mask(number), true) =
             (holder, self.old.functions.contains_key(&at))
         else {
             return false;

@@ -1,7 +1,7 @@
 //! Results that arrive late inside one replacement: it must await those that it uses, and may leave
 //! under way only what the original does.
 
-use super::banks::Banks;
+use super::banks::PossibleBanks;
 use super::counters::{Counter, counter_of, limit};
 use super::registers::{Register, read_by, written_by};
 use crate::inst::Inst;
@@ -15,7 +15,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn step(&mut self, inst: &Inst, banks: Banks) -> Result<(), String> {
+    pub fn step(&mut self, inst: &Inst, banks: PossibleBanks) -> Result<(), String> {
         use Counter::*;
         let (own, reads, writes) =
             (counter_of(inst), read_by(inst, banks), written_by(inst, banks));
@@ -40,7 +40,7 @@ impl Timeline {
     }
 
     /// Checks that the waits which follow `original` also do for the replacement.
-    pub fn compare(&self, original: Option<&Inst>, banks: Banks) -> Result<(), String> {
+    pub fn compare(&self, original: Option<&Inst>, banks: PossibleBanks) -> Result<(), String> {
         let own = original.and_then(counter_of);
         let writes = original.map_or_else(Vec::new, |inst| written_by(inst, banks));
         for (counter, results) in &self.pending {

@@ -9,22 +9,22 @@ const GFX1250: u64 = 120_500;
 
 pub struct Gpu {
     pub node: u32,
-    pub chip: io::Result<Chip>,
+    pub chip: io::Result<Silicon>,
 }
 
-pub struct Chip {
+pub struct Silicon {
     /// Such as 120500: the major, minor and stepping numbers of the ISA, in decimal pairs.
     version: u64,
     revision: u64,
 }
 
-impl Chip {
+impl Silicon {
     pub fn is_a0(&self) -> bool {
         (self.version, self.revision) == (GFX1250, 0)
     }
 
     pub fn description(&self) -> String {
-        let Chip { version, revision } = *self;
+        let Silicon { version, revision } = *self;
         let name = format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
         let stepping = match (version, revision) {
             (GFX1250, 0) => ", stepping A0",
@@ -46,7 +46,7 @@ pub fn find(root: &Root) -> Vec<Gpu> {
 }
 
 /// `None` for a node that is no GPU.
-fn chip(folder: &Path) -> io::Result<Option<Chip>> {
+fn chip(folder: &Path) -> io::Result<Option<Silicon>> {
     let text = fs::read_to_string(folder.join("properties"))?;
     let property = |name: &str| {
         let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
@@ -58,5 +58,5 @@ fn chip(folder: &Path) -> io::Result<Option<Chip>> {
     }
     let version = property("gfx_target_version")?;
     // The runtime gives these bits as the agent's ASIC revision.
-    Ok(Some(Chip { version, revision: property("capability")? >> 22 & 0xf }))
+    Ok(Some(Silicon { version, revision: property("capability")? >> 22 & 0xf }))
 }

@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::run::{PLAIN_NAME_SWITCH, is_amds_rewriter, usable_tool};
 use crate::tool::TOOL_LIST;
 use anyhow::Result;
-use gpus::{Chip, Gpu};
+use gpus::{Gpu, Silicon};
 use hotswap::printable;
 use root::Root;
 use runtimes::{Answer, Runtime, Traits};
@@ -21,7 +21,7 @@ const DRIVER: &str = "/dev/kfd";
 const VARIABLES: [&str; 5] =
     ["HSA_", "HOTSWAP_", "LD_PRELOAD", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
 
-struct Machine {
+struct Computer {
     gpus: Vec<Gpu>,
     /// Whether this user may open the driver.
     access: io::Result<()>,
@@ -32,7 +32,7 @@ struct Machine {
 pub fn run(console: Console) -> Result<Exit> {
     let root = Root::from_environment()?;
     let wanted = rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK;
-    let machine = Machine {
+    let machine = Computer {
         gpus: gpus::find(&root),
         access: rustix::fs::access(root.path(DRIVER), wanted).map_err(io::Error::from),
         runtimes: runtimes::find(&root),
@@ -104,9 +104,9 @@ fn variables() -> Vec<String> {
     lines
 }
 
-impl Machine {
+impl Computer {
     fn has_a0(&self) -> bool {
-        self.gpus.iter().any(|gpu| gpu.chip.as_ref().is_ok_and(Chip::is_a0))
+        self.gpus.iter().any(|gpu| gpu.chip.as_ref().is_ok_and(Silicon::is_a0))
     }
 
     /// Whether there may be an A0 although none was seen.

@@ -1,7 +1,7 @@
 //! Writes a tree's files: over themselves, or into another folder. Each step is one rename.
 
-use super::tree::{File, Tree};
-use crate::input::Input;
+use super::tree::{Tree, TreeFile};
+use crate::input::InputFile;
 use crate::interrupt::Temporary;
 use crate::output::{Output, cannot_write, give_away, resolved};
 use anyhow::{Context, Result, ensure};
@@ -56,7 +56,7 @@ impl Destination {
     }
 
     /// `new` are its new contents, if they differ from the input's.
-    pub fn file(&self, file: &File, input: &Input, new: Option<&Contents>) -> Result<()> {
+    pub fn file(&self, file: &TreeFile, input: &InputFile, new: Option<&Contents>) -> Result<()> {
         if self.is_in_place && new.is_none() {
             return Ok(());
         }

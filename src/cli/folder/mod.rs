@@ -12,10 +12,10 @@ pub use tree::Tree;
 
 use crate::args::Args;
 use crate::console::{complain, shown};
-use crate::input::Input;
+use crate::input::InputFile;
 use crate::output::resolved;
 use crate::results::Results;
-use crate::task::{Outcome, Task};
+use crate::task::{FileOutcome, Task};
 use crate::{database, lock, twin};
 use anyhow::{Result, ensure};
 use destination::Destination;
@@ -26,7 +26,7 @@ use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use tree::File;
+use tree::TreeFile;
 
 /// Smaller files are rewritten side by side. A larger one has all the threads, and the memory.
 const SMALL_FILE: u64 = 1 << 20;
@@ -87,7 +87,11 @@ impl<'a> Job<'a> {
                         new => new,
                     };
                     let Some(new) = new else { return Ok(()) };
-                    destination.file(file, &Input::open(&root.join(&file.name))?, Some(&new.into()))
+                    destination.file(
+                        file,
+                        &InputFile::open(&root.join(&file.name))?,
+                        Some(&new.into()),
+                    )
                 };
                 follow().or_else(|error| results.error(&root.join(&file.name), &error))?;
             }
@@ -105,12 +109,12 @@ impl<'a> Job<'a> {
         let jobs = args.jobs.filter(|&jobs| jobs != 0).unwrap_or(cores).min(cores);
         let pool =
             (jobs > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(jobs).build().ok());
-        let (pool, is_small) = (pool.flatten(), |file: &File| file.metadata.len() < SMALL_FILE);
+        let (pool, is_small) = (pool.flatten(), |file: &TreeFile| file.metadata.len() < SMALL_FILE);
         let batches = self.tree.files.chunk_by(|a, b| is_small(a) && is_small(b));
         for batch in batches.flat_map(|run| run.chunks(BATCH)) {
             let jobs = if batch.len() > 1 { 1 } else { args.jobs.unwrap_or(0) };
             let task = Task { options: self.task.options.clone().jobs(jobs), ..*self.task };
-            let process = |file: &File| {
+            let process = |file: &TreeFile| {
                 bar.set_message(shown(&file.name));
                 let result = self.file(&task, file);
                 bar.inc(file.metadata.len());
@@ -141,7 +145,7 @@ impl<'a> Job<'a> {
     }
 
     /// `None` if the file is excluded.
-    fn file(&self, task: &Task, file: &File) -> Result<Option<Outcome>> {
+    fn file(&self, task: &Task, file: &TreeFile) -> Result<Option<FileOutcome>> {
         if file.is_excluded {
             return self.copy(file).map(|()| None);
         }
@@ -149,7 +153,7 @@ impl<'a> Job<'a> {
         if self.destination.as_ref().is_some_and(|it| it.is_in_place) && database::has_log(&path) {
             database::merge_log(&path)?;
         }
-        let input = Input::open(&path)?;
+        let input = InputFile::open(&path)?;
         let Some(destination) = &self.destination else { return task.check(&input).map(Some) };
         let outcome = task.rewrite(&input, |new, report| {
             let signature = file.names().find_map(|name| self.signed.get(name));
@@ -164,26 +168,26 @@ impl<'a> Job<'a> {
         outcome.map(Some)
     }
 
-    fn copy(&self, file: &File) -> Result<()> {
+    fn copy(&self, file: &TreeFile) -> Result<()> {
         match self.destination.as_ref().filter(|destination| !destination.is_in_place) {
-            Some(to) => to.file(file, &Input::open(&self.tree.root.join(&file.name))?, None),
+            Some(to) => to.file(file, &InputFile::open(&self.tree.root.join(&file.name))?, None),
             None => Ok(()),
         }
     }
 
-    fn image(&self, name: &Path, image: &Image, files: &[File]) -> Result<Outcome> {
+    fn image(&self, name: &Path, image: &Image, files: &[TreeFile]) -> Result<FileOutcome> {
         let Task { scope, options, .. } = self.task;
-        let check = || Ok(Outcome::new(scope.check_image(image, options)?, false));
+        let check = || Ok(FileOutcome::new(scope.check_image(image, options)?, false));
         let Some(destination) = &self.destination else { return check() };
         let (new_files, report) = match scope.rewrite_image(image, options) {
             Err(Error::Unfixable(_)) => return check(),
             result => result?,
         };
         let replaced: HashSet<_> = new_files.iter().map(|new| name.join(&new.old_name)).collect();
-        let kept = |file: &&File| !file.names().all(|name| replaced.contains(name));
+        let kept = |file: &&TreeFile| !file.names().all(|name| replaced.contains(name));
         files.iter().filter(kept).try_for_each(|file| self.copy(file))?;
         destination.image(name, &new_files)?;
-        Ok(Outcome::new(report, true))
+        Ok(FileOutcome::new(report, true))
     }
 
     fn links(&self, results: &mut Results) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::tree::Tree;
 use super::triton;
 use crate::console::{described, shown};
-use crate::input::Input;
+use crate::input::InputFile;
 use crate::output::resolved;
 use crate::task::Task;
 use anyhow::{Result, ensure};
@@ -106,7 +106,7 @@ fn is_safe(task: &Task, target: &Path) -> Result<bool> {
         // Files with no size include those of the kernel, which may never end.
         if entry.file_type().is_file() && entry.metadata()?.len() != 0 {
             let report =
-                Input::open(entry.path())?.with(|it| task.scope.check(it, &task.options))?;
+                InputFile::open(entry.path())?.with(|it| task.scope.check(it, &task.options))?;
             if report.verdict() != Verdict::Safe {
                 return Ok(false);
             }

@@ -1,6 +1,6 @@
 //! The `RECORD` files of installed Python packages, which hold a hash of each of their files.
 
-use super::tree::{File, Tree};
+use super::tree::{Tree, TreeFile};
 use crate::console::shown;
 use crate::output::lexically_normal;
 use anyhow::{Context, Result, bail};
@@ -20,7 +20,7 @@ fn base(name: &Path) -> Option<&Path> {
 pub fn updated(
     tree: &Tree,
     root: &Path,
-    file: &File,
+    file: &TreeFile,
     names: &HashSet<PathBuf>,
 ) -> Result<Option<Vec<u8>>> {
     let Some(base) = base(&file.name).filter(|_| !names.is_empty()) else { return Ok(None) };

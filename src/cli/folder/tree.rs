@@ -18,9 +18,9 @@ pub struct Tree {
     pub resolved_root: PathBuf,
     /// Each comes before those in it.
     pub folders: Vec<(PathBuf, Metadata)>,
-    pub files: Vec<File>,
+    pub files: Vec<TreeFile>,
     /// Each folder that is a container image, and its files, which are then not in `files`.
-    pub images: Vec<(PathBuf, Image, Vec<File>)>,
+    pub images: Vec<(PathBuf, Image, Vec<TreeFile>)>,
     pub links: Vec<PathBuf>,
     /// Pipes, sockets and devices.
     pub special: Vec<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Tree {
     pub unreadable: Vec<(PathBuf, anyhow::Error)>,
 }
 
-pub struct File {
+pub struct TreeFile {
     pub name: PathBuf,
     /// Its other names in the tree.
     pub hard_links: Vec<PathBuf>,
@@ -38,7 +38,7 @@ pub struct File {
     pub is_excluded: bool,
 }
 
-impl File {
+impl TreeFile {
     pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
         std::iter::once(&self.name).chain(&self.hard_links)
     }
@@ -83,7 +83,7 @@ impl Tree {
                         file.hard_links.push(name);
                         file.is_excluded &= is_excluded;
                     }
-                    None => tree.files.push(File {
+                    None => tree.files.push(TreeFile {
                         name,
                         hard_links: Vec::new(),
                         metadata,
@@ -104,7 +104,7 @@ impl Tree {
 
     /// Moves the files of container images from `files` to `images`.
     pub fn find_images(&mut self) {
-        let is_top = |file: &&File| {
+        let is_top = |file: &&TreeFile| {
             !file.is_excluded
                 && ["index.json", "manifest.json"].iter().any(|it| file.name.ends_with(it))
         };
@@ -123,7 +123,8 @@ impl Tree {
             match Image::open(&path) {
                 Ok(None) => {}
                 Ok(Some(image)) => {
-                    let is_inside = |file: &mut File| file.names().all(|it| it.starts_with(&name));
+                    let is_inside =
+                        |file: &mut TreeFile| file.names().all(|it| it.starts_with(&name));
                     let files = self.files.extract_if(.., is_inside).collect();
                     self.images.push((name, image, files));
                 }

@@ -2,7 +2,7 @@
 
 use super::contents::Contents;
 use crate::container::content::Content;
-use crate::container::format::{Container, Edit, Member, Opened, Role};
+use crate::container::format::{Container, Member, NewMember, Opened, Role};
 use crate::container::inventories::image::{TOP_DOCUMENTS, is_top_document};
 use crate::container::position::{Exclusion, Found, Purpose};
 use crate::container::workspace::Workspace;
@@ -17,11 +17,11 @@ use std::path::{Path, PathBuf};
 #[derive(Debug)]
 pub struct Image {
     folder: PathBuf,
-    files: Vec<File>,
+    files: Vec<ImageFile>,
 }
 
 #[derive(Debug)]
-struct File {
+struct ImageFile {
     name: PathBuf,
     size: u64,
     link: Option<String>,
@@ -59,9 +59,9 @@ impl Image {
             let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).into();
             if entry.path_is_symlink() {
                 let link = Some(fs::read_link(entry.path())?.to_string_lossy().into());
-                files.push(File { name, size: 0, link });
+                files.push(ImageFile { name, size: 0, link });
             } else if entry.file_type().is_file() {
-                files.push(File { name, size: entry.metadata()?.len(), link: None });
+                files.push(ImageFile { name, size: entry.metadata()?.len(), link: None });
             }
         }
         Ok(Some(Image { folder: folder.into(), files }))
@@ -76,8 +76,8 @@ impl Image {
         options: &Options,
         purpose: Purpose,
         is_excluded: Exclusion,
-    ) -> Result<(Vec<Option<Edit>>, Found)> {
-        let member = |file: &File| {
+    ) -> Result<(Vec<Option<NewMember>>, Found)> {
+        let member = |file: &ImageFile| {
             let role = if file.link.is_some() { Role::Fixed } else { Role::File };
             Member {
                 link: file.link.clone(),
@@ -91,10 +91,10 @@ impl Image {
     }
 
     /// With the size that the image then has.
-    pub(super) fn new_files(&self, edits: Vec<Option<Edit>>) -> (Vec<NewFile>, u64) {
+    pub(super) fn new_files(&self, edits: Vec<Option<NewMember>>) -> (Vec<NewFile>, u64) {
         let (mut new, mut size) = (Vec::new(), self.size());
         for (file, edit) in self.files.iter().zip(edits) {
-            let Some(Edit { content, renamed, .. }) = edit else { continue };
+            let Some(NewMember { content, renamed, .. }) = edit else { continue };
             let rename =
                 |text: &str| renamed.as_ref().map(|(old, new)| text.replace(old, new).into());
             size = size - file.size + content.size();

@@ -3,17 +3,19 @@
 use crate::container::compression::Method;
 use crate::container::content::Content;
 use crate::container::fields::{self, Fields};
-use crate::container::format::{Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::workspace::Workspace;
 use crate::error::{Error, Result};
 use std::ops::Range;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     // Text that starts with these letters has no zero in the high bytes of the count.
     recognises: |start| start.starts_with(MAGIC) && start.get(11).is_none_or(|&byte| byte == 0),
     framing: None,
     is_file: true,
-    open: Open::Streamed(open),
+    open: Opener::Streamed(open),
 };
 
 const NAME: &str = "AOTriton kernel file";
@@ -72,7 +74,7 @@ fn set(bytes: &mut [u8], offset: usize, number: u64) -> Result<()> {
 impl Container for KernelFile<'_> {
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         _: &Workspace,
         jobs: usize,
     ) -> Result<Content<'static>> {

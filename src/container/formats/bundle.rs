@@ -2,9 +2,11 @@
 
 use crate::container::content::{Content, Loaded, Store};
 use crate::container::fields::{self, Fields};
-use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    self, Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::span::BUNDLE_ALIGNMENT;
-use crate::container::splice::Splice;
+use crate::container::splice::Overwrites;
 use crate::container::workspace::{Framing, Workspace};
 use crate::error::{Error, Result};
 use std::ops::Range;
@@ -16,7 +18,7 @@ const FIRST_RECORD: usize = MAGIC.len() + 8;
 const RECORD_SIZE: usize = 24;
 const VISIBLE_TABLE: usize = 4096;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| start.starts_with(MAGIC),
     framing: Some(Framing {
         magic: MAGIC,
@@ -26,27 +28,27 @@ pub const FORMAT: Format = Format {
         ids: |_| Vec::new(),
     }),
     is_file: false,
-    open: Open::Loaded(open),
+    open: Opener::Loaded(open),
 };
 
 struct Bundle<'a> {
     bytes: &'a [u8],
-    entries: Vec<Entry<'a>>,
+    entries: Vec<BundleEntry<'a>>,
     table_end: usize,
 }
 
-struct Entry<'a> {
+struct BundleEntry<'a> {
     id: &'a [u8],
     payload: Range<usize>,
 }
 
 /// The entries, and the end of their table.
-fn entries(bytes: &[u8]) -> Result<(Vec<Entry<'_>>, usize)> {
+fn entries(bytes: &[u8]) -> Result<(Vec<BundleEntry<'_>>, usize)> {
     let fields = Fields::new("offload bundle", bytes);
     let (mut entries, mut record) = (Vec::new(), FIRST_RECORD);
     for _ in 0..fields.count(fields.number(MAGIC.len(), 8)?)? {
         let id = fields.range((record + RECORD_SIZE) as u64, fields.number(record + 16, 8)?)?;
-        entries.push(Entry { id: &bytes[id.clone()], payload: fields.range_at(record)? });
+        entries.push(BundleEntry { id: &bytes[id.clone()], payload: fields.range_at(record)? });
         record = id.end;
     }
     let payloads = entries.iter().map(|entry| entry.payload.clone());
@@ -64,7 +66,7 @@ fn measure(bytes: &[u8]) -> Result<(usize, u64)> {
 fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
     let (entries, table_end) = entries(bytes)?;
     let rivals: Arc<[_]> = entries.iter().map(|entry| fields::name(entry.id)).collect();
-    let member = |entry: &Entry| {
+    let member = |entry: &BundleEntry| {
         let id = fields::name(entry.id);
         let member = Member::new(id.clone(), Role::Entry(id), &bytes[entry.payload.clone()]);
         Member { rivals: rivals.clone(), ..member }
@@ -79,7 +81,7 @@ impl Container for Bundle<'_> {
 
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         workspace: &Workspace,
         _: usize,
     ) -> Result<Content<'static>> {
@@ -103,10 +105,10 @@ impl Container for Bundle<'_> {
         let room = 0..payloads.map(|entry| entry.payload.start).fold(self.bytes.len(), usize::min);
         let all = || self.entries.iter().zip(&outputs);
         let new = all().filter_map(|(entry, new)| Some((entry.payload.clone(), new.as_deref()?)));
-        let splice = Splice::new(self.bytes, new.chain([(room, &table[..])]), BUNDLE_ALIGNMENT);
+        let splice = Overwrites::new(self.bytes, new.chain([(room, &table[..])]), BUNDLE_ALIGNMENT);
         let mut bundle = Content::from(splice.bytes(&workspace.buffers)?);
         let end = bundle.size() as usize;
-        let place = |(entry, new): (&Entry, &Option<Loaded>)| {
+        let place = |(entry, new): (&BundleEntry, &Option<Loaded>)| {
             let size = new.as_ref().map_or(entry.payload.len(), |new| new.len());
             (splice.new_offset(entry.payload.start).min(end), size)
         };

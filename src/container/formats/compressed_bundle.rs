@@ -3,7 +3,9 @@
 use crate::container::codec::Codec;
 use crate::container::content::Content;
 use crate::container::fields::{self, Fields};
-use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    self, Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::span::BUNDLE_ALIGNMENT;
 use crate::container::workspace::{Framing, Workspace};
 use crate::error::{Error, Result, malformed};
@@ -11,7 +13,7 @@ use crate::pipeline::Buffer;
 use md5::{Digest, Md5};
 use std::ops::Range;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| fields::has_versioned_magic(start, MAGIC),
     framing: Some(Framing {
         magic: MAGIC,
@@ -21,14 +23,14 @@ pub const FORMAT: Format = Format {
         ids: |_| Vec::new(),
     }),
     is_file: false,
-    open: Open::Loaded(open),
+    open: Opener::Loaded(open),
 };
 
 const MAGIC: &[u8] = b"CCOB";
 const HASH_SIZE: usize = 8;
 const SIZES: usize = 8;
 
-struct Header {
+struct CompressedHeader {
     version: u16,
     method: u16,
     codec: Codec,
@@ -36,8 +38,8 @@ struct Header {
     stream: Range<usize>,
 }
 
-impl Header {
-    fn parse(bytes: &[u8]) -> Result<Header> {
+impl CompressedHeader {
+    fn parse(bytes: &[u8]) -> Result<CompressedHeader> {
         let fields = Fields::new("compressed bundle", bytes);
         let (version, method) = (fields.number(4, 2)? as u16, fields.number(6, 2)? as u16);
         let unknown = |what| Error::WrongInput(format!("the compressed bundle has {what}"));
@@ -60,28 +62,28 @@ impl Header {
         if end <= start {
             return Err(malformed("the compressed bundle is shorter than its header"));
         }
-        Ok(Header { version, method, codec, expanded, stream: start..end })
+        Ok(CompressedHeader { version, method, codec, expanded, stream: start..end })
     }
 }
 
 struct CompressedBundle<'a> {
     bytes: &'a [u8],
-    header: Header,
+    header: CompressedHeader,
 }
 
 fn measure(bytes: &[u8]) -> Result<(usize, u64)> {
-    Header::parse(bytes).map(|header| (header.stream.end, header.expanded))
+    CompressedHeader::parse(bytes).map(|header| (header.stream.end, header.expanded))
 }
 
 fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
-    let header = Header::parse(bytes)?;
+    let header = CompressedHeader::parse(bytes)?;
     let bundle = Member::compressed("", Role::Payload, header.expanded);
     Ok(Opened::new(vec![bundle], CompressedBundle { bytes, header }))
 }
 
 impl Container for CompressedBundle<'_> {
     fn expand(&self, _: usize, workspace: &Workspace) -> Result<Option<Content<'static>>> {
-        let Header { codec, stream, expanded, .. } = &self.header;
+        let CompressedHeader { codec, stream, expanded, .. } = &self.header;
         Ok(Some(workspace.expand(*codec, &self.bytes[stream.clone()], *expanded)?.into()))
     }
 
@@ -90,13 +92,18 @@ impl Container for CompressedBundle<'_> {
         (!is_right).then_some("the bundle's hash is stale, so a cache may bring back the old code")
     }
 
-    fn rebuild(&self, edits: &[Option<Edit>], _: &Workspace, _: usize) -> Result<Content<'static>> {
+    fn rebuild(
+        &self,
+        edits: &[Option<NewMember>],
+        _: &Workspace,
+        _: usize,
+    ) -> Result<Content<'static>> {
         let bundle = format::loaded(edits)?;
         compress(&self.header, bundle[0].as_deref().unwrap_or_default()).map(Content::from)
     }
 }
 
-fn compress(old: &Header, bundle: &[u8]) -> Result<Buffer> {
+fn compress(old: &CompressedHeader, bundle: &[u8]) -> Result<Buffer> {
     // Older readers lack version 3. Version 1 has no size, and so cannot be followed by padding.
     let fits_32_bits = bundle.len() < (u32::MAX - u32::MAX / 64) as usize;
     let (version, width): (u16, _) = if old.version < 3 && fits_32_bits { (2, 4) } else { (3, 8) };

@@ -3,16 +3,16 @@
 use crate::container::compression::Method;
 use crate::container::content::Content;
 use crate::container::format::{
-    Container, Edit, Format, Member, Open, Opened, Role, SIGNATURE_SIZE,
+    Container, ContainerFormat, Member, NewMember, Opened, Opener, Role, SIGNATURE_SIZE,
 };
 use crate::container::workspace::Workspace;
 use crate::error::{Result, malformed};
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| Method::of(start).is_some(),
     framing: None,
     is_file: true,
-    open: Open::Streamed(open),
+    open: Opener::Streamed(open),
 };
 
 struct CompressedFile<'a> {
@@ -33,7 +33,7 @@ fn open<'a>(stream: &'a Content<'a>, workspace: &Workspace) -> Result<Opened<'a>
 impl Container for CompressedFile<'_> {
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         _: &Workspace,
         jobs: usize,
     ) -> Result<Content<'static>> {

@@ -1,27 +1,27 @@
 //! A code object that is spelled as text. It is only examined, and no pickle is ever loaded.
 
-use crate::container::format::{Format, Member, Open, Opened, ReadOnly, Role};
+use crate::container::format::{ContainerFormat, Member, Opened, Opener, ReadOnly, Role};
 use crate::container::workspace::{Framing, Workspace};
 use crate::elf::{Header, LE, Section};
 use crate::error::{Error, Result};
 use object::{elf, pod};
 
 /// A string of MLIR or LLVM's text form, as in FlyDSL's cache.
-pub const MLIR_STRING: Format = Format {
+pub const MLIR_STRING: ContainerFormat = ContainerFormat {
     recognises: |start| start.starts_with(MLIR_MAGIC),
     framing: Some(framing(MLIR_MAGIC, |text| measure(text, mlir_byte))),
     is_file: false,
-    open: Open::Loaded(|text, workspace| open(text, mlir_byte, workspace)),
+    open: Opener::Loaded(|text, workspace| open(text, mlir_byte, workspace)),
 };
 
 /// Pickle's protocol 2, which PyTorch saves with, stores each byte as a character in UTF-8.
-pub const PICKLED_TEXT: Format = Format {
+pub const PICKLED_TEXT: ContainerFormat = ContainerFormat {
     recognises: |start| {
         start.starts_with(&PICKLED_MAGIC[..8]) && start.get(18..20) == Some("\u{e0}".as_bytes())
     },
     framing: Some(framing(PICKLED_MAGIC, |text| measure(text, utf8_byte))),
     is_file: false,
-    open: Open::Loaded(|text, workspace| open(text, utf8_byte, workspace)),
+    open: Opener::Loaded(|text, workspace| open(text, utf8_byte, workspace)),
 };
 
 const MLIR_MAGIC: &[u8] = br"\7FELF\02\01\01@";

@@ -4,9 +4,11 @@
 use crate::container::codec::{Codec, zstd_size};
 use crate::container::content::Content;
 use crate::container::fields::{self, Fields};
-use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    self, Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::message_pack;
-use crate::container::splice::Splice;
+use crate::container::splice::Overwrites;
 use crate::container::workspace::Workspace;
 use crate::error::{Error, Result, malformed};
 use rmpv::Value;
@@ -14,11 +16,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| fields::has_versioned_magic(start, b"KPAK"),
     framing: None,
     is_file: false,
-    open: Open::Loaded(open),
+    open: Opener::Loaded(open),
 };
 
 const TABLE_OFFSET: usize = 8;
@@ -144,7 +146,7 @@ fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
 
 impl Kpack<'_> {
     /// Puts the new ids and the twins into the table. Twins get the next ordinals.
-    fn rename(&self, table: &mut Value, edits: &[Option<Edit>]) {
+    fn rename(&self, table: &mut Value, edits: &[Option<NewMember>]) {
         let ordinals: HashMap<_, _> =
             format::twins(edits).map(|twin| twin.0).zip(self.blobs.len()..).collect();
         let (mut retired, mut added) = (Vec::new(), Vec::new());
@@ -214,7 +216,7 @@ impl Container for Kpack<'_> {
 
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         workspace: &Workspace,
         _: usize,
     ) -> Result<Content<'static>> {
@@ -228,7 +230,7 @@ impl Container for Kpack<'_> {
             let new = all.filter_map(|(blob, new)| Some((blob.range.clone(), new.as_deref()?)));
             new.chain([(end..end, &twins[..])])
         };
-        let (splice, mut table) = (Splice::new(body, new_blobs(), 1), self.table.clone());
+        let (splice, mut table) = (Overwrites::new(body, new_blobs(), 1), self.table.clone());
         each_entry(&mut table, |_, _, record| {
             let new = &edits[number(record, "ordinal")? as usize];
             new.iter().for_each(|new| set(record, "original_size", new.size as usize));
@@ -255,7 +257,7 @@ impl Container for Kpack<'_> {
             .map_err(|e| Error::Internal(e.to_string()))?;
         let table = (body.len()..bytes.len(), &encoded[..]);
         let mut archive =
-            Splice::new(bytes, new_blobs().chain([table]), 1).bytes(&workspace.buffers)?;
+            Overwrites::new(bytes, new_blobs().chain([table]), 1).bytes(&workspace.buffers)?;
         fields::set(&mut archive, TABLE_OFFSET, splice.new_offset(body.len()));
         if let Some(area) = &self.area {
             let count = (blobs.len() + format::twins(edits).count()) as u32;

@@ -20,11 +20,11 @@ mod tar;
 mod zip;
 
 use super::content::Content;
-use super::format::{Format, SIGNATURE_SIZE};
+use super::format::{ContainerFormat, SIGNATURE_SIZE};
 use super::workspace::Framing;
 use crate::error::Result;
 
-static FORMATS: &[Format] = &[
+static FORMATS: &[ContainerFormat] = &[
     // A tar file starts with a member's name, which could be any other's magic.
     #[cfg(feature = "archives")]
     tar::FORMAT,
@@ -49,11 +49,11 @@ static FORMATS: &[Format] = &[
     database::LOG,
 ];
 
-pub fn recognise(start: &[u8]) -> Option<&'static Format> {
+pub fn recognise(start: &[u8]) -> Option<&'static ContainerFormat> {
     FORMATS.iter().find(|format| (format.recognises)(start))
 }
 
-pub fn find(content: &Content) -> Result<Option<&'static Format>> {
+pub fn find(content: &Content) -> Result<Option<&'static ContainerFormat>> {
     let start = content.peek(0, SIGNATURE_SIZE)?;
     let format = recognise(&start);
     // A zip archive is read from its end, and may follow a script that runs it.

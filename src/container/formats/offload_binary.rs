@@ -2,19 +2,21 @@
 
 use crate::container::content::{Content, Store};
 use crate::container::fields::{self, Fields};
-use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
-use crate::container::splice::Splice;
+use crate::container::format::{
+    self, Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
+use crate::container::splice::Overwrites;
 use crate::container::workspace::{Framing, Workspace};
 use crate::error::{Error, Result, malformed};
 use crate::pipeline::Buffer;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| start.starts_with(MAGIC),
     framing: Some(Framing { magic: MAGIC, noun: "binary", alignment: ALIGNMENT, measure, ids }),
     is_file: false,
-    open: Open::Loaded(open),
+    open: Opener::Loaded(open),
 };
 
 const MAGIC: &[u8] = b"\x10\xff\x10\xad";
@@ -28,7 +30,7 @@ const ENTRY_SIZE: usize = 40;
 const STRINGS: usize = 8;
 const IMAGE: usize = 24;
 
-struct Entry {
+struct OffloadEntry {
     record: usize,
     /// The triple and the processor.
     name: String,
@@ -39,7 +41,7 @@ struct Entry {
 
 struct OffloadBinary<'a> {
     fields: Fields<'a>,
-    entries: Vec<Entry>,
+    entries: Vec<OffloadEntry>,
     /// The place of every field that holds an offset.
     offsets: Vec<usize>,
 }
@@ -67,7 +69,7 @@ fn size(bytes: &[u8]) -> Result<usize> {
 }
 
 /// The entries, and the place of every field that holds an offset.
-fn entries(fields: Fields) -> Result<(Vec<Entry>, Vec<usize>)> {
+fn entries(fields: Fields) -> Result<(Vec<OffloadEntry>, Vec<usize>)> {
     let (count, string_size) = match fields.number(4, 4)? {
         1 => (1, 16),
         _ => (fields.count(fields.number(ENTRIES + 8, 8)?)?, 24),
@@ -95,7 +97,7 @@ fn entries(fields: Fields) -> Result<(Vec<Entry>, Vec<usize>)> {
         let image = fields.range_at(record + IMAGE)?;
         offsets.extend([record + STRINGS, record + IMAGE]);
         extents.extend([strings, image.clone()]);
-        entries.push(Entry { record, name: format!("{triple}--{arch}"), id_records, image });
+        entries.push(OffloadEntry { record, name: format!("{triple}--{arch}"), id_records, image });
     }
     fields.require_disjoint(extents.into_iter())?;
     Ok((entries, offsets))
@@ -113,7 +115,7 @@ fn open<'a>(bytes: &'a [u8], _: &Workspace) -> Result<Opened<'a>> {
     let fields = Fields::new(NAME, &bytes[..size(bytes)?]);
     let (entries, offsets) = entries(fields)?;
     let rivals: Arc<[_]> = entries.iter().map(|entry| entry.name.clone()).collect();
-    let member = |Entry { name, image, .. }: &Entry| Member {
+    let member = |OffloadEntry { name, image, .. }: &OffloadEntry| Member {
         rivals: rivals.clone(),
         ..Member::new(name, Role::Entry(name.clone()), &bytes[image.clone()])
     };
@@ -143,7 +145,7 @@ impl OffloadBinary<'_> {
         }
         strings.resize(strings.len().next_multiple_of(ALIGNMENT), 0);
         let new = all().filter_map(|(entry, new)| Some((entry.image.clone(), (*new)?)));
-        let splice = Splice::new(old, new, ALIGNMENT);
+        let splice = Overwrites::new(old, new, ALIGNMENT);
         let mut binary = Content::from(splice.bytes(&workspace.buffers)?);
         let first_string = (binary.size() as usize).next_multiple_of(ALIGNMENT);
         binary.push(Store::Zeros, binary.size()..first_string as u64);
@@ -175,7 +177,13 @@ impl OffloadBinary<'_> {
     }
 
     /// A binary of its own for the twin of an entry, since version 1 has no room for a second.
-    fn twin(&self, index: usize, id: &str, twin: &Edit, workspace: &Workspace) -> Result<Buffer> {
+    fn twin(
+        &self,
+        index: usize,
+        id: &str,
+        twin: &NewMember,
+        workspace: &Workspace,
+    ) -> Result<Buffer> {
         let (image, count) = (twin.content.load(1)?, self.entries.len());
         let (mut images, mut ids) = (vec![Some(&[][..]); count], vec![None; count]);
         (images[index], ids[index]) = (Some(&image[..]), Some(id));
@@ -192,7 +200,7 @@ impl OffloadBinary<'_> {
 impl Container for OffloadBinary<'_> {
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         workspace: &Workspace,
         _: usize,
     ) -> Result<Content<'static>> {

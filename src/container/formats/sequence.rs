@@ -1,15 +1,15 @@
 //! Several bundles or offload binaries in a row, or one with padding after it.
 
 use crate::container::content::Content;
-use crate::container::format::{self, Container, Edit, Format, Opened};
+use crate::container::format::{self, Container, ContainerFormat, NewMember, Opened};
 use crate::container::span::Span;
-use crate::container::splice::Splice;
+use crate::container::splice::Overwrites;
 use crate::container::workspace::Workspace;
 use crate::error::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-struct Sequence<'a> {
+struct Concatenation<'a> {
     bytes: &'a [u8],
     spans: Vec<Span>,
     alignment: usize,
@@ -17,7 +17,7 @@ struct Sequence<'a> {
 
 /// `None` if `bytes` are just one container, of the format `first`.
 pub fn open<'a>(
-    first: &Format,
+    first: &ContainerFormat,
     bytes: &'a [u8],
     workspace: &Workspace,
 ) -> Result<Option<Opened<'a>>> {
@@ -38,7 +38,7 @@ pub fn open<'a>(
         let rivals: Arc<[_]> = rivals.into_iter().collect();
         rest.by_ref().take(count).for_each(|member| member.rivals = rivals.clone());
     }
-    Ok(Some(Opened::new(members, Sequence { bytes, spans, alignment: framing.alignment })))
+    Ok(Some(Opened::new(members, Concatenation { bytes, spans, alignment: framing.alignment })))
 }
 
 /// How many containers each translation unit has, and their ids. A repeated id starts the next.
@@ -56,16 +56,16 @@ fn units(ids: impl Iterator<Item = Vec<String>>) -> Vec<(usize, BTreeSet<String>
     units
 }
 
-impl Container for Sequence<'_> {
+impl Container for Concatenation<'_> {
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         workspace: &Workspace,
         _: usize,
     ) -> Result<Content<'static>> {
         let outputs = format::loaded(edits)?;
         let all = self.spans.iter().zip(&outputs);
         let new = all.filter_map(|(span, new)| Some((span.range.clone(), new.as_deref()?)));
-        Ok(Splice::new(self.bytes, new, self.alignment).bytes(&workspace.buffers)?.into())
+        Ok(Overwrites::new(self.bytes, new, self.alignment).bytes(&workspace.buffers)?.into())
     }
 }

@@ -2,18 +2,18 @@
 //! checksums lie in it and in its repository. The members of both are only examined.
 
 use crate::container::fields;
-use crate::container::format::{Format, Member, Open, Opened, ReadOnly, Role};
+use crate::container::format::{ContainerFormat, Member, Opened, Opener, ReadOnly, Role};
 use crate::container::search::EMBEDDED;
 use crate::container::workspace::Workspace;
 use crate::error::{Result, malformed};
 use crate::report::{SkippedCode, SkippedKind};
 use object::read::archive::ArchiveFile;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| start.starts_with(b"!<arch>\n") || start.starts_with(THIN_MAGIC),
     framing: None,
     is_file: true,
-    open: Open::Loaded(open),
+    open: Opener::Loaded(open),
 };
 
 const THIN_MAGIC: &[u8] = b"!<thin>\n";

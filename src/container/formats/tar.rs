@@ -2,15 +2,17 @@
 
 use crate::container::content::{Content, Store, unreadable};
 use crate::container::fields;
-use crate::container::format::{Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::workspace::Workspace;
 use crate::error::{Error, Result, malformed};
 use std::io;
 use std::ops::Range;
 use tar::{EntryType, Header};
 
-pub const FORMAT: Format =
-    Format { recognises, framing: None, is_file: true, open: Open::Streamed(open) };
+pub const FORMAT: ContainerFormat =
+    ContainerFormat { recognises, framing: None, is_file: true, open: Opener::Streamed(open) };
 
 const BLOCK: usize = 512;
 const CHECKSUM: Range<usize> = 148..156;
@@ -20,10 +22,10 @@ const SPARSE: &str = "B0 code lies in a sparse member; unpack the tar file, and 
 
 struct Tarball<'a> {
     content: &'a Content<'a>,
-    entries: Vec<Entry>,
+    entries: Vec<TarEntry>,
 }
 
-struct Entry {
+struct TarEntry {
     name: String,
     /// Long names and extended headers, and last its own.
     headers: Range<u64>,
@@ -42,7 +44,7 @@ fn recognises(start: &[u8]) -> bool {
 }
 
 fn open<'a>(content: &'a Content<'a>, workspace: &Workspace) -> Result<Opened<'a>> {
-    let (mut members, mut entries) = (Vec::new(), Vec::<Entry>::new());
+    let (mut members, mut entries) = (Vec::new(), Vec::<TarEntry>::new());
     let mut archive = tar::Archive::new(content.unbuffered_reader());
     let place = |members: &[Member]| match members.last() {
         Some(last) => format!("after {}", last.name),
@@ -71,7 +73,7 @@ fn open<'a>(content: &'a Content<'a>, workspace: &Workspace) -> Result<Opened<'a
     if let Some(start) = first_filled_block(content, end)? {
         let rest = content.slice(start..content.size());
         members.push(Member::new("after the end", Role::File, rest));
-        entries.push(Entry { name: String::new(), headers: start..start, end: content.size() });
+        entries.push(TarEntry { name: String::new(), headers: start..start, end: content.size() });
     }
     Ok(Opened::new(members, Tarball { content, entries }))
 }
@@ -80,7 +82,7 @@ fn read_entry<'a>(
     content: &Content<'a>,
     entry: &mut tar::Entry<impl io::Read>,
     start: u64,
-) -> io::Result<(Member<'a>, Entry)> {
+) -> io::Result<(Member<'a>, TarEntry)> {
     let (kind, own) = (entry.header().entry_type(), entry.raw_header_position());
     let (mut data, mut size) = (own + BLOCK as u64, entry.size());
     let mut is_sparse = kind.is_gnu_sparse();
@@ -108,7 +110,7 @@ fn read_entry<'a>(
         });
     let frozen = is_sparse.then_some(SPARSE);
     let member = Member { size, link, frozen, ..Member::new(&name, role, stored) };
-    Ok((member, Entry { name, headers: start..own + BLOCK as u64, end }))
+    Ok((member, TarEntry { name, headers: start..own + BLOCK as u64, end }))
 }
 
 fn first_filled_block(content: &Content, from: u64) -> Result<Option<u64>> {
@@ -122,7 +124,7 @@ fn first_filled_block(content: &Content, from: u64) -> Result<Option<u64>> {
     Ok(None)
 }
 
-fn headers(content: &Content, entry: &Entry) -> Result<Vec<u8>> {
+fn headers(content: &Content, entry: &TarEntry) -> Result<Vec<u8>> {
     let size = entry.headers.end - entry.headers.start;
     if size > MAX_HEADERS {
         return Err(Error::TooLarge("a member's headers pass the limit of 16 MiB".into()));
@@ -193,7 +195,12 @@ fn hard_link(target: &str, model: &Header, path: &str) -> io::Result<Vec<u8>> {
 }
 
 impl Container for Tarball<'_> {
-    fn rebuild(&self, edits: &[Option<Edit>], _: &Workspace, _: usize) -> Result<Content<'static>> {
+    fn rebuild(
+        &self,
+        edits: &[Option<NewMember>],
+        _: &Workspace,
+        _: usize,
+    ) -> Result<Content<'static>> {
         let (mut new, mut copied) = (Content::default(), 0);
         for (entry, edit) in self.entries.iter().zip(edits) {
             let Some(edit) = edit else { continue };

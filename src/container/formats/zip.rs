@@ -4,17 +4,19 @@
 use crate::container::compression::{Method, crc32};
 use crate::container::content::{Content, unreadable};
 use crate::container::fields::{self, Fields};
-use crate::container::format::{Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::workspace::Workspace;
 use crate::error::{Error, Result, malformed};
 use std::io;
 use std::ops::Range;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| start.starts_with(b"PK\x03\x04"),
     framing: None,
     is_file: true,
-    open: Open::Streamed(open),
+    open: Opener::Streamed(open),
 };
 
 const END_MAGIC: &[u8] = b"PK\x05\x06";
@@ -42,13 +44,13 @@ const LENGTHS: usize = 22;
 
 struct Zip<'a> {
     content: &'a Content<'a>,
-    entries: Vec<Entry>,
+    entries: Vec<ZipEntry>,
     directory: u64,
     comment: Range<u64>,
 }
 
 #[derive(Clone)]
-struct Entry {
+struct ZipEntry {
     local: u64,
     central: u64,
     data: Range<u64>,
@@ -115,7 +117,14 @@ fn open<'a>(content: &'a Content<'a>, workspace: &Workspace) -> Result<Opened<'a
             member.attributes = patched(&header, &CENTRAL, 0, [0; 3])?;
         }
         members.push(member);
-        entries.push(Entry { local, central, data: start..end, method, size, crc: record.crc32() });
+        entries.push(ZipEntry {
+            local,
+            central,
+            data: start..end,
+            method,
+            size,
+            crc: record.crc32(),
+        });
         fields::require_few_files(members.len())?;
     }
     if entries.len() as u16 != archive.entries_hint() as u16 {
@@ -253,8 +262,8 @@ impl Zip<'_> {
         &self,
         offset: u64,
         layout: &HeaderLayout,
-        entry: &Entry,
-        edit: Option<&Edit>,
+        entry: &ZipEntry,
+        edit: Option<&NewMember>,
     ) -> Result<Vec<u8>> {
         let mut header = header_at(self.content, offset, layout)?;
         if let Some(edit) = edit {
@@ -270,7 +279,7 @@ impl Zip<'_> {
     }
 
     /// Where the entry ends, with the descriptor that may follow its data.
-    fn end_of(&self, entry: &Entry, next: u64) -> Result<u64> {
+    fn end_of(&self, entry: &ZipEntry, next: u64) -> Result<u64> {
         let flags = header_at(self.content, entry.local, &LOCAL)?[LOCAL.version + FLAGS];
         let is_only_descriptor = flags & HAS_DESCRIPTOR != 0 && next - entry.data.end <= 24;
         Ok(if is_only_descriptor { next } else { entry.data.end })
@@ -293,7 +302,7 @@ impl Container for Zip<'_> {
 
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         workspace: &Workspace,
         jobs: usize,
     ) -> Result<Content<'static>> {
@@ -317,7 +326,7 @@ impl Container for Zip<'_> {
             new.append(self.header(old.local, &LOCAL, entry, Some(edit))?);
             new.append(stored.clone());
             if let Some((path, _)) = &edit.twin {
-                let twin = Entry { local: new.size(), ..entry.clone() };
+                let twin = ZipEntry { local: new.size(), ..entry.clone() };
                 new.append(renamed(
                     self.header(old.local, &LOCAL, &twin, Some(edit))?,
                     &LOCAL,

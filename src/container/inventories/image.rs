@@ -4,7 +4,7 @@
 use super::inventory::{self, Inventory, PathIndex, broken_signature};
 use crate::container::compression::Method;
 use crate::container::content::Content;
-use crate::container::format::{Edit, Opened, Role};
+use crate::container::format::{NewMember, Opened, Role};
 use crate::container::workspace::Workspace;
 use crate::container::{fields, paths};
 use crate::error::{Error, Result, malformed};
@@ -26,7 +26,7 @@ const OTHER_DIGEST: &str =
 const MISSING: &str = "a layer of the image is not here; save the image with all its layers";
 
 #[derive(Default)]
-struct Image {
+struct ImageInventory {
     root: String,
     /// Each comes after those that it refers to.
     documents: Vec<(usize, Value)>,
@@ -49,7 +49,7 @@ struct Claim {
 }
 
 /// The new digest and size for each old digest.
-type Changes = HashMap<String, (String, u64)>;
+type NewDigests = HashMap<String, (String, u64)>;
 
 /// Whether these are the bytes of an image's `index.json` or `manifest.json`.
 pub fn is_top_document(bytes: &[u8]) -> bool {
@@ -80,8 +80,8 @@ pub fn find(
     roots.dedup();
     let mut images = Vec::new();
     for root in roots {
-        let mut image = Image { root: root.into(), ..Image::default() };
-        let reader = Reader { opened, paths, workspace };
+        let mut image = ImageInventory { root: root.into(), ..ImageInventory::default() };
+        let reader = ImageReader { opened, paths, workspace };
         for top in
             TOP_DOCUMENTS.iter().filter_map(|name| paths.resolve(&opened.members, root, name))
         {
@@ -93,7 +93,7 @@ pub fn find(
     Ok(images)
 }
 
-struct Reader<'a> {
+struct ImageReader<'a> {
     opened: &'a Opened<'a>,
     paths: &'a PathIndex,
     workspace: &'a Workspace,
@@ -103,13 +103,13 @@ fn elements(array: &Value) -> impl Iterator<Item = &Value> {
     array.as_array().into_iter().flatten()
 }
 
-impl Image {
-    fn at(&self, reader: &Reader, path: &str) -> Option<usize> {
+impl ImageInventory {
+    fn at(&self, reader: &ImageReader, path: &str) -> Option<usize> {
         reader.paths.resolve(&reader.opened.members, &self.root, path)
     }
 
     /// The member that a descriptor names.
-    fn blob(&mut self, reader: &Reader, descriptor: &Value) -> Option<usize> {
+    fn blob(&mut self, reader: &ImageReader, descriptor: &Value) -> Option<usize> {
         let (algorithm, digest) = descriptor["digest"].as_str()?.split_once(':')?;
         let index = self
             .at(reader, &format!("blobs/{algorithm}/{digest}"))
@@ -119,7 +119,7 @@ impl Image {
         Some(index)
     }
 
-    fn add_document(&mut self, reader: &Reader, index: usize, depth: usize) -> Result<()> {
+    fn add_document(&mut self, reader: &ImageReader, index: usize, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(Error::TooLarge(format!(
                 "the image's indexes are nested over {MAX_DEPTH} deep"
@@ -156,7 +156,7 @@ impl Image {
 
     fn add_manifest(
         &mut self,
-        reader: &Reader,
+        reader: &ImageReader,
         configuration: Option<usize>,
         layers: Vec<Option<usize>>,
         depth: usize,
@@ -223,8 +223,8 @@ impl Image {
         &self,
         opened: &Opened,
         index: usize,
-        edit: &mut Edit,
-        changes: &mut Changes,
+        edit: &mut NewMember,
+        changes: &mut NewDigests,
         workspace: &Workspace,
     ) -> Result<()> {
         let (old, new) =
@@ -268,10 +268,10 @@ impl Digests {
     }
 }
 
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<(String, u64)>;
+type DigestLookup<'a> = &'a dyn Fn(&str) -> Option<(String, u64)>;
 
 /// Replaces each digest in `text`, and returns the size that goes with the last.
-fn substitute_text(text: &mut String, new: Lookup) -> Option<u64> {
+fn substitute_text(text: &mut String, new: DigestLookup) -> Option<u64> {
     let words =
         text.split(|c: char| !c.is_ascii_hexdigit()).filter(|word| word.len() == DIGEST_SIZE);
     let (old, (digest, size)) = words.filter_map(|word| Some((word, new(word)?))).next_back()?;
@@ -279,7 +279,7 @@ fn substitute_text(text: &mut String, new: Lookup) -> Option<u64> {
     Some(size)
 }
 
-fn substitute(value: &mut Value, new: Lookup) {
+fn substitute(value: &mut Value, new: DigestLookup) {
     match value {
         Value::String(text) => _ = substitute_text(text, new),
         Value::Array(array) => array.iter_mut().for_each(|element| substitute(element, new)),
@@ -305,14 +305,14 @@ fn substitute(value: &mut Value, new: Lookup) {
     }
 }
 
-impl Inventory for Image {
+impl Inventory for ImageInventory {
     fn update(
         &self,
         opened: &Opened,
-        edits: &mut [Option<Edit>],
+        edits: &mut [Option<NewMember>],
         workspace: &Workspace,
     ) -> Result<()> {
-        let mut changes = Changes::new();
+        let mut changes = NewDigests::new();
         for &index in &self.layers {
             let Some(edit) = &mut edits[index] else { continue };
             if self.is_signed {
@@ -324,13 +324,14 @@ impl Inventory for Image {
             let mut new = old.clone();
             substitute(&mut new, &|digest| changes.get(digest).cloned());
             if new != *old {
-                let edit = edits[*index].insert(Edit::new(new.to_string().into_bytes()));
+                let edit = edits[*index].insert(NewMember::new(new.to_string().into_bytes()));
                 self.note(opened, *index, edit, &mut changes, workspace)?;
             }
         }
         for &(link, target) in &self.links {
             let renamed = edits[target].as_ref().and_then(|edit| edit.renamed.clone());
-            edits[link] = renamed.map(|it| Edit { renamed: Some(it), ..Edit::new(Vec::new()) });
+            edits[link] =
+                renamed.map(|it| NewMember { renamed: Some(it), ..NewMember::new(Vec::new()) });
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What each kind of inventory provides.
 
-use crate::container::format::{Edit, Member, Opened};
+use crate::container::format::{Member, NewMember, Opened};
 use crate::container::paths;
 use crate::container::workspace::Workspace;
 use crate::error::{Error, Result};
@@ -11,7 +11,8 @@ pub type Find = fn(&mut Opened, &PathIndex, &Workspace) -> Result<Vec<Box<dyn In
 
 pub trait Inventory: Sync {
     /// Adds the edits that the others call for.
-    fn update(&self, opened: &Opened, edits: &mut [Option<Edit>], _: &Workspace) -> Result<()>;
+    fn update(&self, opened: &Opened, edits: &mut [Option<NewMember>], _: &Workspace)
+    -> Result<()>;
 
     /// The members that are not what it says, and what follows from that.
     fn stale_hashes(&self, _: &Opened, _: &Workspace) -> Result<Vec<(usize, &'static str)>> {

@@ -8,7 +8,7 @@ pub mod record;
 mod sealed;
 mod twins;
 
-use super::format::{Edit, Opened, Role};
+use super::format::{NewMember, Opened, Role};
 use super::workspace::Workspace;
 use crate::error::Result;
 use inventory::{Find, Inventory, PathIndex};
@@ -60,7 +60,7 @@ impl Inventories {
     pub fn update(
         &self,
         opened: &Opened,
-        edits: &mut [Option<Edit>],
+        edits: &mut [Option<NewMember>],
         workspace: &Workspace,
     ) -> Result<()> {
         self.all.iter().try_for_each(|inventory| inventory.update(opened, edits, workspace))

@@ -2,7 +2,7 @@
 
 use super::inventory::{self, Inventory, PathIndex, broken_signature};
 use crate::container::content::Content;
-use crate::container::format::{Edit, Opened, Role};
+use crate::container::format::{NewMember, Opened, Role};
 use crate::container::paths;
 use crate::container::target::strict_kpack_path;
 use crate::container::workspace::Workspace;
@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 const SIGNATURES: [&str; 2] = [".jws", ".p7s"];
 
-struct Record {
+struct WheelRecord {
     index: usize,
     text: Vec<u8>,
     /// The member for each path that it lists.
@@ -22,7 +22,7 @@ struct Record {
 }
 
 /// A line with a hash.
-struct Line<'a> {
+struct RecordLine<'a> {
     path: String,
     /// The path as it is spelled, which may be in quotes.
     start: &'a str,
@@ -30,13 +30,18 @@ struct Line<'a> {
     end: &'a str,
 }
 
-fn parse(line: &[u8]) -> Option<Line<'_>> {
+fn parse(line: &[u8]) -> Option<RecordLine<'_>> {
     let line = str::from_utf8(line).ok()?;
     let (fields, end) = line.split_at(line.trim_end_matches(['\r', '\n']).len());
     let (start, hash) = fields.rsplit_once(',')?.0.rsplit_once(',')?;
     let quoted = start.strip_prefix('"').and_then(|path| path.strip_suffix('"'));
     let path = quoted.map_or_else(|| start.into(), |path| path.replace("\"\"", "\""));
-    (!hash.is_empty()).then(|| Line { path, start, hash_and_size: &fields[start.len() + 1..], end })
+    (!hash.is_empty()).then(|| RecordLine {
+        path,
+        start,
+        hash_and_size: &fields[start.len() + 1..],
+        end,
+    })
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -96,13 +101,14 @@ pub fn find(
             continue;
         }
         let root = paths::split(paths::split(path).0).0;
-        let resolve =
-            |line: Line| paths.resolve(&opened.members, root, &line.path).map(|it| (line.path, it));
+        let resolve = |line: RecordLine| {
+            paths.resolve(&opened.members, root, &line.path).map(|it| (line.path, it))
+        };
         let listed: HashMap<_, _> = lines(&text).filter_map(parse).filter_map(resolve).collect();
         let mut signatures = SIGNATURES.iter().map(|suffix| format!("{path}{suffix}"));
         let signature = signatures.find(|signature| paths.0.contains_key(signature));
         if workspace.is_comparing {
-            let is_twin = |line: &Line| {
+            let is_twin = |line: &RecordLine| {
                 let index = paths.0.get(&paths::joined(root, &line.path));
                 line.path.ends_with(".kpack")
                     && index.is_some_and(|&index| opened.members[index].role == Role::Derived)
@@ -115,13 +121,13 @@ pub fn find(
             opened.members[index].attributes.extend(kept);
         }
         opened.members[index].role = Role::Derived;
-        records.push(Box::new(Record { index, text, listed, signature }) as _);
+        records.push(Box::new(WheelRecord { index, text, listed, signature }) as _);
     }
     Ok(records)
 }
 
-impl Inventory for Record {
-    fn update(&self, _: &Opened, edits: &mut [Option<Edit>], _: &Workspace) -> Result<()> {
+impl Inventory for WheelRecord {
+    fn update(&self, _: &Opened, edits: &mut [Option<NewMember>], _: &Workspace) -> Result<()> {
         let twins: HashMap<_, _> = (self.listed.iter())
             .filter(|(_, index)| edits[**index].as_ref().is_some_and(|edit| edit.twin.is_some()))
             .filter_map(|(path, index)| Some((strict_kpack_path(path)?, index)))
@@ -132,7 +138,7 @@ impl Inventory for Record {
         else {
             return Ok(());
         };
-        edits[self.index] = Some(Edit::new(text));
+        edits[self.index] = Some(NewMember::new(text));
         self.signature.as_ref().map_or(Ok(()), |name| Err(broken_signature(name)))
     }
 

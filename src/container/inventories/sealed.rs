@@ -1,7 +1,7 @@
 //! Packages whose records we do not bring up to date. Nothing in them may change.
 
 use super::inventory::{Inventory, PathIndex, broken_signature};
-use crate::container::format::{Edit, Opened};
+use crate::container::format::{NewMember, Opened};
 use crate::container::workspace::Workspace;
 use crate::error::Result;
 
@@ -38,7 +38,7 @@ pub fn find(
 }
 
 impl Inventory for Signature {
-    fn update(&self, _: &Opened, _: &mut [Option<Edit>], _: &Workspace) -> Result<()> {
+    fn update(&self, _: &Opened, _: &mut [Option<NewMember>], _: &Workspace) -> Result<()> {
         Err(broken_signature(&self.0))
     }
 }

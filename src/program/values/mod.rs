@@ -16,7 +16,7 @@ use super::trace::Borders;
 use crate::address::Address;
 use crate::inst::{Banks, Class, Field, Flow, Inst, Op, ScalarSet, Sgpr, VgprSet};
 use rustc_hash::{FxHashMap, FxHashSet};
-use state::{Lanes, State};
+use state::{State, VgprPart};
 use std::collections::{BTreeMap, BTreeSet};
 use value::{Interner, Value};
 
@@ -33,14 +33,14 @@ pub enum Use {
     /// The instruction there prefetches from it.
     Prefetch(InstId),
     /// The registers go there, from a jump that is usually a return.
-    Onward(Exit),
+    Onward(ExitJump),
     /// It goes where we do not follow it, so its value must not change.
     Escape,
 }
 
 /// A jump to something that was passed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Exit {
+pub struct ExitJump {
     pub entry: InstId,
     pub jump: InstId,
 }
@@ -70,7 +70,7 @@ pub struct AddressUses {
     pub stored: BTreeSet<Term>,
     pub transfers: Vec<Transfer>,
     /// What each exit carries, in case it is no plain return.
-    pub exits: BTreeMap<Exit, Transfer>,
+    pub exits: BTreeMap<ExitJump, Transfer>,
     /// Jumps that go to one place, which is no entry.
     pub jumps: Vec<(InstId, InstId)>,
     /// Every such place that the walk went on to.
@@ -98,7 +98,7 @@ impl AddressUses {
     }
 }
 
-struct Walk<'a> {
+struct ValueWalk<'a> {
     borders: Borders<'a>,
     memory: &'a Memory<'a>,
     entry: InstId,
@@ -138,7 +138,7 @@ pub struct Start<'a> {
 /// Stops early once it has taken `budget` steps.
 pub fn follow(borders: Borders, memory: &Memory, start: Start, budget: usize) -> AddressUses {
     let Start { entry, is_kernel, leaves, edges } = start;
-    let mut walk = Walk {
+    let mut walk = ValueWalk {
         borders,
         memory,
         entry,
@@ -167,7 +167,7 @@ pub fn follow(borders: Borders, memory: &Memory, start: Start, budget: usize) ->
     walk.finish()
 }
 
-impl Walk<'_> {
+impl ValueWalk<'_> {
     fn block(&mut self, start: InstId) {
         let Some(mut state) = self.states.get(&start).cloned() else { return };
         let label = self.labels.range(start + 1..).next().copied();
@@ -313,7 +313,7 @@ impl Walk<'_> {
             self.found.has_exit = true;
             // A compiled function only returns.
             if self.inherits_lanes {
-                let exit = Exit { entry: self.entry, jump: id };
+                let exit = ExitJump { entry: self.entry, jump: id };
                 self.note(target, Use::Onward(exit));
                 self.found.exits.insert(exit, self.carried(state, None, false));
                 self.hand_back(state, text.inst(id).operand(Field::Src0).sgpr(), &set);
@@ -364,7 +364,7 @@ impl Walk<'_> {
     /// Notes the addresses that other code will find in the registers.
     fn pass(&mut self, state: &State) {
         let lanes =
-            state.vectors.iter().filter(|it| matches!(it.0.1, Lanes::One(_))).map(|it| &it.1);
+            state.vectors.iter().filter(|it| matches!(it.0.1, VgprPart::One(_))).map(|it| &it.1);
         for &value in
             state.scalars.iter().chain(lanes).filter(|it| matches!(it, Value::Interned(_)))
         {
@@ -386,9 +386,9 @@ impl Walk<'_> {
         for &((vgpr, lanes), value) in
             state.vectors.iter().filter(|it| !is_call && it.1.has_terms())
         {
-            if let Lanes::One(lane) | Lanes::Overwritten(lane) = lanes {
+            if let VgprPart::One(lane) | VgprPart::Overwritten(lane) = lanes {
                 let mut set = self.values.set(value);
-                if !is_plain || vgpr >= 256 || lanes != Lanes::One(lane) {
+                if !is_plain || vgpr >= 256 || lanes != VgprPart::One(lane) {
                     set.other = set.other.max(Other::Foreign);
                 }
                 transfer.arguments.push((Holder::Lane(vgpr % 256, lane), set));

@@ -2,7 +2,7 @@
 
 use super::state::State;
 use super::value::{Addend, Base, Other, Set, Term, Value};
-use super::{Use, Walk};
+use super::{Use, ValueWalk};
 use crate::inst::{
     Family, Field, HwReg, Inst, MODE, Modifier, Op, Operand, SCC, SUMS, ScalarEffect, ScalarSet,
     Sgpr, sign_extend_24,
@@ -46,7 +46,7 @@ fn constant(value: Value) -> Option<u32> {
     if let Value::Constant(bits) = value { Some(bits) } else { None }
 }
 
-impl Walk<'_> {
+impl ValueWalk<'_> {
     /// The low dword of a scalar or constant operand.
     pub(super) fn operand(&self, state: &State, inst: &Inst, field: Field) -> Value {
         self.dword(state, inst.operand(field), 0)

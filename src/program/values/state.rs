@@ -5,7 +5,7 @@ use crate::inst::{Banks, Sgpr, VgprSet, Vgprs};
 
 /// A part of a VGPR that holds a value which we follow.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lanes {
+pub enum VgprPart {
     One(u8),
     /// The same after a write to the VGPR, which EXEC may have kept from that lane.
     Overwritten(u8),
@@ -17,7 +17,7 @@ pub struct State {
     /// By operand code, with SCC in the place of `null`.
     pub scalars: [Value; 128],
     /// Sorted by physical register.
-    pub vectors: Vec<((u16, Lanes), Value)>,
+    pub vectors: Vec<((u16, VgprPart), Value)>,
     /// The VGPRs that hold a sum on every path.
     pub sums: VgprSet,
     /// The VGPRs that may have been written since the entry, if that can have brought lanes.
@@ -47,7 +47,7 @@ impl State {
         }
     }
 
-    pub fn lane(&self, key: (u16, Lanes)) -> Option<Value> {
+    pub fn lane(&self, key: (u16, VgprPart)) -> Option<Value> {
         Some(self.vectors[self.vectors.binary_search_by_key(&key, |it| it.0).ok()?].1)
     }
 
@@ -56,7 +56,7 @@ impl State {
         self.banks == Banks::ZERO && !self.written.meets(Vgprs::physical(vgpr, 1))
     }
 
-    pub fn set_lane(&mut self, key: (u16, Lanes), value: Option<Value>) {
+    pub fn set_lane(&mut self, key: (u16, VgprPart), value: Option<Value>) {
         match (self.vectors.binary_search_by_key(&key, |it| it.0), value) {
             (Ok(index), Some(value)) => self.vectors[index].1 = value,
             (Ok(index), None) => _ = self.vectors.remove(index),
@@ -66,13 +66,14 @@ impl State {
     }
 
     /// What is followed in any register that `vgprs` may be.
-    pub fn held_in(&self, vgprs: Vgprs) -> impl Iterator<Item = ((u16, Lanes), Value)> {
+    pub fn held_in(&self, vgprs: Vgprs) -> impl Iterator<Item = ((u16, VgprPart), Value)> {
         let candidates = match vgprs.unknown_bank {
             None => &self.vectors[self.vectors.partition_point(|it| it.0.0 < vgprs.first)..],
             Some(_) => &self.vectors[..],
         };
-        let is_near =
-            move |it: &&((u16, Lanes), Value)| vgprs.unknown_bank.is_some() || it.0.0 < vgprs.end();
+        let is_near = move |it: &&((u16, VgprPart), Value)| {
+            vgprs.unknown_bank.is_some() || it.0.0 < vgprs.end()
+        };
         let near = candidates.iter().take_while(is_near).copied();
         near.filter(move |it| vgprs.may_overlap(Vgprs::physical(it.0.0, 1)))
     }

@@ -2,15 +2,15 @@
 //! exact. A whole VGPR is written only where EXEC allows, so an address that gets there has escaped,
 //! and is followed only to learn whether it means code or data.
 
-use super::state::{Lanes, State};
+use super::state::{State, VgprPart};
 use super::value::{Base, Holder, Other, Set, Term, Value};
-use super::{Use, Walk};
+use super::{Use, ValueWalk};
 use crate::inst::{
     Class, Family, Field, INDEXES_VGPRS, Inst, Op, Operand, SUMS, ScalarEffect, Vgprs,
 };
 use smallvec::SmallVec;
 
-impl Walk<'_> {
+impl ValueWalk<'_> {
     pub(super) fn vector(&mut self, state: &mut State, inst: &Inst) {
         if self.inherits_lanes {
             Vgprs::visit(inst, state.banks, |info, vgprs| {
@@ -29,8 +29,8 @@ impl Walk<'_> {
                 let mut value = self.source(state, inst, Field::Src0);
                 if let Some((vgprs, lane)) = self.lane_in_any_bank(state, inst, Field::Src0) {
                     value = self.untracked_lane(state, inst, vgprs.first, lane);
-                    let is_it = |it: &((u16, Lanes), Value)| {
-                        [Lanes::One(lane), Lanes::Overwritten(lane)].contains(&it.0.1)
+                    let is_it = |it: &((u16, VgprPart), Value)| {
+                        [VgprPart::One(lane), VgprPart::Overwritten(lane)].contains(&it.0.1)
                     };
                     let parked = state.held_in(vgprs).filter(is_it);
                     value = parked.fold(value, |all, it| self.values.join(all, it.1, false));
@@ -44,7 +44,7 @@ impl Walk<'_> {
             {
                 let value = self.operand(state, inst, Field::Src0);
                 self.whole_registers(state, inst, sums);
-                let key = (vgprs.first % 256, Lanes::Overwritten(lane));
+                let key = (vgprs.first % 256, VgprPart::Overwritten(lane));
                 let value = self.values.join(state.lane(key).unwrap_or(value), value, false);
                 state.set_lane(key, Some(value).filter(|it| it.has_terms()));
             }
@@ -96,7 +96,8 @@ impl Walk<'_> {
     /// `None` unless the register and the lane are known.
     fn move_lane(&mut self, state: &mut State, inst: &Inst) -> Option<()> {
         let Value::Constant(lane) = self.operand(state, inst, Field::Src1) else { return None };
-        let [exact, overwritten] = [Lanes::One, Lanes::Overwritten].map(|it| it(lane as u8 % 32));
+        let [exact, overwritten] =
+            [VgprPart::One, VgprPart::Overwritten].map(|it| it(lane as u8 % 32));
         if inst.op() == Op::V_WRITELANE_B32 {
             let number = Self::vgpr(state, inst, Field::Vdst)?.first;
             let value = self.operand(state, inst, Field::Src0);
@@ -121,7 +122,7 @@ impl Walk<'_> {
             _ if !state.is_feasible => Value::NEVER,
             (Operand::Vector { .. }, Some(vgprs)) => {
                 let other = if state.sums.meets(vgprs.at(0)) { Value::SUM } else { Value::FOREIGN };
-                state.lane((vgprs.first, Lanes::All)).unwrap_or(other)
+                state.lane((vgprs.first, VgprPart::All)).unwrap_or(other)
             }
             (operand, _) => self.dword(state, operand, 0),
         }
@@ -150,10 +151,12 @@ impl Walk<'_> {
                     _ => term.address().is_none(),
                 };
                 match lanes {
-                    Lanes::All => whole.terms.push(term),
-                    Lanes::One(_) if is_saved && (is_spill || term.address().is_none()) => continue,
-                    Lanes::One(_) => {}
-                    Lanes::Overwritten(_) => continue,
+                    VgprPart::All => whole.terms.push(term),
+                    VgprPart::One(_) if is_saved && (is_spill || term.address().is_none()) => {
+                        continue;
+                    }
+                    VgprPart::One(_) => {}
+                    VgprPart::Overwritten(_) => continue,
                 }
                 self.found.uses.insert((term, Use::Escape));
             }
@@ -191,12 +194,13 @@ impl Walk<'_> {
             state.sums.remove(vgprs);
             for ((number, lanes), value) in state.held_in(vgprs).collect::<SmallVec<[_; 2]>>() {
                 state.set_lane((number, lanes), None);
-                if let (Lanes::One(lane) | Lanes::Overwritten(lane), true) =
+                if let (VgprPart::One(lane) | VgprPart::Overwritten(lane), true) =
                     (lanes, value.has_terms())
                 {
-                    let earlier = state.lane((number, Lanes::Overwritten(lane))).unwrap_or(value);
+                    let earlier =
+                        state.lane((number, VgprPart::Overwritten(lane))).unwrap_or(value);
                     let value = self.values.join(earlier, value, false);
-                    state.set_lane((number, Lanes::Overwritten(lane)), Some(value));
+                    state.set_lane((number, VgprPart::Overwritten(lane)), Some(value));
                 }
             }
         });
@@ -211,7 +215,7 @@ impl Walk<'_> {
                 self.found.uses.extend(set.based().map(|term| (term, Use::Escape)));
                 set.other = Other::Foreign;
                 let value = self.values.value(set);
-                state.set_lane((to.first, Lanes::All), Some(value).filter(|it| it.has_terms()));
+                state.set_lane((to.first, VgprPart::All), Some(value).filter(|it| it.has_terms()));
             }
             _ => {}
         }
@@ -231,7 +235,7 @@ impl Walk<'_> {
         for info in halves.flat_map(|op| op.info().operands).filter(|it| it.access.reads()) {
             let operand = inst.read_inline(info);
             let value = match Vgprs::of(info, operand, state.banks) {
-                Some(vgprs) => state.lane((vgprs.first, Lanes::All)).unwrap_or(Value::FOREIGN),
+                Some(vgprs) => state.lane((vgprs.first, VgprPart::All)).unwrap_or(Value::FOREIGN),
                 None => self.dword(state, operand, 0),
             };
             let set = self.values.set(value);

@@ -6,9 +6,9 @@ use crate::elf::{CodeObject, LE, Section, Segment};
 use object::{elf, pod};
 
 /// What a well-formed object does, and the words for one that does not.
-type Demand = (fn(&CodeObject) -> bool, &'static str);
+type Requirement = (fn(&CodeObject) -> bool, &'static str);
 
-const DEMANDS: [Demand; 10] = [
+const DEMANDS: [Requirement; 10] = [
     (
         ends_with_the_highest_segment,
         "the last loaded segment is not the highest, so the loader allocates too little",

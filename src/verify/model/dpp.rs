@@ -1,6 +1,6 @@
 //! The lane from which DPP takes an instruction's first source.
 
-use super::{LANES, Lanes, Result, Stop};
+use super::{LANES, Lanes, NoResult, Result};
 use crate::inst::{Family, Field, Inst};
 
 const DPP8: u32 = 233;
@@ -8,7 +8,8 @@ const DPP8_FETCH_INACTIVE: u32 = 234;
 
 /// The first source as each lane sees it, and the lanes that write their result.
 pub fn apply(inst: &Inst, source: &Lanes, exec: u32) -> Result<(Lanes, u32)> {
-    let (words, field) = (inst.words(), inst.info().operand(Field::Src0).ok_or(Stop::Unmodelled)?);
+    let (words, field) =
+        (inst.words(), inst.info().operand(Field::Src0).ok_or(NoResult::Unmodelled)?);
     let kind = words[usize::from(field.bits.low / 32)] >> (field.bits.low % 32) & field.bits.max();
     let control = words[words.len() - 1];
     let is_active = |lane: &usize| exec >> lane & 1 == 1;
@@ -22,7 +23,7 @@ pub fn apply(inst: &Inst, source: &Lanes, exec: u32) -> Result<(Lanes, u32)> {
     }
     // The short encodings keep their negation and absolute value here.
     if inst.info().family != Family::Vop3 && control >> 20 & 15 != 0 {
-        return Err(Stop::Unmodelled);
+        return Err(NoResult::Unmodelled);
     }
     let flag = |bit: usize| control >> bit & 1 == 1;
     let (fetches_inactive, zeroes_invalid) = (flag(18), flag(19));
@@ -50,6 +51,6 @@ fn in_row(pattern: usize, lane: usize) -> Result<Option<usize>> {
         0x141 => Some(lane ^ 7),
         0x150..=0x15f => Some(amount),
         0x160..=0x16f => Some(lane ^ amount),
-        _ => return Err(Stop::Unmodelled),
+        _ => return Err(NoResult::Unmodelled),
     })
 }

@@ -1,6 +1,6 @@
 //! B0's conversions to and from unsigned E5M3. The sign of an input is ignored.
 
-use super::floats::{Format, magnitude};
+use super::floats::{FloatFormat, magnitude};
 
 const NAN: u32 = 0xff;
 const LARGEST: u32 = 0xfe;
@@ -12,7 +12,7 @@ fn value_of(code: u32) -> f64 {
 }
 
 pub fn decode(code: u32) -> u32 {
-    if code == NAN { DECODED_NAN } else { (Format::E5m3.decode(code) as f32).to_bits() }
+    if code == NAN { DECODED_NAN } else { (FloatFormat::E5m3.decode(code) as f32).to_bits() }
 }
 
 /// Rounds to nearest even, or with a `seed`, up with a chance equal to the fraction dropped.

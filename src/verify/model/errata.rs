@@ -1,7 +1,7 @@
 //! How the chips differ. Faults that depend on data are raised where the instruction is executed.
 
 use super::scaled::has_block_16_scales;
-use super::{LdsAccess, Shape};
+use super::{LdsAccess, MatrixShape};
 use crate::inst::{Class, Field, Inst, MULTICASTS, Modifier, Op, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +34,9 @@ impl Chip {
         Some(match inst.op() {
             _ if self != Chip::A0 => return None,
             Op::V_WMMA_F32_16X16X128_F8F6F4 => "A0 cannot resume this WMMA without a scale prefix",
-            _ if info.class == Class::Wmma && Shape::of(inst).is_some_and(|s| s.is_b0_only()) => {
+            _ if info.class == Class::Wmma
+                && MatrixShape::of(inst).is_some_and(|s| s.is_b0_only()) =>
+            {
                 "A0 lacks this WMMA"
             }
             Op::S_ADD_PC_I64 => "on A0 s_add_pc_i64 can corrupt another wave",

@@ -4,7 +4,7 @@
 pub const FP16_OVERFLOW_BIT: u32 = 23;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum FloatFormat {
     F32,
     F16,
     Fp8,
@@ -27,13 +27,13 @@ pub(super) fn magnitude(code: u32, mantissa_bits: u32, bias: i32) -> f64 {
     f64::from(significand) * power_of_two(exponent.max(1) - bias - mantissa_bits as i32)
 }
 
-impl Format {
+impl FloatFormat {
     pub fn bits(self) -> usize {
         match self {
-            Format::F32 => 32,
-            Format::F16 => 16,
-            Format::Fp6 | Format::Bf6 => 6,
-            Format::Fp4 => 4,
+            FloatFormat::F32 => 32,
+            FloatFormat::F16 => 16,
+            FloatFormat::Fp6 | FloatFormat::Bf6 => 6,
+            FloatFormat::Fp4 => 4,
             _ => 8,
         }
     }
@@ -42,18 +42,20 @@ impl Format {
         let sign_bit = 1 << (self.bits() - 1);
         let unsigned = code & (sign_bit - 1);
         let value = match (self, unsigned) {
-            (Format::F32, _) => return f32::from_bits(code).into(),
-            (Format::E5m3 | Format::E8m0, _) if code == 0xff => return f64::NAN,
-            (Format::E5m3, _) => return magnitude(code, 3, 15),
-            (Format::E8m0, _) => return power_of_two(code as i32 - 127),
-            (Format::F16, 0x7c00) | (Format::Bf8, 0x7c) => f64::INFINITY,
-            (Format::F16, 0x7c01..) | (Format::Bf8, 0x7d..) | (Format::Fp8, 0x7f) => f64::NAN,
-            (Format::F16, _) => magnitude(unsigned, 10, 15),
-            (Format::Fp8, _) => magnitude(unsigned, 3, 7),
-            (Format::Bf8, _) => magnitude(unsigned, 2, 15),
-            (Format::Fp6, _) => magnitude(unsigned, 3, 1),
-            (Format::Bf6, _) => magnitude(unsigned, 2, 3),
-            (Format::Fp4, _) => magnitude(unsigned, 1, 1),
+            (FloatFormat::F32, _) => return f32::from_bits(code).into(),
+            (FloatFormat::E5m3 | FloatFormat::E8m0, _) if code == 0xff => return f64::NAN,
+            (FloatFormat::E5m3, _) => return magnitude(code, 3, 15),
+            (FloatFormat::E8m0, _) => return power_of_two(code as i32 - 127),
+            (FloatFormat::F16, 0x7c00) | (FloatFormat::Bf8, 0x7c) => f64::INFINITY,
+            (FloatFormat::F16, 0x7c01..)
+            | (FloatFormat::Bf8, 0x7d..)
+            | (FloatFormat::Fp8, 0x7f) => f64::NAN,
+            (FloatFormat::F16, _) => magnitude(unsigned, 10, 15),
+            (FloatFormat::Fp8, _) => magnitude(unsigned, 3, 7),
+            (FloatFormat::Bf8, _) => magnitude(unsigned, 2, 15),
+            (FloatFormat::Fp6, _) => magnitude(unsigned, 3, 1),
+            (FloatFormat::Bf6, _) => magnitude(unsigned, 2, 3),
+            (FloatFormat::Fp4, _) => magnitude(unsigned, 1, 1),
         };
         if code & sign_bit == 0 { value } else { -value }
     }
@@ -91,25 +93,25 @@ mod tests {
     #[test]
     fn largest_and_smallest_values_are_the_documented_ones() {
         let largest = [
-            (Format::Fp8, 0x7e, 448.0),
-            (Format::Bf8, 0x7b, 57344.0),
-            (Format::Fp6, 0x1f, 7.5),
-            (Format::Bf6, 0x1f, 28.0),
-            (Format::Fp4, 0x7, 6.0),
-            (Format::F16, 0x7bff, 65504.0),
-            (Format::E5m3, 0xfe, 114688.0),
+            (FloatFormat::Fp8, 0x7e, 448.0),
+            (FloatFormat::Bf8, 0x7b, 57344.0),
+            (FloatFormat::Fp6, 0x1f, 7.5),
+            (FloatFormat::Bf6, 0x1f, 28.0),
+            (FloatFormat::Fp4, 0x7, 6.0),
+            (FloatFormat::F16, 0x7bff, 65504.0),
+            (FloatFormat::E5m3, 0xfe, 114688.0),
         ];
         let smallest = [-9, -16, -3, -4, -1, -24, -17].map(|exponent| 2_f64.powi(exponent));
         for ((format, code, largest), smallest) in largest.into_iter().zip(smallest) {
             assert_eq!((format.decode(code), format.decode(1)), (largest, smallest), "{format:?}");
         }
-        assert_eq!((Format::E8m0.decode(0x7f), Format::Fp4.decode(0xb)), (1.0, -1.5));
+        assert_eq!((FloatFormat::E8m0.decode(0x7f), FloatFormat::Fp4.decode(0xb)), (1.0, -1.5));
     }
 
     #[test]
     fn f16_rounds_to_nearest_even() {
         for code in 0..0x7bff {
-            let (low, high) = (Format::F16.decode(code), Format::F16.decode(code + 1));
+            let (low, high) = (FloatFormat::F16.decode(code), FloatFormat::F16.decode(code + 1));
             let tie = low.midpoint(high);
             let rounded = [low, tie.next_down(), tie, tie.next_up(), -low].map(to_f16);
             assert_eq!(rounded, [code, code, code + code % 2, code + 1, code | 0x8000]);

@@ -1,7 +1,7 @@
 //! Dense WMMAs on floats of eight bits or fewer: D = A * B + C.
 
-use super::floats::{self, FP16_OVERFLOW_BIT, Format};
-use super::{LANES, Lanes, Result, Stop, Wave, mix};
+use super::floats::{self, FP16_OVERFLOW_BIT, FloatFormat};
+use super::{LANES, Lanes, NoResult, Result, Wave, mix};
 use crate::inst::{Family, Field, Inst, Modifier, Op, Operand};
 
 const COLUMNS: usize = 16;
@@ -9,28 +9,36 @@ const COLUMNS: usize = 16;
 const C_BIT: u32 = 0b100;
 
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct MatrixShape {
     pub rows: usize,
     pub depth: usize,
     /// Of A and of B.
-    pub inputs: [Format; 2],
-    pub scales: [Format; 2],
-    pub result: Format,
+    pub inputs: [FloatFormat; 2],
+    pub scales: [FloatFormat; 2],
+    pub result: FloatFormat,
     /// How many values of K share a scale; `None` for the fp8 and bf8 opcodes, which have none.
     pub block: Option<usize>,
 }
 
-impl Shape {
-    pub fn of(inst: &Inst) -> Option<Shape> {
-        use Format::*;
-        let selected = |id, formats: &[Format]| formats.get(inst.modifier(id) as usize).copied();
+impl MatrixShape {
+    pub fn of(inst: &Inst) -> Option<MatrixShape> {
+        use FloatFormat::*;
+        let selected =
+            |id, formats: &[FloatFormat]| formats.get(inst.modifier(id) as usize).copied();
         let input = |id| selected(id, &[Fp8, Bf8, Fp6, Bf6, Fp4]);
         let scale = |id| selected(id, &[E8m0, E5m3, Fp8]);
         let scales = [scale(Modifier::MatrixAScaleFmt)?, scale(Modifier::MatrixBScaleFmt)?];
         let block = Some(if inst.info().family == Family::Scale16 { 16 } else { 32 });
-        let blocks = |rows, inputs| Shape { rows, depth: 128, inputs, scales, result: F32, block };
-        let bytes =
-            |result, depth, inputs| Shape { rows: 16, depth, inputs, scales, result, block: None };
+        let blocks =
+            |rows, inputs| MatrixShape { rows, depth: 128, inputs, scales, result: F32, block };
+        let bytes = |result, depth, inputs| MatrixShape {
+            rows: 16,
+            depth,
+            inputs,
+            scales,
+            result,
+            block: None,
+        };
         Some(match inst.op() {
             Op::V_WMMA_F32_32X16X128_F4
             | Op::V_WMMA_SCALE_F32_32X16X128_F4
@@ -70,7 +78,7 @@ impl Shape {
     }
 
     /// The rows of A or the columns of B, each with its `depth` values.
-    fn unpack(&self, registers: &[Lanes], format: Format, lines: usize) -> Result<Vec<f64>> {
+    fn unpack(&self, registers: &[Lanes], format: FloatFormat, lines: usize) -> Result<Vec<f64>> {
         let bits = format.bits();
         // Two lanes share a line, and take turns with runs of this many values.
         let run = match (self.block, bits) {
@@ -80,7 +88,7 @@ impl Shape {
         };
         let per_16_lines = self.depth / 2 * bits / 32;
         if registers.len() < per_16_lines * lines / 16 {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         let table: Vec<_> = (0..1 << bits).map(|code| format.decode(code)).collect();
         let mut values = vec![0.0; lines * self.depth];
@@ -118,16 +126,16 @@ impl Shape {
 
 impl Wave {
     pub(super) fn matrix(&mut self, inst: &Inst) -> Result {
-        let shape = Shape::of(inst).ok_or(Stop::Unmodelled)?;
+        let shape = MatrixShape::of(inst).ok_or(NoResult::Unmodelled)?;
         let (negate, absolute) = (inst.modifier(Modifier::NegLo), inst.modifier(Modifier::NegHi));
         let has_clamp = inst.words().iter().step_by(2).any(|word| word & 0x8000 != 0);
         let is_vector = |field| !self.tuple(inst, field).is_empty();
         let has_reserved_bits = has_clamp || (negate | absolute) & !C_BIT != 0;
         if has_reserved_bits || !is_vector(Field::Src0) || !is_vector(Field::Src1) {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         if self.exec() != u32::MAX && !self.takes_any_input {
-            return Err(Stop::Fault("a WMMA needs every lane enabled"));
+            return Err(NoResult::Fault("a WMMA needs every lane enabled"));
         }
         let a = shape.unpack(&self.read(inst, Field::Src0)?, shape.inputs[0], shape.rows)?;
         let b = shape.unpack(&self.read(inst, Field::Src1)?, shape.inputs[1], COLUMNS)?;
@@ -156,7 +164,7 @@ impl Wave {
             }
             let (register, lane, shift) = shape.place(row, column);
             d[register][lane] |= match shape.result {
-                Format::F16 => floats::to_f16(sum.clamp(-limit, limit)) << shift,
+                FloatFormat::F16 => floats::to_f16(sum.clamp(-limit, limit)) << shift,
                 _ => floats::to_f32(sum),
             };
         }
@@ -167,7 +175,7 @@ impl Wave {
     fn integer_product(
         &mut self,
         inst: &Inst,
-        shape: &Shape,
+        shape: &MatrixShape,
         [a, b]: [&[f64]; 2],
         scales: [&[[f64; 8]]; 2],
     ) -> Result {
@@ -197,23 +205,23 @@ impl Wave {
         self.write(inst, Field::Vdst, &d, u32::MAX)
     }
 
-    fn accumulator_registers(&self, inst: &Inst, shape: &Shape) -> Result<Vec<Lanes>> {
-        let is_f16 = shape.result == Format::F16;
+    fn accumulator_registers(&self, inst: &Inst, shape: &MatrixShape) -> Result<Vec<Lanes>> {
+        let is_f16 = shape.result == FloatFormat::F16;
         let code = match inst.operand(Field::Src2) {
             Operand::Vector { .. } => return self.read(inst, Field::Src2),
             Operand::Int(small) => i32::from(small) as u32 & if is_f16 { 0xffff } else { u32::MAX },
             Operand::Special(code) => {
-                let value = floats::inline_constant(code).ok_or(Stop::Unmodelled)?;
+                let value = floats::inline_constant(code).ok_or(NoResult::Unmodelled)?;
                 if is_f16 { floats::to_f16(value) } else { floats::to_f32(value) }
             }
-            _ => return Err(Stop::Unmodelled),
+            _ => return Err(NoResult::Unmodelled),
         };
         let dword = if is_f16 { code << 16 | code } else { code };
         Ok(vec![[dword; LANES]; shape.rows / 2 * shape.result.bits() / 32])
     }
 
     /// The scale of each block, for each row of A (`side` 0) or column of B (`side` 1).
-    fn scales(&self, inst: &Inst, shape: &Shape, side: usize) -> Result<Vec<[f64; 8]>> {
+    fn scales(&self, inst: &Inst, shape: &MatrixShape, side: usize) -> Result<Vec<[f64; 8]>> {
         const NEUTRAL: u32 = 0x7f;
         let (field, upper_lanes, lines) = [
             (Field::ScaleA, Modifier::MatrixAScale, shape.rows),
@@ -234,7 +242,7 @@ impl Wave {
                 let line = |lane| std::array::from_fn(|block| scale(lane, block));
                 return Ok((first..first + lines).map(line).collect());
             }
-            _ => return Err(Stop::Unmodelled),
+            _ => return Err(NoResult::Unmodelled),
         };
         Ok(vec![[uniform; 8]; lines])
     }

@@ -1,7 +1,7 @@
 //! LDS operations, and the loads that can multicast.
 
 use super::wave::{Stream, in_lane};
-use super::{Chip, LANES, Result, Stop, Wave, mix};
+use super::{Chip, LANES, NoResult, Result, Wave, mix};
 use crate::inst::{
     Class, Field, Inst, LDS_DMA, MOVES_DWORDS, MULTICASTS, Modifier, Op, Operand, Sgpr,
 };
@@ -9,7 +9,7 @@ use crate::inst::{
 pub const LDS_SIZE: u32 = 320 << 10;
 /// The workgroups to which a load is multicast.
 pub const MULTICAST_MASK: u32 = 0xffff;
-const MULTICAST: Stop = Stop::Fault("the load's multicast mask can be nonzero");
+const MULTICAST: NoResult = NoResult::Fault("the load's multicast mask can be nonzero");
 
 /// The load that gives this wave the same data, and serves no other.
 pub fn without_multicast(op: Op) -> Op {
@@ -77,7 +77,7 @@ impl LdsAccess {
 impl Wave {
     /// All inputs are read first, then all old values, and the second element is stored last.
     pub(super) fn lds_operation(&mut self, inst: &Inst) -> Result {
-        let access = LdsAccess::of(inst).ok_or(Stop::Unmodelled)?;
+        let access = LdsAccess::of(inst).ok_or(NoResult::Unmodelled)?;
         let base = match self.read(inst, Field::Vaddr)?.first() {
             Some(&addresses) => addresses,
             None => {
@@ -88,7 +88,7 @@ impl Wave {
         let payload = 8 * access.dwords as u32;
         let is_misaligned = self.active_lanes().any(|lane| base[lane] % payload != 0);
         if self.chip == Chip::A0 && access.offsets.len() == 2 && is_misaligned {
-            return Err(Stop::Fault("A0 corrupts a two-address operation that is not aligned"));
+            return Err(NoResult::Fault("A0 corrupts a two-address operation that is not aligned"));
         }
         let data = [self.read(inst, Field::Data0)?, self.read(inst, Field::Data1)?].concat();
         let dwords = |&offset: &u32| (offset..).step_by(4).take(access.dwords);
@@ -116,7 +116,7 @@ impl Wave {
         let is_constant = inst.operand(Field::Vaddr) == Operand::Absent
             && inst.operand(Field::Saddr).sgpr() == Some(Sgpr::NULL);
         if !is_constant || !offset.is_multiple_of(4) || cache_policy(inst) != 0 {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         let seed = self.random(Stream::Scratch, offset.into());
         let initial = || std::array::from_fn(|lane| mix(seed, lane as u64) as u32);
@@ -128,7 +128,7 @@ impl Wave {
                 self.scratch.insert(offset, lanes);
                 Ok(())
             }
-            _ => Err(Stop::Unmodelled),
+            _ => Err(NoResult::Unmodelled),
         }
     }
 
@@ -146,7 +146,7 @@ impl Wave {
             Op::GLOBAL_LOAD_B32 | Op::GLOBAL_LOAD_ASYNC_TO_LDS_B32 => 4,
             Op::GLOBAL_LOAD_B64 | Op::GLOBAL_LOAD_ASYNC_TO_LDS_B64 => 8,
             Op::GLOBAL_LOAD_B128 | Op::GLOBAL_LOAD_ASYNC_TO_LDS_B128 => 16,
-            _ => return Err(Stop::Unmodelled),
+            _ => return Err(NoResult::Unmodelled),
         };
         let (base, vaddr) =
             (self.read_uniform(inst, Field::Saddr)?, self.read(inst, Field::Vaddr)?);
@@ -174,7 +174,7 @@ impl Wave {
     /// Records the descriptor as it is at issue.
     pub(super) fn tensor_load(&mut self, inst: &Inst) -> Result {
         if inst.op() != Op::TENSOR_LOAD_TO_LDS {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         let mut values = Vec::new();
         for field in [Field::Group0, Field::Group1, Field::Group2, Field::Group3] {

@@ -17,7 +17,7 @@ mod wave;
 pub use alu::{operands as scalar_operands, result as scalar_result};
 pub use e5m3::boundary_values;
 pub use errata::Chip;
-pub use matrix::Shape;
+pub use matrix::MatrixShape;
 pub use memory::{LDS_SIZE, LdsAccess, MULTICAST_MASK, without_multicast};
 pub use wave::{LANES, Lanes, Wave, in_lane, mix};
 
@@ -26,18 +26,18 @@ use crate::inst::{Class, Family, Inst};
 
 /// Why an instruction gave no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum NoResult {
     /// The chip cannot run it.
     Fault(&'static str),
     Unmodelled,
 }
 
-type Result<T = ()> = std::result::Result<T, Stop>;
+type Result<T = ()> = std::result::Result<T, NoResult>;
 
 impl Wave {
     pub fn execute(&mut self, at: Address, inst: &Inst) -> Result {
         if let Some(fault) = self.chip.certain_fault(inst) {
-            return Err(Stop::Fault(fault));
+            return Err(NoResult::Fault(fault));
         }
         let result = match inst.info().class {
             _ if self.opaque == Some(inst.op()) => self.opaque_alu(inst),
@@ -49,7 +49,7 @@ impl Wave {
             Class::Lds => self.lds_operation(inst),
             Class::Vmem => self.global_load(inst),
             Class::Tensor => self.tensor_load(inst),
-            _ => Err(Stop::Unmodelled),
+            _ => Err(NoResult::Unmodelled),
         };
         self.follows_mode_write = super::banks::written_mode_bits(inst).is_some();
         result

@@ -2,7 +2,7 @@
 //! results, and anything else gives others. That settles a rewrite which only changes where an input
 //! comes from, for every opcode at once.
 
-use super::{LANES, Lanes, Result, Stop, Wave, mix};
+use super::{LANES, Lanes, NoResult, Result, Wave, mix};
 use crate::inst::{Access, Class, Flow, Inst, Operand};
 use crate::verify::registers::{self, SCC, members, tuple};
 
@@ -11,7 +11,7 @@ impl Wave {
         let info = inst.info();
         let is_alu = matches!(info.class, Class::Salu | Class::Valu | Class::Trans);
         if !is_alu || info.flow != Flow::Next || inst.has_dpp() {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         let encoding = inst.words().iter().rev().fold(0, |all, &word| all << 32 | u128::from(word));
         let rest = inst.operands().fold(encoding, |rest, (info, _)| rest & !info.bits.mask());

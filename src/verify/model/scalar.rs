@@ -2,7 +2,7 @@
 
 use super::errata::SLEEP_FOREVER;
 use super::wave::Stream;
-use super::{Result, Stop, Wave, alu, in_lane};
+use super::{NoResult, Result, Wave, alu, in_lane};
 use crate::address::Address;
 use crate::inst::{Field, HwReg, Inst, Op, Operand, Sgpr, WAITS};
 use crate::verify::banks::{self, mask_of};
@@ -18,7 +18,7 @@ impl Wave {
             Op::S_NOP | Op::S_DELAY_ALU | Op::S_BRANCH => {}
             _ if inst.info().flags & WAITS != 0 => {}
             Op::S_SET_VGPR_MSB if self.follows_mode_write => {
-                return Err(Stop::Fault(
+                return Err(NoResult::Fault(
                     "a bank switch directly after a write to MODE may be lost",
                 ));
             }
@@ -47,13 +47,13 @@ impl Wave {
             op if let Some(combine) = alu::saving_exec(op) => {
                 let old = self.exec();
                 let (new, scc) =
-                    alu::result(combine, a, old.into(), false).ok_or(Stop::Unmodelled)?;
+                    alu::result(combine, a, old.into(), false).ok_or(NoResult::Unmodelled)?;
                 self.write_uniform(inst, Field::Sdst, old.into())?;
                 self.scalars[usize::from(Sgpr::EXEC.0)] = new as u32;
                 self.set_scc(scc);
             }
             op => {
-                let (value, scc) = alu::result(op, a, b, self.scc()).ok_or(Stop::Unmodelled)?;
+                let (value, scc) = alu::result(op, a, b, self.scc()).ok_or(NoResult::Unmodelled)?;
                 self.write_uniform(inst, Field::Sdst, value)?;
                 self.set_scc(scc);
             }
@@ -71,7 +71,7 @@ impl Wave {
 
     fn hardware_register(&mut self, inst: &Inst) -> Result {
         const CLUSTER_ID_SHIFT: u32 = 6;
-        let bits = inst.hwreg().ok_or(Stop::Unmodelled)?;
+        let bits = inst.hwreg().ok_or(NoResult::Unmodelled)?;
         if inst.op() == Op::S_GETREG_B32 {
             let whole = match bits.id {
                 HwReg::MODE => self.mode,
@@ -79,13 +79,13 @@ impl Wave {
                     let others = self.random(Stream::Hardware, 1) as u32;
                     others & !(15 << CLUSTER_ID_SHIFT) | self.cluster_id << CLUSTER_ID_SHIFT
                 }
-                _ => return Err(Stop::Unmodelled),
+                _ => return Err(NoResult::Unmodelled),
             };
             let value = (whole & mask_of(bits)) >> bits.offset;
             return self.write_uniform(inst, Field::Sdst, value.into());
         }
         if bits.id != HwReg::MODE {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         let field = if inst.op() == Op::S_SETREG_B32 { Field::Sdst } else { Field::Literal };
         let source = self.read_uniform(inst, field)? as u32;

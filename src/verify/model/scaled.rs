@@ -1,7 +1,7 @@
 //! The conversions that take a scale from another lane. Which byte each lane takes is modelled; the
 //! arithmetic is an unknown function of that byte and the lane's own source.
 
-use super::{LANES, Lanes, Result, Stop, Wave, mix};
+use super::{LANES, Lanes, NoResult, Result, Wave, mix};
 use crate::inst::{Field, Inst, Modifier};
 
 pub fn is_scaled_conversion(inst: &Inst) -> bool {
@@ -32,11 +32,11 @@ fn selection(inst: &Inst) -> Option<(u32, [u32; 2])> {
 
 impl Wave {
     pub(super) fn scaled_conversion(&mut self, inst: &Inst) -> Result {
-        let (half, bytes) = selection(inst).ok_or(Stop::Unmodelled)?;
+        let (half, bytes) = selection(inst).ok_or(NoResult::Unmodelled)?;
         let (sources, scales) = (self.read(inst, Field::Src0)?, self.read(inst, Field::Src1)?);
-        let scales = scales.first().ok_or(Stop::Unmodelled)?;
+        let scales = scales.first().ok_or(NoResult::Unmodelled)?;
         // The opcode, and the bits for signs, clamping and output scaling.
-        let [first, second, ..] = *inst.words() else { return Err(Stop::Unmodelled) };
+        let [first, second, ..] = *inst.words() else { return Err(NoResult::Unmodelled) };
         let kind = mix(
             mix(self.mode as u64 & 0xfff0_0fff, (first & !0x78ff).into()),
             (second >> 27).into(),

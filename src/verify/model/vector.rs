@@ -1,7 +1,7 @@
 //! Vector ALU instructions with 32-bit operands.
 
-use super::floats::{self, FP16_OVERFLOW_BIT, Format};
-use super::{LANES, Lanes, Result, Stop, Wave, dpp, e5m3};
+use super::floats::{self, FP16_OVERFLOW_BIT, FloatFormat};
+use super::{LANES, Lanes, NoResult, Result, Wave, dpp, e5m3};
 use crate::inst::{Family, Field, Inst, Modifier, Op, Operand};
 
 /// MODE's bits that let denormals through.
@@ -27,13 +27,13 @@ impl Wave {
         let (a, b, c, old) = (a?, b?, c?, old?);
         let named_lane = b[0] as usize % LANES;
         let operation = match inst.info().operation {
-            _ if inst.partner().is_some() => return Err(Stop::Unmodelled),
+            _ if inst.partner().is_some() => return Err(NoResult::Unmodelled),
             Op::V_NOP => return Ok(()),
             Op::V_READLANE_B32 => {
                 return self.write_uniform(inst, Field::Vdst, a[named_lane].into());
             }
             Op::V_WRITELANE_B32 => return self.write(inst, Field::Vdst, &[a], 1 << named_lane),
-            _ => integer(inst).or_else(|| self.float(inst)).ok_or(Stop::Unmodelled)?,
+            _ => integer(inst).or_else(|| self.float(inst)).ok_or(NoResult::Unmodelled)?,
         };
         let (a, mask) =
             if inst.has_dpp() { dpp::apply(inst, &a, self.exec())? } else { (a, self.exec()) };
@@ -60,7 +60,7 @@ impl Wave {
         }
         let single = move |bits: u32| {
             let is_flushed = f32::from_bits(bits).is_subnormal() && !is_set(F32_DENORMAL_INPUTS);
-            Format::F32.decode(if is_flushed { bits & SIGN } else { bits })
+            FloatFormat::F32.decode(if is_flushed { bits & SIGN } else { bits })
         };
         let flush_f16 = move |bits: u32, allowing_bit| {
             if bits & 0x7c00 == 0 && !is_set(allowing_bit) { bits & 0x8000 } else { bits }
@@ -68,7 +68,7 @@ impl Wave {
         Some(match operation {
             // Larger integers would need MODE's rounding.
             Op::V_CVT_F32_U32 => Box::new(|Inputs { sources: [a, ..], .. }| {
-                if a <= 1 << 24 { Ok((a as f32).to_bits()) } else { Err(Stop::Unmodelled) }
+                if a <= 1 << 24 { Ok((a as f32).to_bits()) } else { Err(NoResult::Unmodelled) }
             }),
             Op::V_CVT_F32_F16 => {
                 let is_high = is_bit_set(inst, inst.info().operand(Field::Src0)?.half);
@@ -80,7 +80,9 @@ impl Wave {
                 };
                 Box::new(move |Inputs { sources: [a, ..], .. }| {
                     let half = constant.map_or(a >> shift & 0xffff, floats::to_f16);
-                    Ok(floats::to_f32(Format::F16.decode(flush_f16(half, F16_DENORMAL_INPUTS))))
+                    Ok(floats::to_f32(
+                        FloatFormat::F16.decode(flush_f16(half, F16_DENORMAL_INPUTS)),
+                    ))
                 })
             }
             Op::V_CVT_PK_F16_F32 => Box::new(move |Inputs { sources: [a, b, _], .. }| {

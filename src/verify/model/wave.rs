@@ -1,6 +1,6 @@
 //! The state of a wave, and reading and writing operands.
 
-use super::{Chip, Result, Stop, floats};
+use super::{Chip, NoResult, Result, floats};
 use crate::inst::{Field, Inst, Op, Operand, OperandInfo, Sgpr};
 use crate::verify::banks;
 use crate::verify::registers::SCC;
@@ -160,7 +160,11 @@ impl Wave {
             Operand::Scalar { first: Sgpr::NULL, .. } => 0,
             Operand::Scalar { first, .. } => {
                 let words = self.scalars.get(first.0.into()..usize::from(first.0) + width);
-                return Ok(words.ok_or(Stop::Unmodelled)?.iter().map(|&w| [w; LANES]).collect());
+                return Ok(words
+                    .ok_or(NoResult::Unmodelled)?
+                    .iter()
+                    .map(|&w| [w; LANES])
+                    .collect());
             }
             Operand::Int(small) => i64::from(small) as u64,
             Operand::Literal(word) | Operand::Imm(word) => word.into(),
@@ -209,7 +213,7 @@ impl Wave {
                     self.vgprs.insert(number, std::array::from_fn(pick));
                 }
             }
-            _ => return Err(Stop::Unmodelled),
+            _ => return Err(NoResult::Unmodelled),
         }
         Ok(())
     }
@@ -225,5 +229,9 @@ pub fn in_lane(dwords: &[Lanes], lane: usize) -> u64 {
 }
 
 fn checked(tuple: std::ops::Range<u16>) -> Result<std::ops::Range<u16>> {
-    if tuple.end <= VGPR_COUNT { Ok(tuple) } else { Err(Stop::Fault("an operand runs past v1023")) }
+    if tuple.end <= VGPR_COUNT {
+        Ok(tuple)
+    } else {
+        Err(NoResult::Fault("an operand runs past v1023"))
+    }
 }

@@ -3,7 +3,7 @@
 
 use super::machine::Machine;
 use crate::inst::{Class, EXEC, Family, Field, Inst, Kind, Modifier, Op, OpInfo, Sgpr, VCC};
-use crate::verify::model::{LANES, Lanes, Stop, in_lane, mix, without_multicast};
+use crate::verify::model::{LANES, Lanes, NoResult, in_lane, mix, without_multicast};
 use crate::verify::registers::SCC;
 
 /// The result in one lane, and the lane's bit of a mask or carry. `flag` is its bit of the mask read.
@@ -49,19 +49,19 @@ fn identity(inst: &Inst, info: &OpInfo) -> u64 {
 }
 
 impl Machine<'_> {
-    pub(super) fn lane_by_lane(&mut self, inst: &Inst) -> Result<(), Stop> {
+    pub(super) fn lane_by_lane(&mut self, inst: &Inst) -> Result<(), NoResult> {
         // Both halves of a dual instruction read before either writes.
         let halves = [inst.op()].into_iter().chain(inst.partner()).map(Op::info);
         let results: Vec<_> = halves
             .map(|info| Ok((info, self.results(inst, info)?)))
-            .collect::<Result<_, Stop>>()?;
+            .collect::<Result<_, NoResult>>()?;
         for (info, (values, flags)) in results {
             self.commit(inst, info, &values, flags)?;
         }
         Ok(())
     }
 
-    fn results(&self, inst: &Inst, info: &OpInfo) -> Result<([u64; LANES], u32), Stop> {
+    fn results(&self, inst: &Inst, info: &OpInfo) -> Result<([u64; LANES], u32), NoResult> {
         let (mut hashes, mut sources) = ([identity(inst, info); LANES], [[0; LANES]; 3]);
         for operand in
             info.operands.iter().filter(|it| it.access.reads() && !matches!(it.kind, Kind::Hwreg))
@@ -99,7 +99,7 @@ impl Machine<'_> {
         info: &OpInfo,
         values: &[u64; LANES],
         flags: u32,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), NoResult> {
         let exec = self.wave.exec();
         let first = values[exec.trailing_zeros() as usize % LANES];
         let is_mask = info.class == Class::Valu && inst.op() != Op::V_READFIRSTLANE_B32;

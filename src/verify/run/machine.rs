@@ -3,8 +3,8 @@
 use crate::address::Address;
 use crate::inst::{Class, Field, Flow, Inst, Op, Sgpr};
 use crate::verify::graph::Graph;
-use crate::verify::model::floats::Format;
-use crate::verify::model::{Chip, Shape, Stop, Wave};
+use crate::verify::model::floats::FloatFormat;
+use crate::verify::model::{Chip, MatrixShape, NoResult, Wave};
 use crate::verify::pc_sum::{direct_target, is_prefetch};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub struct Event {
 }
 
 #[derive(PartialEq, Eq)]
-pub enum End {
+pub enum Ending {
     Finished,
     /// It has used up its steps, or made the events that were asked for.
     Interrupted,
@@ -62,15 +62,15 @@ impl<'a> Machine<'a> {
         }
     }
 
-    pub fn run(&mut self, most_steps: usize, most_events: usize) -> End {
+    pub fn run(&mut self, most_steps: usize, most_events: usize) -> Ending {
         while self.steps < most_steps && self.events.len() < most_events {
-            let Some(inst) = self.graph.inst(self.at) else { return End::Lost };
+            let Some(inst) = self.graph.inst(self.at) else { return Ending::Lost };
             self.steps += if inst.info().class.is_matrix() { STEPS_OF_A_PRODUCT } else { 1 };
             match inst.op() {
-                Op::S_CODE_END | Op::V_ILLEGAL => return End::Lost,
-                _ if inst.info().flow == Flow::End => return End::Finished,
+                Op::S_CODE_END | Op::V_ILLEGAL => return Ending::Lost,
+                _ if inst.info().flow == Flow::End => return Ending::Finished,
                 _ if self.stops_at_half_products
-                    && Shape::of(&inst).is_some_and(|it| it.result == Format::F16) =>
+                    && MatrixShape::of(&inst).is_some_and(|it| it.result == FloatFormat::F16) =>
                 {
                     break;
                 }
@@ -78,20 +78,20 @@ impl<'a> Machine<'a> {
             }
             match self.step(&inst) {
                 Ok(next) => self.at = next,
-                Err(Stop::Fault(why)) => return End::Fault(why),
-                Err(Stop::Unmodelled) => return End::Lost,
+                Err(NoResult::Fault(why)) => return Ending::Fault(why),
+                Err(NoResult::Unmodelled) => return Ending::Lost,
             }
         }
-        End::Interrupted
+        Ending::Interrupted
     }
 
     pub fn event(&mut self, name: &'static str, words: Vec<u32>) {
         self.events.push(Event { at: self.at, name, words });
     }
 
-    fn step(&mut self, inst: &Inst) -> Result<Address, Stop> {
+    fn step(&mut self, inst: &Inst) -> Result<Address, NoResult> {
         if let Some(why) = self.wave.chip.certain_fault(inst) {
-            return Err(Stop::Fault(why));
+            return Err(NoResult::Fault(why));
         }
         if inst.info().flow != Flow::Next {
             return self.transfer(inst);
@@ -106,7 +106,7 @@ impl<'a> Machine<'a> {
             _ => self.wave.execute(self.at, inst),
         };
         match outcome {
-            Err(Stop::Unmodelled) => self.lane_by_lane(inst)?,
+            Err(NoResult::Unmodelled) => self.lane_by_lane(inst)?,
             outcome => outcome?,
         }
         for effect in std::mem::take(&mut self.wave.effects) {
@@ -115,7 +115,7 @@ impl<'a> Machine<'a> {
         Ok(self.at + inst.size())
     }
 
-    fn transfer(&mut self, inst: &Inst) -> Result<Address, Stop> {
+    fn transfer(&mut self, inst: &Inst) -> Result<Address, NoResult> {
         const STACK_POINTER: usize = 32;
         let (at, next) = (self.at, self.at + inst.size());
         let source = self.wave.read_uniform(inst, Field::Src0)?;

@@ -3,7 +3,7 @@
 use super::machine::Machine;
 use crate::address::Address;
 use crate::inst::{Class, Family, Field, Inst, MOVES_DWORDS, MULTICASTS, Modifier, sign_extend_24};
-use crate::verify::model::{Chip, LANES, MULTICAST_MASK, Stop, in_lane, mix};
+use crate::verify::model::{Chip, LANES, MULTICAST_MASK, NoResult, in_lane, mix};
 
 impl Machine<'_> {
     fn dword(&self, address: u64) -> u32 {
@@ -29,14 +29,14 @@ impl Machine<'_> {
             .unwrap_or(any)
     }
 
-    pub(super) fn access_memory(&mut self, inst: &Inst) -> Result<(), Stop> {
+    pub(super) fn access_memory(&mut self, inst: &Inst) -> Result<(), NoResult> {
         let (wave, info) = (&self.wave, inst.info());
         if info.flags & MULTICASTS != 0 && wave.chip == Chip::A0 && wave.m0() & MULTICAST_MASK != 0
         {
-            return Err(Stop::Fault("the load's multicast mask is not zero"));
+            return Err(NoResult::Fault("the load's multicast mask is not zero"));
         }
         if info.flags & MOVES_DWORDS == 0 || info.family == Family::Vbuffer {
-            return Err(Stop::Unmodelled);
+            return Err(NoResult::Unmodelled);
         }
         let (base, index, target) = match info.class {
             Class::Smem => (Field::Sbase, Field::Soffset, Field::Sdata),

@@ -8,11 +8,11 @@ mod memory;
 
 use super::finding::{Finding, FindingKind, Problem};
 use super::graph::Graph;
-use super::model::floats::Format;
-use super::model::{Chip, Shape};
+use super::model::floats::FloatFormat;
+use super::model::{Chip, MatrixShape};
 use super::walk::Pair;
 use crate::address::Address;
-use machine::{End, Machine};
+use machine::{Ending, Machine};
 use rustc_hash::FxHashSet;
 
 const SEEDS: u64 = 3;
@@ -21,7 +21,7 @@ const MOST_STEPS: usize = 20_000;
 /// The longest replacements have a few thousand instructions.
 const MOST_STEPS_PER_STEP: usize = 4096;
 
-pub struct Runs<'a> {
+pub struct KernelRuns<'a> {
     old: &'a Graph<'a>,
     new: &'a Graph<'a>,
     chip: Chip,
@@ -31,7 +31,7 @@ pub struct Runs<'a> {
     widens_products: bool,
 }
 
-impl<'a> Runs<'a> {
+impl<'a> KernelRuns<'a> {
     pub fn new(old: &'a Graph<'a>, new: &'a Graph<'a>, chip: Chip) -> Self {
         let pointers = old.object.relocations.iter().zip(&new.object.relocations);
         let pointers = pointers.filter_map(|(old, new)| old.target.zip(new.target));
@@ -39,11 +39,17 @@ impl<'a> Runs<'a> {
             [0, 32].map(|shift| ((from.0 >> shift) as u32, (to.0 >> shift) as u32))
         };
         let half_products = |graph: &Graph| -> usize {
-            let shapes = graph.instructions().filter_map(|(_, inst)| Shape::of(&inst));
-            shapes.filter(|shape| shape.result == Format::F16).map(|shape| shape.depth).sum()
+            let shapes = graph.instructions().filter_map(|(_, inst)| MatrixShape::of(&inst));
+            shapes.filter(|shape| shape.result == FloatFormat::F16).map(|shape| shape.depth).sum()
         };
         let widens_products = half_products(new) < half_products(old);
-        Runs { old, new, chip, moved_words: pointers.flat_map(halves).collect(), widens_products }
+        KernelRuns {
+            old,
+            new,
+            chip,
+            moved_words: pointers.flat_map(halves).collect(),
+            widens_products,
+        }
     }
 
     /// Returns how many runs reached the kernel's end.
@@ -61,7 +67,7 @@ impl<'a> Runs<'a> {
         let mut old = Machine::new(self.old, Chip::B0, from, seed);
         old.stops_at_half_products = self.widens_products;
         let old_end = old.run(MOST_STEPS, usize::MAX);
-        let has_ended = old_end == End::Finished;
+        let has_ended = old_end == Ending::Finished;
         let mut new = Machine::new(self.new, self.chip, to, seed);
         let new_end = new.run(
             old.steps.saturating_mul(MOST_STEPS_PER_STEP),
@@ -91,14 +97,14 @@ impl<'a> Runs<'a> {
         }
         let pair = (old.events.get(new.events.len()).map_or(old.at, |it| it.at), new.at);
         match new_end {
-            End::Fault(why) => {
+            Ending::Fault(why) => {
                 Err((pair, (FindingKind::Fault, format!("in a run of the whole kernel: {why}"))))
             }
-            End::Lost => {
+            Ending::Lost => {
                 difference(pair, "the rewritten code runs into what is no instruction".into())
             }
-            End::Interrupted if !has_ended && new.events.len() >= old.events.len() => Ok(false),
-            End::Finished if has_ended && new.events.len() == old.events.len() => {
+            Ending::Interrupted if !has_ended && new.events.len() >= old.events.len() => Ok(false),
+            Ending::Finished if has_ended && new.events.len() == old.events.len() => {
                 let mut written = old.wave.lds.keys().chain(new.wave.lds.keys());
                 match written
                     .find(|&&at| !is_same((&old.wave.lds_dword(at), &new.wave.lds_dword(at))))

@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 const UNLIMITED: u8 = u8::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Use {
+enum Dependence {
     /// A load is to write it.
     Result(Register),
     /// After a page fault the operation is replayed, and reads it again.
@@ -25,7 +25,7 @@ enum Use {
 #[derive(Default)]
 pub struct Earlier {
     /// The points from which an earlier search found nothing.
-    cleared: FxHashSet<(Address, Use, Counter)>,
+    cleared: FxHashSet<(Address, Dependence, Counter)>,
 }
 
 impl Earlier {
@@ -38,7 +38,7 @@ impl Earlier {
         };
         let original = timing.original(*at);
         if inst.op() == Op::S_SET_VGPR_MSB && original.is_none_or(|(_, it)| it.op() != inst.op()) {
-            let other = find(Use::Banks, &[Load, Store, Async], &|_| false)?;
+            let other = find(Dependence::Banks, &[Load, Store, Async], &|_| false)?;
             let text = format!("the banks change while the operation at {other:?} may be replayed");
             return Some((text, Some(other)));
         }
@@ -64,7 +64,7 @@ impl Earlier {
             };
             let is_scalar = matches!(register, Register::Scalar(_));
             let counters = if is_scalar { &[Scalar][..] } else { &[Lds, Load] };
-            if let Some(load) = find(Use::Result(register), counters, &is_settled) {
+            if let Some(load) = find(Dependence::Result(register), counters, &is_settled) {
                 let verb = if is_written { "overwritten" } else { "read" };
                 let text =
                     format!("{register} is {verb} while the load at {load:?} may be under way");
@@ -76,7 +76,7 @@ impl Earlier {
                     || inst.info().class == Class::Vmem
             };
             if let Some(other) =
-                find(Use::Source(register), &[Load, Store, Async, Scalar], &is_settled)
+                find(Dependence::Source(register), &[Load, Store, Async, Scalar], &is_settled)
             {
                 let text = format!(
                     "`{inst}` changes {register} while the operation at {other:?} may be replayed with it"
@@ -91,7 +91,7 @@ impl Earlier {
         &mut self,
         graph: &Graph,
         site: Address,
-        used: Use,
+        used: Dependence,
         counter: Counter,
     ) -> Option<Address> {
         // Each entry has how many of the latest operations before it may still be under way.
@@ -113,10 +113,10 @@ impl Earlier {
                 if is_counted && uses(graph, at, &inst, used) {
                     return Some(at);
                 }
-                if matches!(used, Use::Result(_)) || !ends_replays(&inst, counter) {
+                if matches!(used, Dependence::Result(_)) || !ends_replays(&inst, counter) {
                     let allowed = allowed - u8::from(is_counted && allowed != UNLIMITED);
                     let translated = limit(&inst, Counter::Translation)
-                        .filter(|_| !matches!(used, Use::Result(_)));
+                        .filter(|_| !matches!(used, Dependence::Result(_)));
                     let limits = limit(&inst, counter).into_iter().chain(translated);
                     work.push((at, limits.fold(allowed, u8::min)));
                 }
@@ -127,13 +127,13 @@ impl Earlier {
     }
 }
 
-fn uses(graph: &Graph, at: Address, inst: &Inst, used: Use) -> bool {
+fn uses(graph: &Graph, at: Address, inst: &Inst, used: Dependence) -> bool {
     let banks = graph.context(at).banks;
     match used {
-        Use::Result(register) => written_by(inst, banks).contains(&register),
+        Dependence::Result(register) => written_by(inst, banks).contains(&register),
         _ if !inst.info().class.is_memory() || is_prefetch(inst) => false,
-        Use::Source(register) => read_by(inst, banks).contains(&register),
-        Use::Banks => true,
+        Dependence::Source(register) => read_by(inst, banks).contains(&register),
+        Dependence::Banks => true,
     }
 }
 

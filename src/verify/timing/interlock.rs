@@ -1,13 +1,13 @@
 //! Under SCHED_MODE 2 the vector ALU and memory operations do not wait for one another by themselves.
 
-use super::search::{Cleared, Question, Verdict};
+use super::search::{Cleared, Judgement, Question};
 use super::{Hazard, Timing};
 use crate::address::Address;
 use crate::inst::{Class, Family, Inst};
 use crate::verify::counterpart::is_v_nop;
 use crate::verify::counters::{Counter, counter_of, limit};
 use crate::verify::graph::{Graph, Located};
-use crate::verify::model::Shape;
+use crate::verify::model::MatrixShape;
 use crate::verify::registers::{Vectors, vectors};
 
 /// A full counter stalls issue, so an operation with this many after it is done.
@@ -53,7 +53,7 @@ fn dependent(
     let judge = |at, later: &Inst, count: u8| {
         let is_done = |counter| limit(later, counter).is_some_and(|limit| limit <= count);
         if count >= most || is_done(counter) || own.is_some_and(is_done) {
-            return Verdict::Safe;
+            return Judgement::Safe;
         }
         let context = graph.context(at);
         let is_other_unit =
@@ -63,9 +63,9 @@ fn dependent(
             && vectors(later, context.banks).any(conflicts)
             && counts(at)
         {
-            true => Verdict::Found,
-            false if is_memory => Verdict::GoOn(count + u8::from(counter_of(later) == own)),
-            false => Verdict::GoOn(count + increment(inst, later)),
+            true => Judgement::Found,
+            false if is_memory => Judgement::GoOn(count + u8::from(counter_of(later) == own)),
+            false => Judgement::GoOn(count + increment(inst, later)),
         }
     };
     let question = Question::Interlock { class: inst.info().class, counter: own, is_only_added };
@@ -82,7 +82,7 @@ impl Timing<'_> {
         if step.1.info().class != Class::Wmma || !self.new.context(step.0).is_unlocked {
             return None;
         }
-        Shape::of(&step.1)?;
+        MatrixShape::of(&step.1)?;
         let at = dependent(self.new, step, (cleared, false), |_| true)?;
         let text = format!("the memory operation at {at:?} can run before this WMMA is complete");
         Some((text, Some(at)))

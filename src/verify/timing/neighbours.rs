@@ -1,6 +1,6 @@
 //! The faults of both steppings that depend on which instruction runs next.
 
-use super::search::{Cleared, Question, Search, Verdict};
+use super::search::{Cleared, Judgement, PathSearch, Question};
 use super::{Hazard, Timing};
 use crate::address::Address;
 use crate::inst::{Class, Inst, Op};
@@ -16,15 +16,15 @@ fn next(graph: &Graph, (at, inst): &Located) -> Option<Inst> {
 
 /// A vector ALU instruction other than `v_nop` that can be the first from `start` on, and `counts`.
 fn first_vector_operation(
-    search: Search,
+    search: PathSearch,
     graph: &Graph,
     start: Address,
     counts: impl Fn(Address, &Inst) -> bool,
 ) -> Option<Address> {
     let judge = |at, inst: &Inst, _| match inst.info().class.is_vector_alu() {
-        true if !is_v_nop(inst) && counts(at, inst) => Verdict::Found,
-        true => Verdict::Safe,
-        false => Verdict::GoOn(0),
+        true if !is_v_nop(inst) && counts(at, inst) => Judgement::Found,
+        true => Judgement::Safe,
+        false => Judgement::GoOn(0),
     };
     search.from(graph, &[start], judge).map(|(at, _)| at)
 }
@@ -126,8 +126,8 @@ impl Timing<'_> {
         };
         let harmful = first(self.new, new_entry, &|at, _| self.added.contains(&at))?;
         let has_vector_operation = |_, inst: &Inst, _| match is_v_nop(inst) {
-            true => Verdict::Found,
-            false => Verdict::GoOn(0),
+            true => Judgement::Found,
+            false => Judgement::GoOn(0),
         };
         Cleared::default().ask_once().from(self.old, &[old_entry], has_vector_operation)?;
         first(self.old, old_entry, &|_, _| true).is_none().then_some(harmful)

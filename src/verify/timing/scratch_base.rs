@@ -1,7 +1,7 @@
 //! The one hazard between scalar registers that this chip leaves to software: for a while after a
 //! write to s102 or s103, a read of the scratch base gets what was written.
 
-use super::search::{Cleared, Question, Verdict};
+use super::search::{Cleared, Judgement, Question};
 use super::{Hazard, Timing};
 use crate::inst::{HwReg, Inst, Op, Sgpr};
 use crate::verify::counters::awaits_scalar_results;
@@ -34,9 +34,9 @@ impl Timing<'_> {
             return None;
         }
         let judge = |_, later: &Inst, count: u8| match () {
-            _ if count >= ENOUGH_WRITES || awaits_scalar_results(later) => Verdict::Safe,
-            _ if reads_base(later) => Verdict::Found,
-            _ => Verdict::GoOn(count + u8::from(scalars(later).writes & !bit(SCC) != 0)),
+            _ if count >= ENOUGH_WRITES || awaits_scalar_results(later) => Judgement::Safe,
+            _ if reads_base(later) => Judgement::Found,
+            _ => Judgement::GoOn(count + u8::from(scalars(later).writes & !bit(SCC) != 0)),
         };
         let (reader, _) = cleared.ask(Question::ScratchBase, &[]).after(self.new, step, judge)?;
         let text = format!("the read of the scratch base at {reader:?} may get what this writes");

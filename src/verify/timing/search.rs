@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 /// The trap after which a wave does not go on.
 const ABORT: u16 = 2;
 
-pub enum Verdict {
+pub enum Judgement {
     Found,
     /// Nothing further on this path matters.
     Safe,
@@ -42,34 +42,34 @@ type Watched = [VgprSet; 2];
 #[derive(Default)]
 pub struct Cleared(FxHashMap<(Question, Address, u8), Watched>);
 
-pub struct Search<'a> {
+pub struct PathSearch<'a> {
     cleared: &'a mut Cleared,
     question: Question,
     watched: Watched,
 }
 
 impl Cleared {
-    pub fn ask(&mut self, question: Question, operands: &[Vectors]) -> Search<'_> {
+    pub fn ask(&mut self, question: Question, operands: &[Vectors]) -> PathSearch<'_> {
         let mut watched = Watched::default();
         for Vectors { info, numbers, .. } in operands {
             let vgprs = Vgprs::physical(numbers.start, numbers.len() as u8);
             watched[usize::from(info.access.writes())].add(vgprs);
         }
-        Search { cleared: self, question, watched }
+        PathSearch { cleared: self, question, watched }
     }
 
-    pub fn ask_once(&mut self) -> Search<'_> {
+    pub fn ask_once(&mut self) -> PathSearch<'_> {
         self.ask(Question::Once, &[])
     }
 }
 
-impl Search<'_> {
+impl PathSearch<'_> {
     /// The first instruction after this one that `judge` finds, with the count there.
     pub fn after(
         self,
         graph: &Graph,
         (at, inst): &Located,
-        judge: impl FnMut(Address, &Inst, u8) -> Verdict,
+        judge: impl FnMut(Address, &Inst, u8) -> Judgement,
     ) -> Option<(Address, u8)> {
         self.from(graph, &graph.successors(*at, inst), judge)
     }
@@ -78,22 +78,22 @@ impl Search<'_> {
         mut self,
         graph: &Graph,
         starts: &[Address],
-        mut judge: impl FnMut(Address, &Inst, u8) -> Verdict,
+        mut judge: impl FnMut(Address, &Inst, u8) -> Judgement,
     ) -> Option<(Address, u8)> {
         let mut work: Vec<_> = starts.iter().map(|&at| (at, 0)).collect();
         while let Some((at, count)) = work.pop() {
             let Some(inst) = graph.inst(at) else { continue };
             match judge(at, &inst, count) {
-                Verdict::Found => {
+                Judgement::Found => {
                     *self.cleared = Cleared::default();
                     return Some((at, count));
                 }
-                Verdict::Safe => {}
-                Verdict::GoOn(_) if inst.op() == Op::S_TRAP && inst.simm16() == ABORT => {}
-                Verdict::GoOn(count) if inst.info().flow == Flow::Next => {
+                Judgement::Safe => {}
+                Judgement::GoOn(_) if inst.op() == Op::S_TRAP && inst.simm16() == ABORT => {}
+                Judgement::GoOn(count) if inst.info().flow == Flow::Next => {
                     work.push((at + inst.size(), count))
                 }
-                Verdict::GoOn(count) => {
+                Judgement::GoOn(count) => {
                     let next = graph.successors_or_hubs(at, &inst).into_iter();
                     let new = next.filter(|&at| self.is_new(at, count));
                     work.extend(new.flat_map(|at| graph.after_hub(at)).map(|at| (at, count)));

@@ -1,7 +1,7 @@
 //! What A0 demands of neighbouring instructions.
 
 use super::Hazard;
-use super::search::{Cleared, Question, Verdict};
+use super::search::{Cleared, Judgement, Question};
 use crate::address::Address;
 use crate::inst::{Class, Family, Field, Inst, LDS_DMA, Modifier, Op};
 use crate::verify::banks::written_mode_bits;
@@ -86,9 +86,9 @@ fn early_dependent(
     let most = slots_needed(matrix);
     let needed = |inst: &Inst| most.saturating_sub((!inst.info().class.is_matrix()).into());
     let judge = |at, inst: &Inst, slots| match () {
-        _ if slots >= most => Verdict::Safe,
-        _ if slots < needed(inst) && depends(graph, at, inst, &operands) => Verdict::Found,
-        _ => Verdict::GoOn(slots + u8::from(inst.info().class.is_vector_alu())),
+        _ if slots >= most => Judgement::Safe,
+        _ if slots < needed(inst) && depends(graph, at, inst, &operands) => Judgement::Found,
+        _ => Judgement::GoOn(slots + u8::from(inst.info().class.is_vector_alu())),
     };
     let search = cleared.ask(Question::Spacing { slots: most }, &operands);
     let (at, slots) = search.after(graph, &(start, *matrix), judge)?;

@@ -15,7 +15,7 @@ use super::pc_sum::PcSum;
 use super::registers::tuple;
 use crate::address::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
-use state::{RETURN_ADDRESS, State};
+use state::{Knowledge, RETURN_ADDRESS};
 use std::collections::{BTreeMap, BTreeSet};
 use value::Atom;
 
@@ -27,7 +27,7 @@ const STEPS_PER_DWORD: usize = 200;
 
 /// Where a jump or call through a register can lead.
 #[derive(Default)]
-pub struct Transfer {
+pub struct Destinations {
     pub targets: BTreeSet<Address>,
     /// The functions from which it returns.
     pub returns: BTreeSet<Address>,
@@ -54,7 +54,7 @@ pub struct Facts {
     /// By the address of the `s_get_pc_i64`.
     pub sums: FxHashMap<Address, PcSum>,
     pub fates: FxHashMap<Address, Fate>,
-    pub transfers: BTreeMap<Address, Transfer>,
+    pub transfers: BTreeMap<Address, Destinations>,
     /// The conditional branches inside sums, each with where it goes.
     pub decided: FxHashMap<Address, BTreeSet<Address>>,
     pub callers: FxHashMap<Address, BTreeSet<Address>>,
@@ -77,11 +77,11 @@ pub struct Facts {
     pub is_incomplete: bool,
 }
 
-struct Analysis<'a> {
+struct Explorer<'a> {
     code: &'a Code<'a>,
     facts: Facts,
     /// At the instructions to which something jumps.
-    states: FxHashMap<Address, State>,
+    states: FxHashMap<Address, Knowledge>,
     has_state: Vec<bool>,
     work: BTreeSet<Address>,
     /// A trampoline lies far from its site, but should be looked at in the site's turn.
@@ -90,9 +90,9 @@ struct Analysis<'a> {
     current: Address,
     /// The origin of the sum that each instruction is part of.
     summands: FxHashMap<Address, Address>,
-    at_calls: FxHashMap<Address, State>,
-    exits: FxHashMap<Address, State>,
-    at_unknown_transfers: State,
+    at_calls: FxHashMap<Address, Knowledge>,
+    exits: FxHashMap<Address, Knowledge>,
+    at_unknown_transfers: Knowledge,
     /// The registers in which those may pass a return address, and in which each callee's known calls do.
     unknown_links: u128,
     known_links: FxHashMap<Address, u128>,
@@ -101,7 +101,7 @@ struct Analysis<'a> {
     is_all_taken_code_compiled: bool,
     /// Whether all that kernels reach is known. What other code would pass there never arrives.
     is_past_kernels: bool,
-    at_unbounded_jumps: Option<State>,
+    at_unbounded_jumps: Option<Knowledge>,
     crowd: BTreeSet<Atom>,
     /// The runs to repeat when the crowd grows, or when a function gains a caller.
     crowd_readers: BTreeSet<Address>,
@@ -128,7 +128,7 @@ pub fn analyse(code: &Code, functions: &[Address], landings: Option<&[Address]>)
 
 fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> Facts {
     let stored = code.object.relocations.iter().filter_map(|relocation| relocation.target);
-    let mut analysis = Analysis {
+    let mut analysis = Explorer {
         code,
         facts: Facts { contexts: vec![Context::default(); code.dword_count], ..Facts::default() },
         states: FxHashMap::default(),
@@ -139,7 +139,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
         summands: FxHashMap::default(),
         at_calls: FxHashMap::default(),
         exits: FxHashMap::default(),
-        at_unknown_transfers: State::at_conventional_entry(ANY_CALLEE),
+        at_unknown_transfers: Knowledge::at_conventional_entry(ANY_CALLEE),
         unknown_links: tuple(RETURN_ADDRESS, 2),
         known_links: FxHashMap::default(),
         has_unknown_transfers: code.object.kernels.is_empty(),
@@ -157,7 +157,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
     for kernel in &code.object.kernels {
         analysis.flow(
             kernel.entry,
-            &State::at_launch(kernel, code.declared.get(kernel.symbol).copied()),
+            &Knowledge::at_launch(kernel, code.declared.get(kernel.symbol).copied()),
         );
     }
     analysis.settle();
@@ -168,7 +168,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
     for starts in [functions.to_vec(), analysis.facts.taken.iter().copied().collect()] {
         for start in starts {
             if code.dword(start).is_some_and(|it| !analysis.facts.contexts[it].banks.is_reached()) {
-                analysis.flow(start, &State::at_conventional_entry(start));
+                analysis.flow(start, &Knowledge::at_conventional_entry(start));
             }
         }
         analysis.settle();
@@ -176,7 +176,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
     analysis.facts
 }
 
-impl Analysis<'_> {
+impl Explorer<'_> {
     fn settle(&mut self) {
         let mut crowd_size = 0;
         loop {
@@ -260,13 +260,13 @@ impl Analysis<'_> {
         self.is_past_kernels && self.facts.contexts[dword].vgprs.is_some()
     }
 
-    fn pay_for_merge(&mut self, state: &State) {
+    fn pay_for_merge(&mut self, state: &Knowledge) {
         const PLACES_PER_STEP: usize = 8;
         self.steps_left = self.steps_left.saturating_sub(1 + state.places.len() / PLACES_PER_STEP);
     }
 
     /// Returns whether that is the first way to get there.
-    fn flow(&mut self, to: Address, state: &State) -> bool {
+    fn flow(&mut self, to: Address, state: &Knowledge) -> bool {
         let Some(dword) = self.code.dword(to).filter(|&it| !self.is_closed(it)) else {
             return false;
         };

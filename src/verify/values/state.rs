@@ -1,10 +1,10 @@
 //! What is known at one point of a program.
 
-use super::value::{self, Atom, Value, addresses, bounded, has_address};
+use super::value::{self, Atom, Atoms, addresses, bounded, has_address};
 use crate::address::Address;
 use crate::elf::Kernel;
 use crate::inst::Sgpr;
-use crate::verify::banks::Banks;
+use crate::verify::banks::PossibleBanks;
 use crate::verify::launch::Launch;
 use crate::verify::registers::{bit, is_callee_saved, members, tuple};
 use smallvec::smallvec;
@@ -18,7 +18,7 @@ pub const ACTIVE_LANES: u8 = 32;
 /// What holds whenever an instruction runs.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Context {
-    pub banks: Banks,
+    pub banks: PossibleBanks,
     /// Whether SCHED_MODE may have turned off the interlock between vector ALU and memory.
     pub is_unlocked: bool,
     /// The smallest allocation of the kernels that can get here.
@@ -47,7 +47,7 @@ impl Context {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum Storage {
     Scalar(u8),
     /// No register: the links through which the running function returns.
     Frame,
@@ -57,10 +57,10 @@ pub enum Place {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub struct State {
+pub struct Knowledge {
     pub context: Context,
     /// A place that is missing holds an unknown number.
-    pub places: BTreeMap<Place, Value>,
+    pub places: BTreeMap<Storage, Atoms>,
     /// The scalars that may have changed since the function was entered.
     pub written: u128,
     pub has_written_mode: bool,
@@ -69,20 +69,20 @@ pub struct State {
     pub is_dead: bool,
 }
 
-impl State {
-    fn empty(context: Context) -> State {
+impl Knowledge {
+    fn empty(context: Context) -> Knowledge {
         let places = BTreeMap::new();
-        State { context, places, written: 0, has_written_mode: false, is_dead: false }
+        Knowledge { context, places, written: 0, has_written_mode: false, is_dead: false }
     }
 
-    pub fn knowing_only(context: Context) -> State {
-        State { written: u128::MAX, has_written_mode: true, ..State::empty(context) }
+    pub fn knowing_only(context: Context) -> Knowledge {
+        Knowledge { written: u128::MAX, has_written_mode: true, ..Knowledge::empty(context) }
     }
 
-    pub fn at_launch(kernel: &Kernel, declared: Option<[u16; 2]>) -> State {
+    pub fn at_launch(kernel: &Kernel, declared: Option<[u16; 2]>) -> Knowledge {
         let launch = Launch::of(kernel);
-        State::empty(Context {
-            banks: Banks::ZERO,
+        Knowledge::empty(Context {
+            banks: PossibleBanks::ZERO,
             is_unlocked: false,
             vgprs: Some(kernel.descriptor().vgprs()),
             declared,
@@ -91,17 +91,17 @@ impl State {
     }
 
     /// For a function that is called from elsewhere, by the calling convention.
-    pub fn at_conventional_entry(callee: Address) -> State {
-        State::empty(Context { banks: Banks::ZERO, ..Context::default() })
+    pub fn at_conventional_entry(callee: Address) -> Knowledge {
+        Knowledge::empty(Context { banks: PossibleBanks::ZERO, ..Context::default() })
             .entering(callee, RETURN_ADDRESS)
     }
 
-    pub fn get(&self, place: Place) -> Value {
+    pub fn get(&self, place: Storage) -> Atoms {
         self.places.get(&place).cloned().unwrap_or_else(value::unknown)
     }
 
-    pub fn set(&mut self, place: Place, value: Value) {
-        if let Place::Scalar(number) = place {
+    pub fn set(&mut self, place: Storage, value: Atoms) {
+        if let Storage::Scalar(number) = place {
             self.written |= bit(number);
         }
         match value[..] {
@@ -111,24 +111,24 @@ impl State {
     }
 
     pub fn forget(&mut self, scalars: u128) {
-        members(scalars).for_each(|number| self.set(Place::Scalar(number), value::unknown()));
+        members(scalars).for_each(|number| self.set(Storage::Scalar(number), value::unknown()));
     }
 
     pub fn has_lanes(&self) -> bool {
-        self.places.last_key_value().is_some_and(|(&place, _)| place > Place::Frame)
+        self.places.last_key_value().is_some_and(|(&place, _)| place > Storage::Frame)
     }
 
-    pub fn lanes(&self, vgpr: u16) -> impl Iterator<Item = (u8, &Value)> {
-        let all = self.places.range(Place::Lane(vgpr, 0)..=Place::Lane(vgpr, ACTIVE_LANES));
+    pub fn lanes(&self, vgpr: u16) -> impl Iterator<Item = (u8, &Atoms)> {
+        let all = self.places.range(Storage::Lane(vgpr, 0)..=Storage::Lane(vgpr, ACTIVE_LANES));
         all.filter_map(|(place, value)| match place {
-            Place::Lane(_, lane) => Some((*lane, value)),
+            Storage::Lane(_, lane) => Some((*lane, value)),
             _ => None,
         })
     }
 
     /// Returns whether anything changed.
-    pub fn merge(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
-        let summary = |it: &State| (it.context, it.has_written_mode, it.written, it.is_dead);
+    pub fn merge(&mut self, other: &Knowledge, crowd: &mut BTreeSet<Atom>) -> bool {
+        let summary = |it: &Knowledge| (it.context, it.has_written_mode, it.written, it.is_dead);
         let (before, mut has_changed) = (summary(self), false);
         if self.is_dead == other.is_dead {
             has_changed = self.merge_places(other, crowd);
@@ -141,9 +141,9 @@ impl State {
         has_changed || before != summary(self)
     }
 
-    fn merge_places(&mut self, other: &State, crowd: &mut BTreeSet<Atom>) -> bool {
+    fn merge_places(&mut self, other: &Knowledge, crowd: &mut BTreeSet<Atom>) -> bool {
         // Most merges bring nothing new, and bounding a set is slow.
-        let is_known = |place: &Place, theirs: &[Atom]| {
+        let is_known = |place: &Storage, theirs: &[Atom]| {
             let own = self.places.get(place).map_or(&[Atom::UNKNOWN][..], |own| own);
             let is_covered = |atom: &Atom| match atom.is_number() {
                 true => own.first() == Some(&Atom::UNKNOWN),
@@ -166,12 +166,12 @@ impl State {
     }
 
     /// What a callee sees. Lanes and spills belong to the caller.
-    pub fn entering(&self, callee: Address, link: Sgpr) -> State {
-        let mut state = State { is_dead: self.is_dead, ..State::empty(self.context) };
+    pub fn entering(&self, callee: Address, link: Sgpr) -> Knowledge {
+        let mut state = Knowledge { is_dead: self.is_dead, ..Knowledge::empty(self.context) };
         state
             .places
-            .extend(self.places.range(..Place::Frame).map(|(&p, value)| (p, value.clone())));
-        let pair = members(tuple(link, 2)).map(Place::Scalar);
+            .extend(self.places.range(..Storage::Frame).map(|(&p, value)| (p, value.clone())));
+        let pair = members(tuple(link, 2)).map(Storage::Scalar);
         pair.clone().for_each(|place| _ = state.places.remove(&place));
         // With its caller's return address it can leave both at once, with the writes of both.
         let is_link = |atom: &Atom| matches!(atom, Atom::Link { .. } | Atom::Crowd);
@@ -179,7 +179,7 @@ impl State {
             (state.written, state.has_written_mode) = (self.written, self.has_written_mode);
         }
         let half = |is_high| smallvec![Atom::Link { callee, is_high }];
-        state.places.insert(Place::Frame, half(false));
+        state.places.insert(Storage::Frame, half(false));
         state.places.extend(pair.zip([false, true].map(half)));
         state
     }
@@ -188,16 +188,16 @@ impl State {
     /// register that it saves and restores is given back what this caller had.
     pub fn resuming(
         &self,
-        entry: &State,
-        exit: &State,
+        entry: &Knowledge,
+        exit: &Knowledge,
         is_compiled: bool,
         crowd: &mut BTreeSet<Atom>,
-    ) -> State {
+    ) -> Knowledge {
         let mut state = self.clone();
         state.forget_parked_numbers();
         state.is_dead |= exit.is_dead;
         for number in members(exit.written) {
-            let place = Place::Scalar(number);
+            let place = Storage::Scalar(number);
             let (own, before, after) = (self.get(place), entry.get(place), exit.get(place));
             let is_restored = has_address(&own) && addresses(&before).all(|it| after.contains(&it));
             let mut value = after;
@@ -220,18 +220,18 @@ impl State {
     }
 
     /// After code of another object has run, which keeps to the calling convention.
-    pub fn after_foreign_code(&self) -> State {
+    pub fn after_foreign_code(&self) -> Knowledge {
         let mut state = self.clone();
         state.forget_parked_numbers();
         let is_kept = |number: &u8| {
-            *number >= RETURN_ADDRESS.0 && has_address(&self.get(Place::Scalar(*number)))
+            *number >= RETURN_ADDRESS.0 && has_address(&self.get(Storage::Scalar(*number)))
         };
         (0..128).filter(|number| !is_kept(number)).for_each(|number| state.forget(bit(number)));
-        state.context.banks = state.context.banks.or(Banks::ZERO);
+        state.context.banks = state.context.banks.or(PossibleBanks::ZERO);
         state
     }
 
     pub fn forget_parked_numbers(&mut self) {
-        self.places.retain(|&place, value| place <= Place::Frame || has_address(value));
+        self.places.retain(|&place, value| place <= Storage::Frame || has_address(value));
     }
 }

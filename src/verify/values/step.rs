@@ -1,15 +1,17 @@
 //! What one instruction that does not jump does to the numbers and addresses in registers.
 
-use super::Analysis;
+use super::Explorer;
 use super::arithmetic::{halves, on_numbers, sources, sum};
-use super::state::{ACTIVE_LANES, Place, State};
-use super::value::{self, Atom, Bits, Value, addresses, bits, bounded, constants, has_address};
+use super::state::{ACTIVE_LANES, Knowledge, Storage};
+use super::value::{
+    self, Atom, Atoms, KnownBits, addresses, bits, bounded, constants, has_address,
+};
 use crate::address::Address;
 use crate::inst::{
     COPIES, Class, Family, Field, HwReg, INDEXES_SGPRS, INDEXES_VGPRS, Inst, Modifier, Op, Operand,
     OperandInfo, Sgpr, sign_extend_24,
 };
-use crate::verify::banks::{Banks, mask_of, written_mode_bits};
+use crate::verify::banks::{PossibleBanks, mask_of, written_mode_bits};
 use crate::verify::model::{MULTICAST_MASK, scalar_operands};
 use crate::verify::pc_sum::{self, is_prefetch};
 use crate::verify::registers::{self, SCC, bit, members, tuple};
@@ -17,23 +19,23 @@ use smallvec::smallvec;
 use std::ops::Range;
 
 /// The VGPRs of an operand. Where the bank is not certain, a register is known by its lowest one.
-fn vgprs(info: &OperandInfo, operand: Operand, banks: Banks) -> Range<u16> {
+fn vgprs(info: &OperandInfo, operand: Operand, banks: PossibleBanks) -> Range<u16> {
     let Operand::Vector { number, count } = operand else { return 0..0 };
     let first = 256 * banks.choices(info.slot).next().unwrap_or(0) + u16::from(number);
     first..first + u16::from(count)
 }
 
-fn vgprs_of(inst: &Inst, field: Field, banks: Banks) -> Range<u16> {
+fn vgprs_of(inst: &Inst, field: Field, banks: PossibleBanks) -> Range<u16> {
     inst.info().operand(field).map_or(0..0, |info| vgprs(info, inst.operand(field), banks))
 }
 
-fn in_scalars(set: u128, state: &State) -> Vec<Atom> {
-    let values = members(set).filter_map(|number| state.places.get(&Place::Scalar(number)));
+fn in_scalars(set: u128, state: &Knowledge) -> Vec<Atom> {
+    let values = members(set).filter_map(|number| state.places.get(&Storage::Scalar(number)));
     values.flat_map(addresses).collect()
 }
 
 /// The addresses in one dword of an operand.
-fn in_dword(info: &OperandInfo, operand: Operand, index: u8, state: &State) -> Vec<Atom> {
+fn in_dword(info: &OperandInfo, operand: Operand, index: u8, state: &Knowledge) -> Vec<Atom> {
     match operand {
         Operand::Scalar { first, count } if index < count && first != Sgpr::NULL => {
             in_scalars(bit(first.0 + index), state)
@@ -58,13 +60,13 @@ fn ignores_addresses(inst: &Inst) -> bool {
     }
 }
 
-fn set_lanes(state: &mut State, vgpr: u16, lanes: Vec<(u8, Value)>) {
+fn set_lanes(state: &mut Knowledge, vgpr: u16, lanes: Vec<(u8, Atoms)>) {
     let old: Vec<_> = state.lanes(vgpr).map(|(lane, _)| (lane, value::unknown())).collect();
-    old.into_iter().chain(lanes).for_each(|(lane, it)| state.set(Place::Lane(vgpr, lane), it));
+    old.into_iter().chain(lanes).for_each(|(lane, it)| state.set(Storage::Lane(vgpr, lane), it));
 }
 
-impl Analysis<'_> {
-    pub(super) fn step(&mut self, at: Address, inst: &Inst, state: &mut State) {
+impl Explorer<'_> {
+    pub(super) fn step(&mut self, at: Address, inst: &Inst, state: &mut Knowledge) {
         let access = registers::scalars(inst);
         self.note_multicast(at, inst, state);
         // A write whose register is not certain may hit any parked number.
@@ -89,7 +91,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn note_multicast(&mut self, at: Address, inst: &Inst, state: &State) {
+    fn note_multicast(&mut self, at: Address, inst: &Inst, state: &Knowledge) {
         let holder = match inst.info().class {
             Class::Tensor => inst.operand(Field::Group1),
             Class::Vmem if inst.info().reads & crate::inst::M0 != 0 => Sgpr::M0.into(),
@@ -100,32 +102,32 @@ impl Analysis<'_> {
         }
     }
 
-    fn scalar(&mut self, at: Address, inst: &Inst, state: &mut State) {
+    fn scalar(&mut self, at: Address, inst: &Inst, state: &mut Knowledge) {
         let access = registers::scalars(inst);
         let targets = inst.operand(Field::Sdst);
         let targets = match targets {
             Operand::Scalar { first, count } => tuple(first, count) & access.writes,
             _ => 0,
         };
-        let either = |[a, b]: [[Value; 2]; 2]| {
+        let either = |[a, b]: [[Atoms; 2]; 2]| {
             let both = |index: usize| a[index].iter().chain(&b[index]).copied().collect();
             [both(0), both(1), value::unknown()]
         };
         let source = |field| sources(inst, field, state);
         let read = in_scalars(access.reads | targets & !access.replaces, state);
-        let results: [Value; 3] = match inst.op() {
+        let results: [Atoms; 3] = match inst.op() {
             Op::S_GET_PC_I64 => self.read_pc(at, inst),
             Op::S_GETREG_B32
                 if let Some(bits @ HwReg { id: HwReg::MODE, offset: 0, .. }) = inst.hwreg() =>
             {
                 let (zeros, ones) = state.context.banks.known_in_mode();
-                let known = Bits { zeros: zeros | !mask_of(bits), ones: ones & mask_of(bits) };
+                let known = KnownBits { zeros: zeros | !mask_of(bits), ones: ones & mask_of(bits) };
                 [smallvec![Atom::Number(known)], value::unknown(), value::unknown()]
             }
             Op::S_MOV_B32 | Op::S_MOV_B64 => either([source(Field::Src0), Default::default()]),
             Op::S_CSELECT_B32 | Op::S_CSELECT_B64 | Op::S_CMOV_B32 | Op::S_CMOV_B64 => {
                 let other = inst.info().operand(Field::Src1).map_or(Field::Sdst, |it| it.field);
-                let atoms = self.spelled_out(state.get(Place::Scalar(SCC)));
+                let atoms = self.spelled_out(state.get(Storage::Scalar(SCC)));
                 self.read(at, &atoms);
                 either([source(Field::Src0), source(other)])
             }
@@ -141,10 +143,10 @@ impl Analysis<'_> {
         let [low, high, scc] = results.map(|value| bounded(value, &mut self.crowd));
         let places =
             members(targets).zip([low, high]).chain(members(access.writes & bit(SCC)).zip([scc]));
-        places.for_each(|(number, value)| state.set(Place::Scalar(number), value));
+        places.for_each(|(number, value)| state.set(Storage::Scalar(number), value));
     }
 
-    fn follow_modes(&mut self, inst: &Inst, state: &mut State) {
+    fn follow_modes(&mut self, inst: &Inst, state: &mut Knowledge) {
         let is_scheduling = inst.hwreg().is_some_and(|it| it.id == HwReg::SCHED_MODE)
             && inst.op() != Op::S_GETREG_B32;
         if !is_scheduling && inst.op() != Op::S_SET_VGPR_MSB && written_mode_bits(inst).is_none() {
@@ -165,7 +167,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn read_pc(&mut self, at: Address, inst: &Inst) -> [Value; 3] {
+    fn read_pc(&mut self, at: Address, inst: &Inst) -> [Atoms; 3] {
         let object = self.code.object;
         let sum = self.facts.sums.entry(at).or_insert_with(|| pc_sum::evaluate(object, at, inst));
         self.summands.extend(sum.arithmetic.iter().map(|&(summand, _)| (summand, at)));
@@ -178,10 +180,10 @@ impl Analysis<'_> {
         &mut self,
         at: Address,
         inst: &Inst,
-        state: &State,
+        state: &Knowledge,
         targets: u128,
         read: Vec<Atom>,
-    ) -> [Value; 3] {
+    ) -> [Atoms; 3] {
         let read = self.spelled_out(read);
         let access = registers::scalars(inst);
         let is_plain = access.writes & !bit(SCC) == targets
@@ -202,7 +204,7 @@ impl Analysis<'_> {
             Op::S_ADD_CO_U32 | Op::S_ADD_CO_I32 | Op::S_ADDK_CO_I32 | Op::S_ADD_NC_U64
         );
         let is_long = targets.count_ones() == 2;
-        let mut low = Value::new();
+        let mut low = Atoms::new();
         if is_addition || (is_subtraction && !has_address(&operands[1][0])) {
             for (own, other) in [(0, 1), (1, 0)] {
                 for base in self.spelled_out(addresses(&operands[own][0])) {
@@ -228,7 +230,7 @@ impl Analysis<'_> {
         [low, traces(), carry]
     }
 
-    fn scalar_load(&mut self, at: Address, inst: &Inst, state: &mut State) {
+    fn scalar_load(&mut self, at: Address, inst: &Inst, state: &mut Knowledge) {
         let access = registers::scalars(inst);
         let read = self.spelled_out(in_scalars(access.reads, state));
         self.read(at, &read);
@@ -246,7 +248,7 @@ impl Analysis<'_> {
                 | Op::S_LOAD_B256
                 | Op::S_LOAD_B512
         );
-        let mut results = vec![Value::new(); size as usize];
+        let mut results = vec![Atoms::new(); size as usize];
         let is_known = is_dwords && !base.iter().any(Atom::is_absolute);
         // A path that cannot be taken may bring a callee's address that was left in the register.
         let (code, is_certain) = (self.code, base.len() == 1);
@@ -283,11 +285,11 @@ impl Analysis<'_> {
         }
         for (number, mut result) in members(access.writes).zip(results) {
             result.extend((!is_known).then_some(Atom::UNKNOWN));
-            state.set(Place::Scalar(number), bounded(result, &mut self.crowd));
+            state.set(Storage::Scalar(number), bounded(result, &mut self.crowd));
         }
     }
 
-    fn loaded(&self, at: Address) -> Value {
+    fn loaded(&self, at: Address) -> Atoms {
         let mut value = match self.code.relocation_over(at) {
             Some((origin, Some(address))) => {
                 let pointer = Atom::Pointer { origin, address, is_offset: false };
@@ -320,7 +322,7 @@ impl Analysis<'_> {
     }
 
     /// Parking in a lane, and copying or spilling a VGPR in which something is parked.
-    fn move_lanes(&mut self, inst: &Inst, state: &mut State) -> bool {
+    fn move_lanes(&mut self, inst: &Inst, state: &mut Knowledge) -> bool {
         let banks = state.context.banks;
         let vgprs = |field| vgprs_of(inst, field, banks);
         let lane = || bits(&sources(inst, Field::Src1, state)[0]).exact().map(|it| it as u8 % 32);
@@ -337,18 +339,18 @@ impl Analysis<'_> {
                 let [value, _] = sources(inst, Field::Src0, state);
                 let is_sure = banks.is_certain() || has_address(&value);
                 let value = if is_sure { value } else { value::unknown() };
-                state.set(Place::Lane(vgprs(Field::Vdst).start, lane), value);
+                state.set(Storage::Lane(vgprs(Field::Vdst).start, lane), value);
             }
             Op::V_READLANE_B32 => {
                 let (Some(lane), Some(target)) = (lane(), inst.operand(Field::Vdst).sgpr()) else {
                     return false;
                 };
                 let vgpr = vgprs(Field::Src0).start;
-                let own = state.places.get(&Place::Lane(vgpr, lane)).cloned();
+                let own = state.places.get(&Storage::Lane(vgpr, lane)).cloned();
                 let own = own.filter(|value| banks.is_certain() || has_address(value));
-                let value = own.unwrap_or_else(|| state.get(Place::Lane(vgpr, ACTIVE_LANES)));
+                let value = own.unwrap_or_else(|| state.get(Storage::Lane(vgpr, ACTIVE_LANES)));
                 members(tuple(target, 1))
-                    .for_each(|it| state.set(Place::Scalar(it), value.clone()));
+                    .for_each(|it| state.set(Storage::Scalar(it), value.clone()));
             }
             Op::V_MOV_B32_E32 | Op::V_MOV_B32_E64
                 if !vgprs(Field::Src0).is_empty() && !inst.has_dpp() =>
@@ -359,16 +361,19 @@ impl Analysis<'_> {
             _ if is_spill && vgprs(Field::Vdst).is_empty() => {
                 let all: Vec<_> = vgprs(Field::Vsrc).map(parked).collect();
                 for (lanes, offset) in all.into_iter().zip(offsets) {
-                    state.places.retain(|place, _| !matches!(*place, Place::Spill(base, at, _) if (base, at) == (saddr, offset)));
+                    state.places.retain(|place, _| !matches!(*place, Storage::Spill(base, at, _) if (base, at) == (saddr, offset)));
                     lanes
                         .into_iter()
-                        .for_each(|(lane, it)| state.set(Place::Spill(saddr, offset, lane), it));
+                        .for_each(|(lane, it)| state.set(Storage::Spill(saddr, offset, lane), it));
                 }
             }
             _ if is_spill => {
                 for (vgpr, offset) in vgprs(Field::Vdst).zip(offsets) {
                     let spilled = |lane| {
-                        Some((lane, state.places.get(&Place::Spill(saddr, offset, lane))?.clone()))
+                        Some((
+                            lane,
+                            state.places.get(&Storage::Spill(saddr, offset, lane))?.clone(),
+                        ))
                     };
                     let lanes = (0..=ACTIVE_LANES).filter_map(spilled).collect();
                     set_lanes(state, vgpr, lanes);
@@ -380,10 +385,10 @@ impl Analysis<'_> {
     }
 
     /// An address that gets to the vector unit is read as a number, and may end up anywhere.
-    fn vector(&mut self, at: Address, inst: &Inst, state: &mut State) {
+    fn vector(&mut self, at: Address, inst: &Inst, state: &mut Knowledge) {
         let is_memory = inst.info().class.is_memory();
         let offset = sign_extend_24(inst.modifier(Modifier::Offset));
-        let mut results: Vec<(Place, Value)> = Vec::new();
+        let mut results: Vec<(Storage, Atoms)> = Vec::new();
         for info in [inst.op()].into_iter().chain(inst.partner()).map(Op::info) {
             let is_copy = info.flags & COPIES != 0;
             let stays_followed = inst.op() == Op::V_READFIRSTLANE_B32;
@@ -413,11 +418,11 @@ impl Analysis<'_> {
             for operand in info.operands.iter().filter(|it| it.access.writes()) {
                 let value = inst.read_inline(operand);
                 let lanes = vgprs(operand, value, state.context.banks)
-                    .map(|it| Place::Lane(it, ACTIVE_LANES));
+                    .map(|it| Storage::Lane(it, ACTIVE_LANES));
                 let scalar = value
                     .sgpr()
                     .filter(|&it| is_copy && it != Sgpr::NULL)
-                    .map(|it| Place::Scalar(it.0));
+                    .map(|it| Storage::Scalar(it.0));
                 for (index, place) in lanes.chain(scalar).enumerate() {
                     let atoms = passed.get(index).filter(|_| !is_memory).into_iter().flatten();
                     let value = atoms.copied().chain([Atom::UNKNOWN]).collect();
@@ -428,7 +433,7 @@ impl Analysis<'_> {
         state.forget(registers::scalars(inst).writes);
         for (place, value) in results {
             match place {
-                Place::Lane(vgpr, lane) => set_lanes(state, vgpr, vec![(lane, value)]),
+                Storage::Lane(vgpr, lane) => set_lanes(state, vgpr, vec![(lane, value)]),
                 _ => state.set(place, value),
             }
         }

@@ -1,24 +1,24 @@
 //! Carries what is known over branches, jumps, calls and returns.
 
 use super::arithmetic::{sources, sum};
-use super::state::{Place, RETURN_ADDRESS, State};
-use super::value::{self, Atom, Value, addresses};
-use super::{ANY_CALLEE, Analysis};
+use super::state::{Knowledge, RETURN_ADDRESS, Storage};
+use super::value::{self, Atom, Atoms, addresses};
+use super::{ANY_CALLEE, Explorer};
 use crate::address::Address;
 use crate::inst::{Field, Flow, Inst, Op, Sgpr};
 use crate::verify::pc_sum::direct_target;
 use crate::verify::registers::{self, SCC, members, tuple};
 
-impl Analysis<'_> {
-    pub(super) fn transfer(&mut self, at: Address, inst: &Inst, state: State) {
+impl Explorer<'_> {
+    pub(super) fn transfer(&mut self, at: Address, inst: &Inst, state: Knowledge) {
         let next = at + inst.size();
         match (inst.info().flow, direct_target(at, inst)) {
             (Flow::BranchIf, Some(target)) => {
-                let tested = members(registers::scalars(inst).reads).map(Place::Scalar);
+                let tested = members(registers::scalars(inst).reads).map(Storage::Scalar);
                 let atoms = self.spelled_out(tested.flat_map(|place| state.get(place)));
                 self.read(at, &atoms);
                 let mut ways = vec![target, next];
-                let scc = value::bits(&state.get(Place::Scalar(SCC))).exact();
+                let scc = value::bits(&state.get(Storage::Scalar(SCC))).exact();
                 let dead_way = scc.and_then(|scc| match inst.op() {
                     Op::S_CBRANCH_SCC0 => Some(ways.remove(usize::from(scc == 0))),
                     Op::S_CBRANCH_SCC1 => Some(ways.remove(usize::from(scc == 1))),
@@ -28,7 +28,7 @@ impl Analysis<'_> {
                 if self.summands.contains_key(&at) {
                     self.facts.decided.entry(at).or_default().extend(ways);
                 } else if let Some(way) = dead_way {
-                    self.flow(way, &State { is_dead: true, ..state });
+                    self.flow(way, &Knowledge { is_dead: true, ..state });
                 }
             }
             // A call of the next instruction only reads the PC.
@@ -52,7 +52,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn indirect(&mut self, at: Address, inst: &Inst, value: Value, state: &State) {
+    fn indirect(&mut self, at: Address, inst: &Inst, value: Atoms, state: &Knowledge) {
         let is_call = inst.info().flow == Flow::CallIndirect;
         let mut atoms = value.to_vec();
         if atoms.pop_if(|atom| *atom == Atom::Crowd).is_some() {
@@ -77,7 +77,7 @@ impl Analysis<'_> {
         let by_pointer = Atom::Link { callee: ANY_CALLEE, is_high: false };
         let is_return = !is_call
             && (inst.operand(Field::Src0).sgpr() == Some(RETURN_ADDRESS)
-                || state.get(Place::Frame).contains(&by_pointer))
+                || state.get(Storage::Frame).contains(&by_pointer))
             && addresses(&value).any(|atom| matches!(atom, Atom::Link { .. }));
         self.facts.transfers.entry(at).or_default();
         for atom in atoms {
@@ -153,7 +153,7 @@ impl Analysis<'_> {
         if cases.is_empty() { vec![atom.blurred()] } else { cases }
     }
 
-    fn unknown_transfer(&mut self, at: Address, inst: &Inst, state: &State) {
+    fn unknown_transfer(&mut self, at: Address, inst: &Inst, state: &Knowledge) {
         self.facts.transfers.entry(at).or_default().is_unknown = true;
         if inst.info().flow == Flow::CallIndirect {
             self.call(at, inst, ANY_CALLEE, state);
@@ -166,7 +166,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn unbounded_transfer(&mut self, at: Address, inst: &Inst, state: &State) {
+    fn unbounded_transfer(&mut self, at: Address, inst: &Inst, state: &Knowledge) {
         self.facts.transfers.entry(at).or_default().is_unbounded = true;
         if self.at_unbounded_jumps.is_none() {
             self.facts.landings = match self.given_landings {
@@ -178,7 +178,7 @@ impl Analysis<'_> {
             self.facts.callers.entry(ANY_CALLEE).or_default().insert(at);
         }
         // From now on every address must keep its number, so none needs to be followed from here.
-        let state = State::knowing_only(state.context);
+        let state = Knowledge::knowing_only(state.context);
         let is_first = self.at_unbounded_jumps.is_none();
         let all = self.at_unbounded_jumps.get_or_insert_with(|| state.clone());
         if all.merge(&state, &mut self.crowd) || is_first {
@@ -188,7 +188,7 @@ impl Analysis<'_> {
     }
 
     /// `links` are the registers that may hold the return address.
-    fn enter_taken(&mut self, state: &State, links: u128) {
+    fn enter_taken(&mut self, state: &Knowledge, links: u128) {
         let is_new = !self.has_unknown_transfers || links & !self.unknown_links != 0;
         (self.has_unknown_transfers, self.unknown_links) = (true, self.unknown_links | links);
         if self.at_unknown_transfers.merge(state, &mut self.crowd) || is_new {
@@ -204,13 +204,13 @@ impl Analysis<'_> {
         if links.count_ones() == 2 && links & self.unknown_links == 0 {
             for (number, is_high) in members(links).zip([false, true]) {
                 let half = Atom::Link { callee: entry, is_high };
-                state.places.insert(Place::Scalar(number), Value::from_slice(&[half]));
+                state.places.insert(Storage::Scalar(number), Atoms::from_slice(&[half]));
             }
         }
         self.flow(entry, &state);
     }
 
-    fn call(&mut self, at: Address, inst: &Inst, target: Address, state: &State) {
+    fn call(&mut self, at: Address, inst: &Inst, target: Address, state: &Knowledge) {
         let callee = if self.code.is_compiled_function(target) {
             self.code.past_veneer(target)
         } else {
@@ -241,8 +241,8 @@ impl Analysis<'_> {
 
     /// The caller's state, if a jump to an address made from the link of `call` is a return from it,
     /// as one past data is.
-    fn returning_past(&mut self, call: Address, exit: &State) -> Option<State> {
-        let callee = exit.get(Place::Frame).iter().find_map(|atom| match *atom {
+    fn returning_past(&mut self, call: Address, exit: &Knowledge) -> Option<Knowledge> {
+        let callee = exit.get(Storage::Frame).iter().find_map(|atom| match *atom {
             Atom::Link { callee, .. } if self.facts.callers.get(&callee)?.contains(&call) => {
                 Some(callee)
             }
@@ -253,8 +253,8 @@ impl Analysis<'_> {
         Some(self.at_calls.get(&call)?.resuming(entry, exit, false, &mut self.crowd))
     }
 
-    fn leave_frame(&mut self, at: Address, state: &State) {
-        let mut links = state.get(Place::Frame).to_vec();
+    fn leave_frame(&mut self, at: Address, state: &Knowledge) {
+        let mut links = state.get(Storage::Frame).to_vec();
         if links.contains(&Atom::Crowd) {
             self.crowd_readers.insert(self.current);
             links.extend(&self.crowd);
@@ -266,11 +266,11 @@ impl Analysis<'_> {
         }
     }
 
-    fn leave(&mut self, at: Address, callee: Address, state: &State) {
+    fn leave(&mut self, at: Address, callee: Address, state: &Knowledge) {
         self.facts.transfers.entry(at).or_default().returns.insert(callee);
         self.pay_for_merge(state);
         let mut exit = state.clone();
-        exit.places.split_off(&Place::Frame);
+        exit.places.split_off(&Storage::Frame);
         let is_first = !self.exits.contains_key(&callee);
         let all = self.exits.entry(callee).or_insert_with(|| exit.clone());
         if all.merge(&exit, &mut self.crowd) || is_first {
@@ -305,11 +305,11 @@ fn link_of(call: &Inst) -> Sgpr {
 }
 
 /// The caller's state with the return address in its pair.
-fn after_link(at: Address, call: &Inst, state: &State) -> State {
+fn after_link(at: Address, call: &Inst, state: &Knowledge) -> Knowledge {
     let link = Atom::Pointer { origin: at, address: at + call.size(), is_offset: false };
     let mut state = state.clone();
     for (number, atom) in members(tuple(link_of(call), 2)).zip([link, link.traced()]) {
-        state.set(Place::Scalar(number), Value::from_slice(&[atom]));
+        state.set(Storage::Scalar(number), Atoms::from_slice(&[atom]));
     }
     state
 }

@@ -10,31 +10,31 @@ const MOST_ADDRESSES: usize = 24;
 
 /// The bits of a dword that are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Bits {
+pub struct KnownBits {
     pub zeros: u32,
     pub ones: u32,
 }
 
-impl Bits {
-    pub const UNKNOWN: Bits = Bits { zeros: 0, ones: 0 };
+impl KnownBits {
+    pub const UNKNOWN: KnownBits = KnownBits { zeros: 0, ones: 0 };
 
-    pub fn exactly(value: u32) -> Bits {
-        Bits { zeros: !value, ones: value }
+    pub fn exactly(value: u32) -> KnownBits {
+        KnownBits { zeros: !value, ones: value }
     }
 
     pub fn exact(self) -> Option<u32> {
         (self.zeros | self.ones == u32::MAX).then_some(self.ones)
     }
 
-    pub fn or(self, other: Bits) -> Bits {
-        Bits { zeros: self.zeros & other.zeros, ones: self.ones & other.ones }
+    pub fn or(self, other: KnownBits) -> KnownBits {
+        KnownBits { zeros: self.zeros & other.zeros, ones: self.ones & other.ones }
     }
 }
 
 /// An `origin` is the address of the instruction that read the PC, or of a relocated pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Atom {
-    Number(Bits),
+    Number(KnownBits),
     /// The low half of an address. `is_offset` tells of arithmetic after the origin's own sum.
     Pointer {
         origin: Address,
@@ -70,7 +70,7 @@ pub enum Atom {
 }
 
 impl Atom {
-    pub const UNKNOWN: Atom = Atom::Number(Bits::UNKNOWN);
+    pub const UNKNOWN: Atom = Atom::Number(KnownBits::UNKNOWN);
 
     pub fn is_number(&self) -> bool {
         matches!(self, Atom::Number(_))
@@ -109,32 +109,32 @@ impl Atom {
 }
 
 /// Sorted, with the numbers first.
-pub type Value = SmallVec<[Atom; 1]>;
+pub type Atoms = SmallVec<[Atom; 1]>;
 
-pub fn unknown() -> Value {
+pub fn unknown() -> Atoms {
     smallvec![Atom::UNKNOWN]
 }
 
-pub fn number(value: u32) -> Value {
-    smallvec![Atom::Number(Bits::exactly(value))]
+pub fn number(value: u32) -> Atoms {
+    smallvec![Atom::Number(KnownBits::exactly(value))]
 }
 
-pub fn addresses(value: &Value) -> impl Iterator<Item = Atom> + Clone + use<'_> {
+pub fn addresses(value: &Atoms) -> impl Iterator<Item = Atom> + Clone + use<'_> {
     value.iter().copied().filter(|atom| !atom.is_number())
 }
 
-pub fn has_address(value: &Value) -> bool {
+pub fn has_address(value: &Atoms) -> bool {
     value.last().is_some_and(|atom| !atom.is_number())
 }
 
 /// The bits on which all possibilities agree.
-pub fn bits(value: &Value) -> Bits {
-    let of = |atom: &Atom| if let Atom::Number(bits) = atom { *bits } else { Bits::UNKNOWN };
-    value.iter().map(of).reduce(Bits::or).unwrap_or(Bits::UNKNOWN)
+pub fn bits(value: &Atoms) -> KnownBits {
+    let of = |atom: &Atom| if let Atom::Number(bits) = atom { *bits } else { KnownBits::UNKNOWN };
+    value.iter().map(of).reduce(KnownBits::or).unwrap_or(KnownBits::UNKNOWN)
 }
 
 /// Every possibility, if all are known numbers.
-pub fn constants(value: &Value) -> Option<SmallVec<[u32; MOST_NUMBERS]>> {
+pub fn constants(value: &Atoms) -> Option<SmallVec<[u32; MOST_NUMBERS]>> {
     value
         .iter()
         .map(|atom| if let Atom::Number(bits) = atom { bits.exact() } else { None })
@@ -142,14 +142,14 @@ pub fn constants(value: &Value) -> Option<SmallVec<[u32; MOST_NUMBERS]>> {
 }
 
 /// Sorts a set and bounds its size. Addresses that are left out go to `crowd`.
-pub fn bounded(mut value: Value, crowd: &mut impl Extend<Atom>) -> Value {
+pub fn bounded(mut value: Atoms, crowd: &mut impl Extend<Atom>) -> Atoms {
     if value.len() < 2 {
         return value;
     }
     value.sort_unstable();
     value.dedup();
     let count = value.iter().take_while(|atom| atom.is_number()).count();
-    let numbers = Value::from_slice(&value[..count]);
+    let numbers = Atoms::from_slice(&value[..count]);
     if count > MOST_NUMBERS || (count > 1 && constants(&numbers).is_none()) {
         value.drain(1..count);
         value[0] = Atom::Number(bits(&numbers));

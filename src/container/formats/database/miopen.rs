@@ -4,7 +4,7 @@ use super::copy::{PrivateCopy, damaged};
 use crate::container::compression::Method;
 use crate::container::content::Content;
 use crate::container::fields;
-use crate::container::format::{Container, Edit, Member, Opened, Role};
+use crate::container::format::{Container, Member, NewMember, Opened, Role};
 use crate::container::workspace::Workspace;
 use crate::error::Result;
 use md5::{Digest, Md5};
@@ -16,10 +16,10 @@ pub const TABLE: &str = "kern_db";
 
 struct KernelDatabase {
     copy: Mutex<PrivateCopy>,
-    rows: Vec<Row>,
+    rows: Vec<KernelRow>,
 }
 
-struct Row {
+struct KernelRow {
     id: i64,
     hash: String,
     /// 0 if it is not compressed.
@@ -31,7 +31,7 @@ pub fn open(copy: PrivateCopy) -> Result<Opened<'static>> {
     Ok(Opened::new(members, KernelDatabase { copy: copy.into(), rows }))
 }
 
-fn list(connection: &Connection) -> Result<Vec<(Member<'static>, Row)>> {
+fn list(connection: &Connection) -> Result<Vec<(Member<'static>, KernelRow)>> {
     let query = "SELECT rowid, kernel_name, kernel_args, kernel_hash, uncompressed_size, \
                  length(kernel_blob) FROM kern_db ORDER BY rowid";
     let read = |row: &rusqlite::Row| {
@@ -45,7 +45,10 @@ fn list(connection: &Connection) -> Result<Vec<(Member<'static>, Row)>> {
             attributes: bytes(2)?.into(),
             ..Member::compressed(name, Role::Payload, size)
         };
-        Ok((member, Row { id, hash: fields::name(bytes(3)?), expanded: expanded.max(0) as u64 }))
+        Ok((
+            member,
+            KernelRow { id, hash: fields::name(bytes(3)?), expanded: expanded.max(0) as u64 },
+        ))
     };
     let (mut statement, mut rows) = (connection.prepare(query).map_err(damaged)?, Vec::new());
     for row in statement.query_map([], read).map_err(damaged)? {
@@ -64,7 +67,7 @@ impl KernelDatabase {
         self.copy.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn blob(&self, row: &Row) -> Result<Content<'static>> {
+    fn blob(&self, row: &KernelRow) -> Result<Content<'static>> {
         let read =
             |row: &rusqlite::Row| Ok(row.get_ref(0)?.as_bytes().unwrap_or_default().to_vec());
         let query = "SELECT kernel_blob FROM kern_db WHERE rowid = ?";
@@ -92,13 +95,13 @@ impl Container for KernelDatabase {
 
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         _: &Workspace,
         jobs: usize,
     ) -> Result<Content<'static>> {
         let update = "UPDATE kern_db SET kernel_blob = ?, kernel_hash = ?, uncompressed_size = ? WHERE rowid = ?";
         for (row, edit) in self.rows.iter().zip(edits) {
-            let Some(Edit { content, size, .. }) = edit else { continue };
+            let Some(NewMember { content, size, .. }) = edit else { continue };
             let (blob, expanded) = match row.expanded {
                 0 => (content.clone(), 0),
                 _ => (Method::Bzip2.pack(content, &self.blob(row)?, jobs)?, *size as i64),

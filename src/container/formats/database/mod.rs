@@ -6,26 +6,26 @@ mod miopen;
 
 use crate::container::compression::Method;
 use crate::container::content::{BLOCK, Content};
-use crate::container::format::{Format, Member, Open, Opened, ReadOnly, Role};
+use crate::container::format::{ContainerFormat, Member, Opened, Opener, ReadOnly, Role};
 use crate::container::workspace::Workspace;
 use crate::container::{fields, search};
 use crate::error::Result;
 use crate::report::{SkippedCode, SkippedKind};
 use copy::{PrivateCopy, damaged};
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| start.starts_with(b"SQLite format 3\0"),
     framing: None,
     is_file: true,
-    open: Open::Streamed(open),
+    open: Opener::Streamed(open),
 };
 
 /// A write-ahead log holds rows that its database does not have yet.
-pub const LOG: Format = Format {
+pub const LOG: ContainerFormat = ContainerFormat {
     recognises: |start| matches!(start, [0x37, 0x7f, 0x06, 0x82 | 0x83, ..]),
     framing: None,
     is_file: true,
-    open: Open::Streamed(open_log),
+    open: Opener::Streamed(open_log),
 };
 
 const UNMERGED: &str = "this log of a database may hold kernels; rewrite the folder or the file \

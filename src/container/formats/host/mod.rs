@@ -8,7 +8,9 @@ mod slots;
 mod wrappers;
 
 use crate::container::content::Content;
-use crate::container::format::{self, Container, Edit, Format, Member, Open, Opened, Role};
+use crate::container::format::{
+    self, Container, ContainerFormat, Member, NewMember, Opened, Opener, Role,
+};
 use crate::container::workspace::Workspace;
 use crate::container::{fields, message_pack, search};
 use crate::elf::LE;
@@ -16,23 +18,23 @@ use crate::error::{Error, Result};
 use crate::report::{SkippedCode, SkippedKind};
 use file::{BUNDLE_SECTION, Host};
 use object::elf;
-use slots::Slot;
+use slots::BundleSlot;
 use wrappers::Wrapper;
 
-pub const FORMAT: Format = Format {
+pub const FORMAT: ContainerFormat = ContainerFormat {
     recognises: |start| {
         let machine = fields::elf_machine(start).flatten();
         machine.is_some_and(|machine| !matches!(machine, elf::EM_AMDGPU | elf::EM_CUDA))
     },
     framing: None,
     is_file: true,
-    open: Open::Loaded(open),
+    open: Opener::Loaded(open),
 };
 
 /// Its first members are the bundles in `slots`.
 struct LinkedBundles<'a> {
     host: Host<'a>,
-    slots: Vec<Slot>,
+    slots: Vec<BundleSlot>,
 }
 
 fn open<'a>(bytes: &'a [u8], workspace: &Workspace) -> Result<Opened<'a>> {
@@ -44,7 +46,8 @@ fn open<'a>(bytes: &'a [u8], workspace: &Workspace) -> Result<Opened<'a>> {
     };
     let skipped = kpack_references(bytes, references)?;
     let slots = if is_linked { slots::find(&host, wrappers, workspace)? } else { Vec::new() };
-    let named = |(index, slot): (_, &Slot)| slot.span.member(format!("bundle {index}"), bytes);
+    let named =
+        |(index, slot): (_, &BundleSlot)| slot.span.member(format!("bundle {index}"), bytes);
     let mut members: Vec<_> = slots.iter().enumerate().map(named).collect();
 
     let mut known: Vec<_> = slots.iter().map(|slot| slot.span.range.clone()).collect();
@@ -69,7 +72,7 @@ fn open<'a>(bytes: &'a [u8], workspace: &Workspace) -> Result<Opened<'a>> {
 impl Container for LinkedBundles<'_> {
     fn rebuild(
         &self,
-        edits: &[Option<Edit>],
+        edits: &[Option<NewMember>],
         workspace: &Workspace,
         _: usize,
     ) -> Result<Content<'static>> {

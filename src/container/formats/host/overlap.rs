@@ -1,14 +1,18 @@
 //! Packing writes bundles, pointers, symbols and headers, each by itself. So none may lie in another.
 
 use super::file::Host;
-use super::slots::Slot;
+use super::slots::BundleSlot;
 use crate::address::FileOffset;
 use crate::error::Result;
 use object::pod;
 use std::ops::Range;
 
 /// `is_new` tells for each slot whether its bundle changes.
-pub fn require_none(host: &Host, slots: &[Slot], is_new: impl Iterator<Item = bool>) -> Result<()> {
+pub fn require_none(
+    host: &Host,
+    slots: &[BundleSlot],
+    is_new: impl Iterator<Item = bool>,
+) -> Result<()> {
     let mut parts = Vec::new();
     for (slot, is_new) in slots.iter().zip(is_new) {
         match slot.home {

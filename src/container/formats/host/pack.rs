@@ -6,7 +6,7 @@
 use super::file::{BUNDLE_SECTION, Host};
 use super::grow::Growth;
 use super::overlap;
-use super::slots::Slot;
+use super::slots::BundleSlot;
 use crate::address::Address;
 use crate::container::content::Loaded;
 use crate::container::span::BUNDLE_ALIGNMENT;
@@ -25,14 +25,14 @@ enum Spot {
     Spilled(usize),
 }
 
-struct Bundle<'a> {
-    slot: &'a Slot,
+struct SlotContents<'a> {
+    slot: &'a BundleSlot,
     bytes: &'a [u8],
     is_new: bool,
     spot: Spot,
 }
 
-impl Bundle<'_> {
+impl SlotContents<'_> {
     fn old(&self) -> Range<usize> {
         self.slot.span.range.clone()
     }
@@ -51,9 +51,9 @@ impl Bundle<'_> {
     }
 }
 
-pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Loaded>]) -> Result<Buffer> {
+pub fn bundles(host: &Host, slots: &[BundleSlot], outputs: &[Option<Loaded>]) -> Result<Buffer> {
     overlap::require_none(host, slots, outputs.iter().map(Option::is_some))?;
-    let bundles = slots.iter().zip(outputs).map(|(slot, new)| Bundle {
+    let bundles = slots.iter().zip(outputs).map(|(slot, new)| SlotContents {
         slot,
         bytes: new.as_deref().unwrap_or(&host.bytes[slot.span.range.clone()]),
         is_new: new.is_some(),
@@ -63,7 +63,8 @@ pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Loaded>]) -> Resul
     bundles.sort_by_key(|bundle| bundle.old().start);
 
     let (mut spilled, mut emptied) = (0, None);
-    let share_a_home = |a: &Bundle, b: &Bundle| a.slot.home.is_some() && a.slot.home == b.slot.home;
+    let share_a_home =
+        |a: &SlotContents, b: &SlotContents| a.slot.home.is_some() && a.slot.home == b.slot.home;
     let starts: Vec<_> = bundles.iter().map(|bundle| bundle.old().start).collect();
     for group in bundles.chunk_by_mut(share_a_home) {
         let (home, last) = (group[0].slot.home, group[group.len() - 1].old());
@@ -74,7 +75,7 @@ pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Loaded>]) -> Resul
     // The first release left some files with their bundles in two sections.
     let is_split =
         bundles.chunk_by(share_a_home).filter(|it| it[0].slot.home.is_some()).count() > 1;
-    if (spilled != 0 || is_split) && bundles.iter().all(Bundle::can_follow) {
+    if (spilled != 0 || is_split) && bundles.iter().all(SlotContents::can_follow) {
         emptied = host
             .sections
             .iter()
@@ -90,7 +91,7 @@ pub fn bundles(host: &Host, slots: &[Slot], outputs: &[Option<Loaded>]) -> Resul
 }
 
 /// Gives a spot to the bundles of one section, which ends at `end`.
-fn arrange(group: &mut [Bundle], end: usize, spilled: &mut usize) -> Result<()> {
+fn arrange(group: &mut [SlotContents], end: usize, spilled: &mut usize) -> Result<()> {
     let next_starts = group.iter().skip(1).map(|bundle| bundle.old().start).chain([end]);
     if group.iter().zip(next_starts).all(|(it, next)| it.old().start + it.bytes.len() <= next) {
         return Ok(());
@@ -122,7 +123,7 @@ fn arrange(group: &mut [Bundle], end: usize, spilled: &mut usize) -> Result<()> 
     Ok(())
 }
 
-fn write(host: &Host, bundles: &[Bundle], growth: Option<&Growth>) -> Result<Buffer> {
+fn write(host: &Host, bundles: &[SlotContents], growth: Option<&Growth>) -> Result<Buffer> {
     let mut file = Buffer::zeroed(growth.map_or(host.bytes.len(), |growth| growth.file_size))?;
     file[..host.bytes.len()].copy_from_slice(host.bytes);
     let changed = || bundles.iter().filter(|bundle| bundle.is_new || bundle.has_moved());

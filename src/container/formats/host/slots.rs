@@ -9,7 +9,7 @@ use crate::error::{Result, malformed};
 use std::collections::BTreeMap;
 
 /// A bundle of the input.
-pub struct Slot {
+pub struct BundleSlot {
     pub span: Span,
     /// The section of bundles that it lies in.
     pub home: Option<usize>,
@@ -18,11 +18,15 @@ pub struct Slot {
 }
 
 /// Those that wrappers point at, in the wrappers' order, which no rewrite changes; then any others.
-pub fn find(host: &Host, mut wrappers: Vec<Wrapper>, workspace: &Workspace) -> Result<Vec<Slot>> {
+pub fn find(
+    host: &Host,
+    mut wrappers: Vec<Wrapper>,
+    workspace: &Workspace,
+) -> Result<Vec<BundleSlot>> {
     let mut slots = BTreeMap::new();
     for (home, extent) in host.extents(BUNDLE_SECTION)? {
         for span in Span::all(&host.bytes[..extent.end], extent.start, workspace)? {
-            let slot = Slot { span, home: Some(home), wrappers: Vec::new() };
+            let slot = BundleSlot { span, home: Some(home), wrappers: Vec::new() };
             slots.insert(slot.span.range.start, slot);
         }
     }
@@ -36,7 +40,7 @@ pub fn find(host: &Host, mut wrappers: Vec<Wrapper>, workspace: &Workspace) -> R
                 continue;
             }
             // The end of a bundle of an unknown version is unknown, until a wrapper shows it.
-            Some((_, Slot { span, .. })) if !span.is_known() => {
+            Some((_, BundleSlot { span, .. })) if !span.is_known() => {
                 span.range.end = span.range.end.min(start)
             }
             Some((_, slot)) if slot.span.range.contains(&start) => {
@@ -48,7 +52,7 @@ pub fn find(host: &Host, mut wrappers: Vec<Wrapper>, workspace: &Workspace) -> R
         if let Some((&next, _)) = slots.range(start..).next().filter(|_| !span.is_known()) {
             span.range.end = span.range.end.min(next);
         }
-        slots.insert(start, Slot { span, home: None, wrappers: vec![wrapper] });
+        slots.insert(start, BundleSlot { span, home: None, wrappers: vec![wrapper] });
     }
     host.fields().require_disjoint(slots.values().map(|slot| slot.span.range.clone()))?;
     let mut slots: Vec<_> = slots.into_values().collect();
