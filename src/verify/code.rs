@@ -144,6 +144,13 @@ impl<'a> Code<'a> {
         (at < place + size).then_some((place, target))
     }
 
+    /// Whether the loader writes into the instruction at `at`.
+    pub fn is_relocated(&self, at: Address) -> bool {
+        let near = self.relocations.range(..at + Inst::MAX_SIZE).rev();
+        let mut near = near.take_while(|&(&place, &(size, _))| at < place + size);
+        near.any(|(&place, _)| self.inst(at).is_some_and(|inst| place < at + inst.size()))
+    }
+
     /// Whether nothing may write there once the object is loaded.
     pub fn is_constant(&self, at: Address) -> bool {
         !self.is_in_variable(at)

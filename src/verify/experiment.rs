@@ -4,6 +4,7 @@ use super::banks::{self, PossibleBanks};
 use super::finding::{FindingKind, Problem};
 use super::graph::Located;
 use super::inputs;
+use super::legality::broken_rule;
 use super::model::{Chip, LANES, MULTICAST_MASK, MatrixShape, NoResult, Wave};
 use super::readers::Carrier;
 use super::registers::{Register, SCC, members, read_by, scalars, vectors, written_by};
@@ -119,6 +120,9 @@ impl Experiment {
 
     /// Adds an instruction to the replacement.
     pub fn extend(&mut self, step: &Located) -> Result<(), Problem> {
+        if let Some(why) = broken_rule(&step.1, self.original.as_ref()) {
+            return Err((FindingKind::Fault, format!("`{}`: {why}", step.1)));
+        }
         let banks = self.trials.first().map_or(self.banks, |trial| banks_of(&trial.actual));
         for trial in self.trials.iter().take(if self.has_certain_banks { 1 } else { usize::MAX }) {
             let is_own = |it: &Register| trial.results.contains(it) || trial.sources.contains(it);

@@ -1,9 +1,10 @@
 //! The states from which a site is executed. Everything is random, except that the original
 //! instruction's inputs get values that are legal for it and that tell right from wrong.
 
-use super::banks::PossibleBanks;
+use super::banks::{PossibleBanks, in_mode, into_mode};
 use super::model::floats::{self, FP16_OVERFLOW_BIT, FloatFormat};
 use super::model::{LANES, LDS_SIZE, Lanes, LdsAccess, MatrixShape, Wave, boundary_values, mix};
+use super::registers::SCC;
 use crate::inst::{Field, Inst, Op, Operand, Sgpr};
 
 const TRIALS: usize = 8;
@@ -43,7 +44,9 @@ struct TrialInputs<'a> {
 
 /// The seed depends only on the instruction, so a verdict is the same on every run.
 fn trial(inst: &Inst, banks: PossibleBanks, number: usize) -> TrialInputs<'_> {
-    let seed = inst.words().iter().fold(number as u64, |seed, &word| mix(seed, word.into()));
+    let seed_of =
+        |it: usize| inst.words().iter().fold(it as u64, |seed, &word| mix(seed, word.into()));
+    let seed = seed_of(number);
     let mut random = Random(!seed);
     let mut wave = Wave::new(seed, banks.pick(mix(seed, u64::MAX)));
     wave.scalars[usize::from(Sgpr::EXEC.0)] = match number % TRIALS {
@@ -52,6 +55,10 @@ fn trial(inst: &Inst, banks: PossibleBanks, number: usize) -> TrialInputs<'_> {
         7 => 0,
         _ => random.next(),
     };
+    // A few random states could all agree on one bit, and hide that it is overwritten.
+    let mode = mix(seed_of(number / 2), 0) as u32;
+    wave.mode = into_mode(if number.is_multiple_of(2) { mode } else { !mode }, in_mode(wave.mode));
+    wave.scalars[usize::from(SCC)] = number.div_ceil(2) as u32 % 2;
     wave.mode = wave.mode & !(1 << FP16_OVERFLOW_BIT) | (number as u32 % 2) << FP16_OVERFLOW_BIT;
     wave.cluster_id = if number % 4 < 2 { 0 } else { 1 + random.below(15) };
     wave.opaque = (inst.reads_scratch_base() && inst.op() != Op::S_MOV_B64).then(|| inst.op());

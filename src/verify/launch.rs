@@ -8,6 +8,13 @@ const PROPERTIES: usize = 14;
 const SCRATCH_ENABLED: u32 = 1;
 const DYNAMIC_STACK: u32 = 1 << 11;
 
+/// Whether a workgroup of `threads` fits on a processor with these VGPRs, as far as it did with the old.
+pub fn still_fits(threads: u32, old: &Kernel, new: &Kernel) -> bool {
+    const SIMDS: u32 = 4;
+    let waves = |kernel: &Kernel| SIMDS * u32::from(1024 / kernel.descriptor().vgprs());
+    waves(new) >= threads.div_ceil(32).min(waves(old))
+}
+
 pub struct Launch([u32; 16]);
 
 impl Launch {

@@ -14,6 +14,7 @@ mod graph;
 mod image;
 mod inputs;
 mod launch;
+mod legality;
 mod model;
 mod notebook;
 mod pc_sum;

@@ -70,9 +70,7 @@ impl<'a> Sites<'a> {
         (start, skew): (Address, Skew),
     ) -> Result<(Vec<Located>, Skew), Rejection> {
         let (at, inst) = *original;
-        // Random numbers are never equal, so most comparisons would pass for one another.
-        if inst.info().family == Family::Sopc && !inst.reads_scratch_base() {
-            let why = "random inputs cannot tell comparisons apart";
+        if let Some(why) = blind_spot(&inst) {
             return Err(self.unmodelled((FindingKind::NotVerified, why.into()), start));
         }
         let banks = (self.old.context(at).banks, skew);
@@ -286,8 +284,9 @@ impl<'a> Sites<'a> {
         is_its_pair && is_unset && self.old.arrivals(at).is_empty()
     }
 
-    /// How many VGPRs and SGPRs the original uses: in the kernel that holds `at`, or else anywhere.
-    fn used_near(&mut self, at: Address) -> [u16; 2] {
+    /// How many VGPRs and SGPRs the original uses where its metadata counts fewer: in the kernel that
+    /// holds `at`, or else anywhere.
+    fn undeclared_near(&mut self, at: Address) -> [u16; 2] {
         let old = self.old;
         let all = self.used.get_or_insert_with(|| {
             let mut all = FxHashMap::<_, [u16; 2]>::default();
@@ -296,12 +295,13 @@ impl<'a> Sites<'a> {
                 let sgprs =
                     members(access.reads | access.writes).filter(|&it| it < Sgpr::VCC.0).last();
                 let vgprs = vectors(&inst, old.context(at).banks).map(|it| it.numbers.end).max();
-                for owner in [None, old.kernel_around(at)] {
-                    let used = all.entry(owner).or_default();
-                    *used = [
-                        used[0].max(vgprs.unwrap_or(0)),
-                        used[1].max(sgprs.map_or(0, |it| u16::from(it) + 1)),
-                    ];
+                let counts = [vgprs.unwrap_or(0), sgprs.map_or(0, |it| u16::from(it) + 1)];
+                let declared = old.context(at).declared.unwrap_or([u16::MAX; 2]);
+                for kind in (0..2).filter(|&kind| counts[kind] > declared[kind]) {
+                    for owner in [None, old.kernel_around(at)] {
+                        let most = &mut all.entry(owner).or_default()[kind];
+                        *most = counts[kind].max(*most);
+                    }
                 }
             }
             all
@@ -329,7 +329,7 @@ impl<'a> Sites<'a> {
         {
             // Compilers declare too few at times, and that need not be put right.
             if let Some(highest) =
-                highest.filter(|&it| it >= declared && it >= self.used_near(at)[kind])
+                highest.filter(|&it| it >= declared && it >= self.undeclared_near(at)[kind])
             {
                 let text = format!(
                     "this uses {}{highest}, but a kernel's metadata counts only {declared}",
@@ -361,6 +361,19 @@ impl<'a> Sites<'a> {
             )),
             _ => Ok(()),
         }
+    }
+}
+
+/// Why execution could not show that a replacement of `original` is wrong.
+fn blind_spot(original: &Inst) -> Option<&'static str> {
+    match (original.info().family, original.op()) {
+        _ if original.reads_scratch_base() => None,
+        (Family::Sopc, _) => Some("random inputs cannot tell comparisons apart"),
+        (Family::Vscratch, _) => {
+            Some("the model knows scratch memory only as a place for new spills")
+        }
+        (_, Op::GLOBAL_WB | Op::GLOBAL_PREFETCH_B8) => Some("the model has no caches"),
+        _ => None,
     }
 }
 

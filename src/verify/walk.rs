@@ -8,7 +8,7 @@ use super::graph::{Graph, Located, is_call};
 use super::model::Chip;
 use super::notebook::Notebook;
 use super::site::{Rejection, Sites};
-use super::timing::ReuseHints;
+use super::timing::{Earlier, ReuseHints};
 use crate::address::Address;
 use crate::inst::{Class, Flow, Inst, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -40,6 +40,7 @@ pub struct Walk<'a> {
     pub executed: FxHashSet<Address>,
     pub raised_waits: Vec<(Located, Located)>,
     hints: ReuseHints,
+    earlier: Earlier,
     /// Dwords of the rewritten code, each with the instruction that it stands for.
     pub origins: Vec<(usize, Address)>,
     pub added: FxHashSet<Address>,
@@ -62,6 +63,7 @@ impl<'a> Walk<'a> {
             executed: FxHashSet::default(),
             raised_waits: Vec::new(),
             hints: ReuseHints::default(),
+            earlier: Earlier::default(),
             origins: Vec::new(),
             added: FxHashSet::default(),
             findings: Vec::new(),
@@ -154,6 +156,9 @@ impl<'a> Walk<'a> {
                 Err(rejection) => rejection,
             };
             if let Some(next) = self.end_of_nothing(at, &inst) {
+                if inst.info().flow != Flow::Next {
+                    self.check_dropped_jump(pair);
+                }
                 return self.work.push(((next, other), skew));
             }
             if let Some(rejection) = rejected_insertion.or_else(|| self.missing(&inst, other)) {
@@ -199,6 +204,20 @@ impl<'a> Walk<'a> {
             || self.old.dword(end).is_none()
             || self.old.inst(end).is_some_and(|inst| inst.op() == Op::S_CODE_END);
         (end != at && is_boundary).then_some(end)
+    }
+
+    /// A jump ends the risk of a replay, and the code after it may rely on that.
+    fn check_dropped_jump(&mut self, pair @ (_, other): Pair) {
+        let drains = |(at, inst): &Located| {
+            limit(inst, Counter::Translation) == Some(0) || starts_far_jump(self.new, *at)
+        };
+        let first = line(self.new, other).find(|it| drains(it) || !is_padding(&it.1));
+        if !first.is_some_and(|it| drains(&it))
+            && let Some(operation) = self.earlier.untranslated(self.new, other)
+        {
+            let text = format!("without this jump, the operation at {operation:?} may be replayed");
+            self.report(pair, &[], (FindingKind::Fault, text));
+        }
     }
 
     fn is_counterpart(&self, (at, inst): &Located, (other, new): &Located) -> bool {
@@ -307,6 +326,11 @@ impl<'a> Walk<'a> {
 
     fn note_origin(&mut self, at: Address, other: Address) {
         self.origins.extend(self.new.dword(other).map(|dword| (dword, at)));
+        let is_relocated = self.old.is_relocated(at) || self.new.is_relocated(other);
+        if is_relocated && (at, self.old.inst(at)) != (other, self.new.inst(other)) {
+            let text = "the loader writes into this instruction, which has moved or changed";
+            self.report((at, other), &[], (FindingKind::Difference, text.into()));
+        }
         // The checks of timing see only the code that the analysis reaches.
         if !self.new.context(other).banks.is_reached() && self.findings.is_empty() {
             let text = "it is not known how the rewritten code gets here";

@@ -9,6 +9,7 @@ mod image;
 mod judge;
 mod mutations;
 mod numbers;
+mod oversights;
 mod placement;
 mod properties;
 mod random;

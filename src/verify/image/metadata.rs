@@ -2,7 +2,7 @@
 
 use super::Comparison;
 use crate::address::Address;
-use crate::elf::{CodeObject, Kernel, LE};
+use crate::elf::{CodeObject, LE};
 use crate::processor::strict_name;
 use crate::verify::launch::Launch;
 use object::read::elf::SectionHeader;
@@ -40,12 +40,6 @@ fn entries<'a, 'b>(
             (old.0 == new.0).then(|| (text(&old.0).unwrap_or_default(), &old.1, &new.1))
         };
     old.iter().zip(new).map(entry).collect::<Option<_>>().filter(|_| old.len() == new.len())
-}
-
-/// How many waves with so many VGPRs a workgroup can have.
-fn waves_that_fit(kernel: &Kernel) -> u64 {
-    const SIMDS: u64 = 4;
-    SIMDS * u64::from(1024 / kernel.descriptor().vgprs())
 }
 
 impl Comparison<'_> {
@@ -133,16 +127,6 @@ impl Comparison<'_> {
                     } else {
                         new >= after.max(old) && new <= after + old
                     }
-                }
-                (b".max_flat_workgroup_size", Some((size, _)), Some((before, after))) => {
-                    if waves_that_fit(after) < size.div_ceil(32).min(waves_that_fit(before)) {
-                        self.differ(
-                            after.name(),
-                            after.address,
-                            "with so many VGPRs the kernel's largest workgroup cannot be launched",
-                        );
-                    }
-                    old == new
                 }
                 (b".gfx1250_revision", ..) => {
                     old == new || (text(old), text(new)) == (Some(b"B0"), Some(b"A0"))

@@ -8,7 +8,7 @@ mod symbols;
 
 use super::finding::{Finding, FindingKind};
 use super::graph::Graph;
-use super::launch::Launch;
+use super::launch::{Launch, still_fits};
 use super::walk::Pair;
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, Kernel, LE, Section};
@@ -17,6 +17,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The hardware fetches this far beyond an instruction.
 const PREFETCH_GUARD: i64 = 256;
+/// In threads, for a kernel whose metadata gives none.
+const LARGEST_WORKGROUP: u32 = 1024;
 
 pub struct Comparison<'a> {
     old: &'a CodeObject<'a>,
@@ -90,9 +92,13 @@ impl<'a> Comparison<'a> {
 
     fn kernels(&mut self) {
         let mut others: BTreeMap<_, _> = self.new.kernels.iter().map(|k| (k.address, k)).collect();
+        let records = crate::elf::metadata::records(self.old).unwrap_or_default();
+        let sizes: BTreeMap<_, _> =
+            records.iter().filter_map(|it| Some((it.symbol, it.max_workgroup_size?))).collect();
         for kernel in &self.old.kernels {
+            let threads = sizes.get(kernel.symbol).copied().unwrap_or(LARGEST_WORKGROUP);
             match others.remove(&kernel.address).filter(|other| other.symbol == kernel.symbol) {
-                Some(other) => self.kernel(kernel, other),
+                Some(other) => self.kernel(kernel, other, threads),
                 None => {
                     self.differ(kernel.name(), kernel.address, "the kernel's descriptor is gone")
                 }
@@ -103,7 +109,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn kernel(&mut self, old: &Kernel, new: &Kernel) {
+    fn kernel(&mut self, old: &Kernel, new: &Kernel, threads: u32) {
         self.entries.insert((old.entry, new.entry));
         let mut allowed = Launch::of(old).with_scratch_of(&Launch::of(new));
         allowed.set_entry_distance(new.descriptor().entry_distance());
@@ -122,6 +128,9 @@ impl<'a> Comparison<'a> {
             }
             None if overshoot(new, self.new) > overshoot(old, self.old).max(0) => {
                 "the launch prefetches code from beyond the image".into()
+            }
+            None if !still_fits(threads, old, new) => {
+                "with so many VGPRs the kernel's largest workgroup cannot be launched".into()
             }
             None => return,
         };

@@ -4,7 +4,7 @@ use super::{Hazard, Timing};
 use crate::address::Address;
 use crate::inst::{Class, Flow, Inst, Op};
 use crate::verify::banks::written_mode_bits;
-use crate::verify::counters::{Counter, counter_of, limit};
+use crate::verify::counters::{Counter, counter_of, counts_as_lds, limit};
 use crate::verify::graph::{Graph, Located, is_hub};
 use crate::verify::pc_sum::is_prefetch;
 use crate::verify::registers::{Register, read_by, written_by};
@@ -87,6 +87,12 @@ impl Earlier {
         None
     }
 
+    /// A memory operation before `at` that may still be replayed there.
+    pub fn untranslated(&mut self, graph: &Graph, at: Address) -> Option<Address> {
+        let counters = [Counter::Load, Counter::Store, Counter::Async, Counter::Scalar];
+        counters.into_iter().find_map(|counter| self.find(graph, at, Dependence::Banks, counter))
+    }
+
     fn find(
         &mut self,
         graph: &Graph,
@@ -109,13 +115,18 @@ impl Earlier {
             {
                 work.extend(is_hub(at).then_some((at, allowed)));
                 let Some(inst) = graph.inst(at) else { continue };
-                let is_counted = counter_of(&inst) == Some(counter);
+                let is_counted = match counter {
+                    Counter::Lds => counts_as_lds(&inst),
+                    _ => counter_of(&inst) == Some(counter),
+                };
                 if is_counted && uses(graph, at, &inst, used) {
                     return Some(at);
                 }
                 if matches!(used, Dependence::Result(_)) || !ends_replays(&inst, counter) {
                     let allowed = allowed - u8::from(is_counted && allowed != UNLIMITED);
+                    // Scalar loads are translated in any order.
                     let translated = limit(&inst, Counter::Translation)
+                        .filter(|&count| count == 0 || counter != Counter::Scalar)
                         .filter(|_| !matches!(used, Dependence::Result(_)));
                     let limits = limit(&inst, counter).into_iter().chain(translated);
                     work.push((at, limits.fold(allowed, u8::min)));

@@ -11,11 +11,16 @@ pub struct ReuseHints {
     cleared: [FxHashSet<Address>; 2],
 }
 
+fn hints(inst: &Inst) -> u32 {
+    inst.modifier(Modifier::MatrixAReuse) << 1 | inst.modifier(Modifier::MatrixBReuse)
+}
+
 impl ReuseHints {
-    /// A hint that is in or next to `code`, if that has another opcode than `original`.
+    /// A hint that is in or next to `code`, if that has another opcode than `original`, or a new hint.
     pub fn stale(&mut self, graph: &Graph, original: &Inst, code: &[Located]) -> Option<Located> {
+        let differs = |it: &Inst| it.op() != original.op() || hints(it) & !hints(original) != 0;
         let mut converted =
-            code.iter().filter(|(_, it)| it.info().class.is_matrix() && it.op() != original.op());
+            code.iter().filter(|(_, it)| it.info().class.is_matrix() && differs(it));
         let found = converted.find_map(|&(start, _)| {
             self.nearest(graph, start, true).or_else(|| self.nearest(graph, start, false))
         })?;
@@ -27,7 +32,7 @@ impl ReuseHints {
         let (mut work, cleared) = (vec![start], &mut self.cleared[usize::from(is_ahead)]);
         while let Some(at) = work.pop() {
             let Some(inst) = graph.inst(at) else { continue };
-            if inst.modifier(Modifier::MatrixAReuse) | inst.modifier(Modifier::MatrixBReuse) != 0 {
+            if hints(&inst) != 0 {
                 return Some((at, inst));
             }
             if at == start || !inst.info().class.is_matrix() {

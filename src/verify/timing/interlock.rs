@@ -88,14 +88,27 @@ impl Timing<'_> {
         Some((text, Some(at)))
     }
 
-    /// Splits only repeat the dependencies of their original.
+    /// Splits that keep to their original's registers only repeat its dependencies.
     pub(super) fn has_new_dependencies(&self) -> bool {
         self.added.iter().any(|&at| {
             let is_new = |inst: Inst| {
                 (inst.info().class == Class::Valu && !is_v_nop(&inst))
                     || inst.info().family == Family::Vscratch
+                    || self.uses_other_vgprs(&(at, inst))
             };
             self.new.context(at).is_unlocked && self.new.inst(at).is_some_and(is_new)
+        })
+    }
+
+    fn uses_other_vgprs(&self, (at, inst): &Located) -> bool {
+        let old =
+            self.original(*at).map(|(at, it)| vectors(&it, self.old.context(at).banks).collect());
+        let old: Vec<_> = old.unwrap_or_default();
+        vectors(inst, self.new.context(*at).banks).any(|new| {
+            let serves = |old: &&Vectors| old.info.access.writes() || !new.info.access.writes();
+            !new.numbers
+                .clone()
+                .all(|it| old.iter().filter(serves).any(|old| old.numbers.contains(&it)))
         })
     }
 

@@ -10,6 +10,7 @@ mod scratch_base;
 mod search;
 mod spacing;
 
+pub use earlier::Earlier;
 pub use hints::ReuseHints;
 pub use recount::Recount;
 
@@ -91,7 +92,7 @@ impl<'a> Timing<'a> {
 
     /// The hazards that begin or end at each of the instructions.
     fn check(&self, addresses: &[Address], has_new_dependencies: bool) -> Vec<(Address, Hazard)> {
-        let (mut earlier, mut found) = (earlier::Earlier::default(), Vec::new());
+        let (mut earlier, mut found) = (Earlier::default(), Vec::new());
         let cleared = &mut search::Cleared::default();
         for step in addresses.iter().filter_map(|&at| Some((at, self.new.inst(at)?))) {
             let step @ (at, inst) = &step;
