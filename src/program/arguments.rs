@@ -131,7 +131,9 @@ fn apply(
         Holder::Scalar(code) if transfer.unchanged.meets(ScalarSet::of(Sgpr(code), 1)) => {
             return pending.push((Some(from), used, how));
         }
-        Holder::Lane(vgpr, _) if !transfer.is_call && !transfer.arguments.iter().any(is_set) => {
+        Holder::Lane(vgpr, _)
+            if !transfer.hides_lanes && !transfer.arguments.iter().any(is_set) =>
+        {
             pending.push((Some(from), used, how));
             if transfer.written.as_ref().is_some_and(|it| !it.meets(Vgprs::physical(vgpr, 1))) {
                 return;

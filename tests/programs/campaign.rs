@@ -12,9 +12,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 const QUICK_COUNT: u64 = 120;
 const MAX_FUZZ_SEED: usize = 8 << 10;
 /// Seeds beyond those, whose programs need the most of the analyses.
-const HARD_SEEDS: [u64; 30] = [
+const HARD_SEEDS: [u64; 35] = [
     280, 581, 815, 909, 1141, 1155, 1207, 1543, 1606, 1681, 2091, 2571, 2609, 2628, 2705, 3197,
-    3606, 3645, 3729, 4395, 6963, 7487, 7834, 11642, 13185, 15023, 15222, 20055, 21634, 22789,
+    3606, 3645, 3729, 4395, 6963, 7487, 7834, 7951, 11642, 13185, 15023, 15222, 20055, 21634,
+    22789, 30214, 30555, 32790, 39993,
 ];
 
 #[derive(Default)]

@@ -55,7 +55,8 @@ pub struct Transfer {
     pub arguments: Vec<(Holder, Set)>,
     /// The VGPRs that may differ from those at our own entry. `None` if any may.
     pub written: Option<Box<VgprSet>>,
-    pub is_call: bool,
+    /// A call by compiled code, whose callee does not read what the caller has parked in lanes.
+    pub hides_lanes: bool,
     /// It is most likely a return, so only the data that it may lead a load to is of interest.
     pub is_for_loads: bool,
 }
@@ -374,17 +375,18 @@ impl ValueWalk<'_> {
 
     fn carried(&self, state: &State, to: Option<InstId>, is_call: bool) -> Transfer {
         let is_plain = state.banks == Banks::ZERO;
+        let hides_lanes = is_call && is_compiled(self.borders.text, self.entry);
         let written = (self.inherits_lanes && is_plain).then(|| Box::new(state.written));
         let mut transfer = Transfer {
             to,
             unchanged: ScalarSet::EMPTY,
             arguments: Vec::new(),
             written,
-            is_call,
+            hides_lanes,
             is_for_loads: false,
         };
         for &((vgpr, lanes), value) in
-            state.vectors.iter().filter(|it| !is_call && it.1.has_terms())
+            state.vectors.iter().filter(|it| !hides_lanes && it.1.has_terms())
         {
             if let VgprPart::One(lane) | VgprPart::Overwritten(lane) = lanes {
                 let mut set = self.values.set(value);

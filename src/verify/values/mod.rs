@@ -91,6 +91,8 @@ struct Explorer<'a> {
     /// The origin of the sum that each instruction is part of.
     summands: FxHashMap<Address, Address>,
     at_calls: FxHashMap<Address, Knowledge>,
+    /// Calls and their callees, to be resumed once those have been followed again.
+    early_calls: Vec<(Address, Address)>,
     exits: FxHashMap<Address, Knowledge>,
     at_unknown_transfers: Knowledge,
     /// The registers in which those may pass a return address, and in which each callee's known calls do.
@@ -138,6 +140,7 @@ fn explore(code: &Code, functions: &[Address], landings: Option<&[Address]>) -> 
         current: Address(0),
         summands: FxHashMap::default(),
         at_calls: FxHashMap::default(),
+        early_calls: Vec::new(),
         exits: FxHashMap::default(),
         at_unknown_transfers: Knowledge::at_conventional_entry(ANY_CALLEE),
         unknown_links: tuple(RETURN_ADDRESS, 2),
@@ -187,6 +190,10 @@ impl Explorer<'_> {
                 }
                 self.work.remove(&start);
                 self.run(start);
+            }
+            if let Some((call, callee)) = self.early_calls.pop() {
+                self.resume(call, callee);
+                continue;
             }
             if std::mem::replace(&mut crowd_size, self.crowd.len()) != crowd_size {
                 self.work.extend(&self.crowd_readers);

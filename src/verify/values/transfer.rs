@@ -236,7 +236,11 @@ impl Explorer<'_> {
         if known.merge(&linked, &mut self.crowd) {
             self.work.extend(self.link_readers.get(&callee).into_iter().flatten());
         }
-        self.resume(at, callee);
+        // What is new at the callee's entry would seem to be lost on the way to its exit.
+        match self.work.contains(&target) {
+            true => self.early_calls.push((at, callee)),
+            false => self.resume(at, callee),
+        }
     }
 
     /// The caller's state, if a jump to an address made from the link of `call` is a return from it,
@@ -283,7 +287,7 @@ impl Explorer<'_> {
         calls.into_iter().for_each(|call| self.resume(call, callee));
     }
 
-    fn resume(&mut self, call: Address, callee: Address) {
+    pub(super) fn resume(&mut self, call: Address, callee: Address) {
         let is_compiled = match callee {
             ANY_CALLEE => self.is_all_taken_code_compiled,
             _ => self.code.is_compiled_function(callee),

@@ -88,6 +88,7 @@ assembly_cases! {
     call_as_get_pc shows [0x1234_5678];
     call_into_a_neighbour shows [2];
     data_after_nested_calls shows [0xbfb0_0000, MINUS_1_04];
+    data_after_nested_calls_by_a_parked_link shows [0xbfb0_0000, MINUS_1_04];
     data_that_is_no_instruction shows [0xba00_0001];
     data_under_a_symbol shows [MINUS_1_04];
     data_with_no_symbol shows [MINUS_1_04];
