@@ -32,7 +32,7 @@ pub fn crowded(analysis: &Analysis) -> Vec<InstId> {
     let mut states = vec![0; cfg.len()];
     cfg.roots
         .iter()
-        .filter(|root| root.1 != Entry::Kernel)
+        .filter(|root| root.1 < Entry::BehindStub)
         .for_each(|root| states[root.0] = MAX_TENSOR_OPS);
     let transfer = |block, count: &mut u8| {
         *count = if cfg.leaves(block) { MAX_TENSOR_OPS } else { across(block, *count, &mut |_| ()) }

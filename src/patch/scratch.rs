@@ -30,6 +30,8 @@ pub(super) struct Borrowed {
     /// Live VGPRs that were taken all the same, and whether lanes outside EXEC are written too.
     pub saved: Vec<Vgprs>,
     pub writes_all_lanes: bool,
+    /// Whether memory operations of the input name any of the VGPRs.
+    pub meets_memory: bool,
     /// Live SGPRs that were taken, which wait in the lanes of a VGPR.
     pub parked: Vec<Sgpr>,
 }
@@ -140,6 +142,7 @@ impl Sequence<'_> {
                 .into_iter()
                 .for_each(|it| self.borrowed.need(it));
         }
+        self.borrowed.meets_memory |= !is_idle;
         self.borrowed.vgprs.push(vgprs);
         self.borrowed.claims.vgpr_end = self.borrowed.claims.vgpr_end.max(vgprs.end());
         vgprs

@@ -170,6 +170,10 @@ impl<'a> Sequence<'a> {
             self.save_what_was_borrowed()?;
             banks::resolve(&mut self, parked)?;
         }
+        // A register may be dead because a load comes next, which could overtake our use of it.
+        if self.borrowed.meets_memory && self.site.may_lack_interlock() {
+            self.need(Need::OwnVectorResults);
+        }
         let mut steps = self.code;
         if !self.borrowed.needs.is_empty() {
             steps.insert_many(0, self.borrowed.needs.iter().map(|&need| Step::Need(need)));

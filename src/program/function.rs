@@ -13,6 +13,8 @@ pub enum Entry {
     Symbol,
     /// By a call, or through a pointer.
     Called,
+    /// A kernel's old start, to which the stub that it now starts with jumps.
+    BehindStub,
     Kernel,
 }
 

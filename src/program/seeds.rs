@@ -4,8 +4,10 @@ use super::ranges::Ranges;
 use super::{Entry, InstId, Text};
 use crate::address::Address;
 use crate::elf::{CodeObject, Descriptor, LE};
-use crate::inst::{Inst, Op};
+use crate::inst::{Class, Flow, Inst, Op};
 use object::elf;
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Our own symbols only name code that the program's branches lead to.
@@ -46,9 +48,14 @@ impl Seeds {
         }
         all.sort_by_key(|seed| seed.0);
         let kernels = all.len();
+        let stubbed = LazyCell::new(|| {
+            let kernels = object.kernels.iter().filter(|it| is_stub(text, it.entry));
+            kernels.map(|it| it.name()).collect::<BTreeSet<_>>()
+        });
         for (symbol, names) in object.code_symbols() {
             let (address, size) = (Address(symbol.st_value.get(LE)), symbol.st_size.get(LE));
             let is_local = symbol.st_bind() == elf::STB_LOCAL;
+            let name = || names.get(symbol.st_name.get(LE));
             let is_own = || {
                 names
                     .0
@@ -62,11 +69,11 @@ impl Seeds {
                     // Most functions are kernels, and finding those is faster than sorting them again.
                     match all[..kernels].binary_search_by_key(&id, |seed| seed.0) {
                         Ok(index) => all[index].2 = all[index].2.max(end),
-                        Err(_) => all.push((
-                            id,
-                            if is_local { Entry::Symbol } else { Entry::Called },
-                            end,
-                        )),
+                        Err(_) if is_local => all.push((id, Entry::Symbol, end)),
+                        Err(_) if !stubbed.is_empty() && stubbed.contains(name()) => {
+                            all.push((id, Entry::BehindStub, end))
+                        }
+                        Err(_) => all.push((id, Entry::Called, end)),
                     }
                 }
                 (elf::STT_NOTYPE, Some(id)) if !is_local => seeds.exported.push(id),
@@ -93,6 +100,19 @@ impl Seeds {
         let index = self.starts.partition_point(|&start| start < end).checked_sub(1)?;
         (self.details[index].1 == end).then(|| self.starts[index])
     }
+}
+
+/// Whether the code at `entry` is only an entry prefix and a jump.
+fn is_stub(text: &Text, entry: Address) -> bool {
+    const LONGEST: u32 = 48;
+    let is_harmless = |inst: &Inst| {
+        let info = inst.info();
+        (info.class == Class::Salu && info.flow == Flow::Next)
+            || matches!(inst.op(), Op::V_NOP | Op::GLOBAL_PREFETCH_B8 | Op::GLOBAL_WB)
+    };
+    let mut insts = text.id(entry).into_iter().flat_map(|id| text.insts(id..id + LONGEST));
+    let last = insts.find(|it| !is_harmless(&it.1));
+    last.is_some_and(|it| matches!(it.1.op(), Op::S_BRANCH | Op::S_SET_PC_I64))
 }
 
 /// Firmware that preloads arguments skips a kernel's first 256 bytes, if the compiler put a header

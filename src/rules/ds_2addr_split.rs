@@ -114,6 +114,10 @@ fn split(
         in_order(code, second, first)?;
     } else {
         let held = first.result.map(|result| code.borrow_vgprs(result.count)).transpose()?;
+        // The vector ALU may not have finished its last use of the spare register.
+        if site.may_lack_interlock() {
+            code.need(Need::VectorResults);
+        }
         in_order(code, SingleAccess { result: held, ..first }, second)?;
         copy_result(code, first.result, held);
     }
@@ -158,7 +162,13 @@ impl SingleAccess {
                 }
                 _ => match code.spare_vgpr() {
                     Some(spare) => spare,
-                    None if self.may_change_address() => self.address,
+                    None if self.may_change_address() => {
+                        // The original only reads it, so an earlier operation may still be doing so.
+                        [Need::Translations, Need::MemorySources]
+                            .into_iter()
+                            .for_each(|it| code.need(it));
+                        self.address
+                    }
                     None => code.borrow_vgprs(1)?,
                 },
             };

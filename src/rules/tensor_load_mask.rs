@@ -109,8 +109,12 @@ fn clear_outside_clusters(mask: Sgpr, factor: Sgpr) -> [Option<Inst>; 5] {
 }
 
 fn is_guarded(site: &Site, guard: &[Option<Inst>]) -> bool {
-    site.count_before(guard.len(), |index, inst| guard[guard.len() - 1 - index] == Some(*inst))
-        == guard.len()
+    // The wait of `tensor-count-wait` may stand between the guard and the load.
+    let waits = site.count_before(1, |_, inst| inst.op() == Op::S_WAIT_TENSORCNT);
+    let length = guard.len() + waits;
+    site.count_before(length, |index, inst| {
+        index < waits || guard[length - 1 - index] == Some(*inst)
+    }) == length
 }
 
 fn around_load<const N: usize>(

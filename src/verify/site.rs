@@ -26,6 +26,9 @@ pub struct Rejection {
     pub resumes: Option<Address>,
 }
 
+/// Code that does what an instruction of the original does.
+type Counterpart = (Vec<Located>, Leftovers);
+
 pub struct Sites<'a> {
     old: &'a Graph<'a>,
     new: &'a Graph<'a>,
@@ -69,6 +72,24 @@ impl<'a> Sites<'a> {
         original: &Located,
         (start, skew): (Address, Skew),
     ) -> Result<(Vec<Located>, Skew), Rejection> {
+        let mut all = self.matches(original, (start, skew))?;
+        let has_choice = all.len() > 1;
+        let fitting = all.iter().rposition(|it| has_choice && self.leaves_next_site(original, it));
+        let (code, leftovers) = all.swap_remove(fitting.unwrap_or(all.len() - 1));
+        let banks = (self.old.context(original.0).banks, skew);
+        if let Some(difference) = self.notebook.rounding_difference(original, &code, banks) {
+            self.rounding_difference =
+                Some(difference.max(self.rounding_difference.unwrap_or(0.0)));
+        }
+        Ok((code, leftovers.skew))
+    }
+
+    /// At least one, the shortest first.
+    fn matches(
+        &mut self,
+        original: &Located,
+        (start, skew): (Address, Skew),
+    ) -> Result<Vec<Counterpart>, Rejection> {
         let (at, inst) = *original;
         if let Some(why) = blind_spot(&inst) {
             return Err(self.unmodelled((FindingKind::NotVerified, why.into()), start));
@@ -82,12 +103,7 @@ impl<'a> Sites<'a> {
             .notebook
             .begin(&prelude, Some(original), banks, self.chip)
             .map_err(|problem| self.unmodelled(problem, start))?;
-        let (code, leftovers) = self.search(experiment, original, start, next)?;
-        if let Some(difference) = self.notebook.rounding_difference(original, &code, banks) {
-            self.rounding_difference =
-                Some(difference.max(self.rounding_difference.unwrap_or(0.0)));
-        }
-        Ok((code, leftovers.skew))
+        self.search(experiment, original, start, next)
     }
 
     /// The instructions after the first `length` that may put back what those have borrowed. `next`
@@ -117,7 +133,7 @@ impl<'a> Sites<'a> {
         &(at, inst): &Located,
         start: Address,
         next: Option<Inst>,
-    ) -> Result<(Vec<Located>, Leftovers), Rejection> {
+    ) -> Result<Vec<Counterpart>, Rejection> {
         // The second is the last point at which only borrowed registers were wrong.
         let (mut likeliest, mut nearest, mut code) = (None, None, Vec::new());
         let mut problem = (FindingKind::Difference, "no code runs in its place".to_owned());
@@ -151,12 +167,7 @@ impl<'a> Sites<'a> {
             match outcome {
                 Ok(leftovers) => {
                     let restorers = self.restorers(start, code.len(), next);
-                    return Ok(self.lengthened(
-                        experiment,
-                        &(at, inst),
-                        (code, leftovers),
-                        restorers,
-                    ));
+                    return Ok(self.ends(experiment, &(at, inst), (code, leftovers), restorers));
                 }
                 Err(why) => problem = why,
             }
@@ -167,33 +178,52 @@ impl<'a> Sites<'a> {
         Err(likeliest.or(nearest).unwrap_or(Rejection { problem, code, resumes: None }))
     }
 
-    /// A register may be restored though nothing reads it. Alone, that code would seem to spoil it.
-    fn lengthened(
+    /// The ends that a replacement may have, from `shortest` on. A register may be restored though
+    /// nothing reads it, and alone that code would seem to spoil it.
+    fn ends(
         &mut self,
         mut experiment: Inquiry,
         (at, inst): &Located,
-        mut best: (Vec<Located>, Leftovers),
+        shortest: Counterpart,
         restorers: impl Iterator<Item = Located>,
-    ) -> (Vec<Located>, Leftovers) {
+    ) -> Vec<Counterpart> {
         let is_mode_write = |(_, inst): &Located| written_mode_bits(inst).is_some();
-        let mut code = best.0.clone();
+        let (mut code, mut all) = (shortest.0.clone(), vec![shortest]);
         for step in restorers {
+            let Some((best, left)) = all.last() else { break };
             // Where we know the banks and the rewriter did not, its last write to MODE changes nothing.
-            let last = best.0.iter().rfind(|(_, inst)| !is_padding(inst));
-            let is_mode_open = best.0.iter().any(is_mode_write) && !last.is_some_and(is_mode_write);
-            let is_clean = best.1.clobbered.is_empty() && best.1.skew.is_none();
-            if is_clean || experiment.extend(&step).is_err() {
+            // Neither does the switch by which it restates the banks after one.
+            let is_mode_written =
+                best.iter().rfind(|it| !is_padding(&it.1)).is_some_and(is_mode_write);
+            let ends_mode = match is_mode_written {
+                true => step.1.op() == Op::S_SET_VGPR_MSB,
+                false => is_mode_write(&step) && best.iter().any(is_mode_write),
+            };
+            let is_clean = left.clobbered.is_empty() && left.skew.is_none();
+            let may_end_mode = is_mode_written && (ends_mode || is_padding(&step.1));
+            if (is_clean && !may_end_mode) || experiment.extend(&step).is_err() {
                 break;
             }
             code.push(step);
             if let Ok(leftovers) = experiment.compare()
-                && (leftovers.is_less_than(&best.1) || (is_mode_open && is_mode_write(&step)))
+                && (leftovers.is_less_than(left) || (ends_mode && leftovers.skew.is_none()))
                 && self.settle(*at, Some(inst), &code, &leftovers).is_ok()
             {
-                best = (code.clone(), leftovers);
+                all.push((code.clone(), leftovers));
             }
         }
-        best
+        all
+    }
+
+    /// Whether the next instruction of the original is still found after `code`. The start of its
+    /// replacement can look like the end of this one.
+    fn leaves_next_site(&mut self, original: &Located, (code, leftovers): &Counterpart) -> bool {
+        let next = following(self.old, original).and_then(|at| Some((at, self.old.inst(at)?)));
+        let start = code.last().and_then(|last| following(self.new, last));
+        match next.filter(|it| self.chip.may_mishandle(&it.1)).zip(start) {
+            Some((next, start)) => self.matches(&next, (start, leftovers.skew)).is_ok(),
+            None => true,
+        }
     }
 
     /// The original cannot be executed, but what stands for it may be wrong in any case.

@@ -8,6 +8,7 @@ mod conversions;
 mod image;
 mod judge;
 mod mutations;
+mod neighbours;
 mod numbers;
 mod oversights;
 mod placement;

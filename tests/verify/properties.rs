@@ -377,6 +377,7 @@ fn neighbouring_sites_of_different_rules() {
             "ds_load_addtid_b32 v2",
             "cluster_load_b32 v3, v4, s[2:3]",
             "v_add_nc_u64 v[2:3], src_flat_scratch_base_lo, v[4:5]",
+            "v_cvt_scale_pk8_f16_fp4 v[4:7], v2, v9 scale_sel:5",
             "v_wmma_f32_32x16x128_f4 v[8:23], v[0:15], v[16:23], 0",
             "s_mov_b32 exec_lo, s1 / v_mov_b32 v0, 0 / s_mov_b32 exec_lo, -1",
             "s_wait_dscnt 0",

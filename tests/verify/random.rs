@@ -46,17 +46,20 @@ fn surrounded(site: impl Strategy<Value = String>) -> impl Strategy<Value = Stri
         "global_load_b128 v[4:7], v[0:1], off",
         "ds_load_b64 v[2:3], v9 / s_load_b128 s[0:3], s[4:5], 0",
         "v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], 0",
+        "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2 / ds_store_b64 v9, v[2:3] \
+         / v_cmp_eq_u64 vcc_lo, v[0:1], v[4:5]",
     ]);
     let live_sgprs = prop_oneof![Just((0, 105)), (0..50_u32, 50..106_u32), Just((7, 7))];
     let live_vgprs = (0..8_u32, 8..48_u32);
-    (before, banks(), site, any::<[bool; 3]>(), live_sgprs, live_vgprs).prop_map(
-        |(before, banks, site, [loops, twice, reads_flags], (s0, s1), (v0, v1))| {
+    (before, banks(), site, any::<[bool; 4]>(), live_sgprs, live_vgprs).prop_map(
+        |(before, banks, site, [loops, twice, reads_flags, loads], (s0, s1), (v0, v1))| {
             let again = if twice { &site } else { "" };
             let flags = if reads_flags { "s_cselect_b32 vcc_hi, vcc_lo, m0" } else { "" };
             let back = if loops { "s_cbranch_execnz 1b" } else { "" };
+            let load = if loads { "ds_load_b128 v[0:3], v9 / s_wait_dscnt 0" } else { "" };
             format!(
                 "{before} / s_set_vgpr_msb {banks} / 1: {site} / {again} / {flags} / {back} \
-                 / s_set_vgpr_msb 0 / READ_SGPRS {s0}, {s1} / READ_VGPRS {v0}, {v1}"
+                 / s_set_vgpr_msb 0 / {load} / READ_SGPRS {s0}, {s1} / READ_VGPRS {v0}, {v1}"
             )
         },
     )

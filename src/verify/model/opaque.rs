@@ -4,6 +4,7 @@
 
 use super::{LANES, Lanes, NoResult, Result, Wave, mix};
 use crate::inst::{Access, Class, Flow, Inst, Operand};
+use crate::verify::banks::into_mode;
 use crate::verify::registers::{self, SCC, members, tuple};
 
 impl Wave {
@@ -15,7 +16,9 @@ impl Wave {
         }
         let encoding = inst.words().iter().rev().fold(0, |all, &word| all << 32 | u128::from(word));
         let rest = inst.operands().fold(encoding, |rest, (info, _)| rest & !info.bits.mask());
-        let mut hashes = [mix(mix(self.mode.into(), rest as u64), (rest >> 64) as u64); LANES];
+        // The banks have had their effect once the operands are read.
+        let mut hashes =
+            [mix(mix(into_mode(self.mode, 0).into(), rest as u64), (rest >> 64) as u64); LANES];
         let mut absorb = |dword: &Lanes| {
             hashes
                 .iter_mut()

@@ -37,8 +37,7 @@ fn dependent(
     counts: impl Fn(Address) -> bool,
 ) -> Option<Address> {
     let is_memory = is_vector_memory(inst);
-    let operands = vectors(inst, graph.context(*start).banks);
-    let operands: Vec<_> = operands.filter(|it| !is_memory || it.info.access.reads()).collect();
+    let operands: Vec<_> = vectors(inst, graph.context(*start).banks).collect();
     let (counter, most) = match is_memory {
         true => (Counter::MemorySource, MOST_SOURCES),
         false => (Counter::VectorResult, MOST_RESULTS),

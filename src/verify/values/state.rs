@@ -201,7 +201,8 @@ impl Knowledge {
             let (own, before, after) = (self.get(place), entry.get(place), exit.get(place));
             let is_restored = has_address(&own) && addresses(&before).all(|it| after.contains(&it));
             let mut value = after;
-            if is_compiled && is_callee_saved(number) && has_address(&value) {
+            if is_compiled && is_callee_saved(number) && (has_address(&value) || has_address(&own))
+            {
                 value = own;
             } else if is_restored {
                 value.retain(|atom| !before.contains(atom));
