@@ -56,7 +56,7 @@ struct Cache {
     /// With whether the function is compiled code.
     exec_writes: OnceCell<(Vec<(InstId, Inst)>, bool)>,
     budget: OnceCell<Budget>,
-    has_transcendental: OnceCell<bool>,
+    may_run_transcendental: OnceCell<bool>,
     may_set_sched_mode: OnceCell<bool>,
 }
 
@@ -282,9 +282,13 @@ impl<'a> Analysis<'a> {
         *self.cache.budget.get_or_init(|| self.waves.budget(self.index))
     }
 
-    pub fn has_transcendental(&self) -> bool {
-        let is_one = |(_, inst): (InstId, Inst)| inst.info().class == Class::Trans;
-        *self.cache.has_transcendental.get_or_init(|| self.insts().any(is_one))
+    /// In the function itself, or in a callee.
+    pub fn may_run_transcendental(&self) -> bool {
+        let is_one = |(_, inst): (InstId, Inst)| {
+            inst.info().class == Class::Trans
+                || matches!(inst.info().flow, Flow::Call | Flow::CallIndirect)
+        };
+        *self.cache.may_run_transcendental.get_or_init(|| self.insts().any(is_one))
     }
 
     /// Whether code of the wave may turn off the interlock between vector and memory operations.

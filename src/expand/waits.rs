@@ -151,14 +151,8 @@ impl<'a> Lowering<'a> {
         }
         let class = line.inst.info().class;
         if class == Class::Valu && !line.inst.is_v_nop() {
-            // A transcendental runs beside the next vector instruction, with no interlock, and a
-            // wave's first one must be harmless.
-            let needs_nop = || {
-                self.analysis.has_transcendental()
-                    || !self.analysis.follows_in_prologue(open.edit.site, Prologue::VectorAlu)
-            };
-            if !open.has_vector_alu && line.inst != open.edit.old && needs_nop() {
-                open.edit.code.push(Inst::v_nop().into());
+            if line.inst != open.edit.old {
+                self.meet(open, Need::VectorSlot);
             }
             if open.memory_source_pending {
                 self.meet(open, Need::MemorySources);
@@ -217,6 +211,14 @@ impl<'a> Lowering<'a> {
                 return if is_restored || banks.current != at_site {
                     self.switch(open, at_site)
                 };
+            }
+            // A transcendental runs beside the next vector instruction, with no interlock, and a
+            // wave's first one must be harmless.
+            Need::VectorSlot => {
+                let is_needed = !std::mem::replace(&mut open.has_vector_alu, true)
+                    && (self.analysis.may_run_transcendental()
+                        || !self.analysis.follows_in_prologue(open.edit.site, Prologue::VectorAlu));
+                return open.edit.code.extend(is_needed.then(|| Inst::v_nop().into()));
             }
             Need::Recount => return open.edit.recounts = true,
         };

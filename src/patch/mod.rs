@@ -93,6 +93,8 @@ pub enum Need {
     MemorySources,
     /// The results of the patch's own vector instructions have been written, or of all.
     OwnVectorResults,
+    /// A vector instruction that touches other registers than the site's may come next.
+    VectorSlot,
     VectorResults,
     ScalarResults,
     /// The vector ALU has read and written its scalar registers.

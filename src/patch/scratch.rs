@@ -41,6 +41,10 @@ impl Borrowed {
         !self.saved.is_empty() || !self.parked.is_empty()
     }
 
+    pub fn has_vgprs(&self) -> bool {
+        !self.vgprs.is_empty()
+    }
+
     fn need(&mut self, need: Need) {
         self.needs.extend((!self.needs.contains(&need)).then_some(need));
     }
@@ -141,6 +145,9 @@ impl Sequence<'_> {
             [Need::VectorLoads, Need::Translations, Need::MemorySources]
                 .into_iter()
                 .for_each(|it| self.borrowed.need(it));
+        }
+        if self.site.inst.info().class.is_matrix() {
+            self.borrowed.need(Need::VectorSlot);
         }
         self.borrowed.meets_memory |= !is_idle;
         self.borrowed.vgprs.push(vgprs);

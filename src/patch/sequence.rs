@@ -171,7 +171,11 @@ impl<'a> Sequence<'a> {
             banks::resolve(&mut self, parked)?;
         }
         // A register may be dead because a load comes next, which could overtake our use of it.
-        if self.borrowed.meets_memory && self.site.may_lack_interlock() {
+        // And a counted wait for a WMMA does not cover the other pipe, in which we may finish its result.
+        let is_matrix = self.site.inst.info().class.is_matrix();
+        if (self.borrowed.meets_memory || (is_matrix && self.borrowed.has_vgprs()))
+            && self.site.may_lack_interlock()
+        {
             self.need(Need::OwnVectorResults);
         }
         let mut steps = self.code;

@@ -55,7 +55,7 @@ fn join(search: &Search, group: &mut [(Range<InstId>, &mut Procedure)]) -> Funct
         function.entries.push((entry, seed.max(called).unwrap_or(Entry::Called)));
         function
             .entries
-            .extend(called.filter(|_| seed == Some(Entry::Kernel)).map(|it| (entry, it)));
+            .extend(called.filter(|_| seed >= Some(Entry::BehindStub)).map(|it| (entry, it)));
         function.runs.extend(trace.runs);
         match function.marked.is_empty() {
             true => function.marked = trace.marked.into_vec(),

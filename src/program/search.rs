@@ -183,6 +183,7 @@ impl<'a> Search<'a> {
                 self.calls.insert((Some(entry), callee));
                 match (callee, guess) {
                     (Some(callee), Some(guess)) => self.pointers.propose(callee, guess),
+                    (Some(callee), None) if self.seeds.joins_stub(self.text, entry, callee) => {}
                     (Some(callee), None) => self.enter(callee),
                     (None, _) => {}
                 }

@@ -95,6 +95,14 @@ impl Seeds {
         seeds
     }
 
+    /// Whether `from` is a kernel's stub, and `to` a kernel's old start.
+    pub fn joins_stub(&self, text: &Text, from: InstId, to: InstId) -> bool {
+        let entry = |id| self.starts.binary_search(&id).ok().map(|index| self.details[index].0);
+        entry(to) == Some(Entry::BehindStub)
+            && entry(from) == Some(Entry::Kernel)
+            && is_stub(text, text.address(from))
+    }
+
     /// Where the function symbol starts that ends at `end`.
     pub fn symbol_ending_at(&self, end: InstId) -> Option<InstId> {
         let index = self.starts.partition_point(|&start| start < end).checked_sub(1)?;

@@ -95,11 +95,10 @@ fn split(
     [first, second]: [SingleAccess; 2],
     then: Option<Need>,
 ) -> Result<(), Reason> {
-    let recounts = then == Some(Need::Recount);
     let in_order = |code: &mut Sequence, first: SingleAccess, second: SingleAccess| {
         first.emit(code)?;
         // With no interlock, AMD's compiler lets a load read its address before the next one writes it.
-        if recounts && second.destroys_input_of(&first) && site.may_lack_interlock() {
+        if second.destroys_input_of(&first) && site.may_lack_interlock() {
             code.need(Need::MemorySources);
         }
         second.emit(code)

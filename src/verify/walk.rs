@@ -262,6 +262,7 @@ impl<'a> Walk<'a> {
             // The same instruction further on may be the next site's, or a later one of the original.
             let stands_for_it = step.1.op() == Op::S_BARRIER_SIGNAL
                 || (step.1.op() == inst.op()
+                    && !is_prefix
                     && !code
                         .iter()
                         .chain([&step])

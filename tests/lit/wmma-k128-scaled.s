@@ -24,10 +24,10 @@ END_KERNEL f32
 // CHECK-LABEL: <f16>:
 KERNEL f16
   v_wmma_f16_16x16x128_fp8_fp8 v[40:43], v[8:23], v[24:39], v[44:47]
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: s_getreg_b32 [[MODE:s[0-9]+]], hwreg(HW_REG_WAVE_MODE, 0, 20)
 // CHECK-NEXT: s_getreg_b32 {{s[0-9]+}}, hwreg(HW_REG_WAVE_MODE, 23, 1)
 // CHECK-NEXT: s_denorm_mode 15
-// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_cvt_f32_f16_e64 v0, v44.l
 // CHECK-NEXT: v_cvt_f32_f16_e64 v1, v44.h
 // CHECK: v_cvt_f32_f16_e64 v7, v47.h

@@ -44,9 +44,9 @@ END_KERNEL lower_half_overwrites_b
 // CHECK-LABEL: <both_halves_overwrite_b>:
 KERNEL both_halves_overwrite_b
   v_wmma_f32_32x16x128_f4 v[32:47], v[8:23], v[36:43], 0
+// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[8:15], v[36:43]
 // CHECK-NEXT: v_wmma_scale_f32_16x16x128_f8f6f4 v[40:47], v[16:23], v[36:43]
-// CHECK-NEXT: v_nop
 // CHECK-NEXT: v_mov_b32_e32 v32, v0
 // CHECK: v_mov_b32_e32 v39, v7
   s_endpgm

@@ -64,3 +64,49 @@ fn the_verifier_tells_where_one_replacement_ends_and_the_next_begins() {
     let saving = "v_cvt_sr_fp8_f32 v79, v47, v2 byte_sel:2 clamp / ds_store_addtid_b32 v0";
     holds(&format!("{saving} / READ_VGPRS 0, 255"), 256);
 }
+
+/// These overwrite their inputs, so their fixes go by way of spare VGPRs.
+const PRODUCTS: [&str; 2] = [
+    "v_wmma_f16_16x16x128_fp8_fp8 v[4:7], v[0:15], v[16:31], 0",
+    "v_wmma_f32_32x16x128_f4 v[0:15], v[0:15], v[4:11], 0",
+];
+
+#[test]
+fn a_counted_wait_still_covers_a_product_that_the_vector_alu_finishes() {
+    let other = "v_wmma_f32_16x16x32_f16 v[64:71], v[72:79], v[80:87], v[64:71]";
+    for product in PRODUCTS {
+        let store = "s_wait_alu depctr_va_vdst(1) / ds_store_b128 v100, v[4:7]";
+        holds(&format!("{MODE_2} / {product} / {other} / {store}"), 128);
+    }
+}
+
+#[test]
+fn a_transcendental_gets_its_slot_before_a_spare_vgpr_is_written() {
+    for product in PRODUCTS {
+        holds(&format!("v_nop / v_exp_f32 v60, v32 / {product} / READ_VGPRS 0, 31"), 64);
+    }
+    let callee = "1: v_exp_f32 v2, v1 / s_set_pc_i64 s[30:31]";
+    let kernel = "v_nop / s_get_pc_i64 s[4:5] / 0: s_add_nc_u64 s[4:5], s[4:5], 1f-0b \
+                  / s_swap_pc_i64 s[30:31], s[4:5] / ds_load_addtid_b32 v1 / s_endpgm";
+    holds(&format!("{kernel} / .fill 8, 4, 0xbf9f0000 / FUNCTION f / {callee}"), 16);
+}
+
+#[test]
+fn a_kernel_behind_a_stub_is_fresh_unless_it_is_called() {
+    let store = "tensor_store_from_lds s[0:3], s[4:11]";
+    for distance in [0, 40_000] {
+        let with = |caller: &str| {
+            let long = format!("{store} / .fill {distance}, 4, 0xbf800000");
+            let original =
+                code_object(&(kernel_source("k", &long, 16) + &kernel_source("m", caller, 16)));
+            let only_stubs = Options::new().rule("tensor-count-wait", "off").unwrap();
+            let output = rewrite(&original, &only_stubs.entry_trampolines(true));
+            hotswap::rewrite(&output, &Options::new()).unwrap().is_changed()
+        };
+        assert!(!with(""));
+        assert!(with(&format!(
+            ".rept 11 / {store} / .endr / s_get_pc_i64 s[20:21] / s_add_nc_u64 s[20:21], s[20:21], k@rel64+4 \
+             / s_swap_pc_i64 s[30:31], s[20:21]"
+        )));
+    }
+}
