@@ -1,5 +1,6 @@
 //! Finds the code whose bytes must not change, and the functions that must not move.
 
+use super::pointers::Origin;
 use super::prologue::is_compiled;
 use super::ranges::Ranges;
 use super::search::Search;
@@ -12,7 +13,7 @@ use std::collections::BTreeSet;
 pub fn apply(search: &Search, functions: &mut [Function]) {
     let (pointers, is_lost) = (&search.pointers, search.pointers.is_lost());
     for function in functions {
-        let (mut locks, tables) = (Vec::new(), tables_run_into(search, function));
+        let (mut locks, tables) = (Vec::new(), tables_run_into(search, function, is_lost));
         let kinds = [
             (&search.seeds.relocated, Lock::Relocated),
             (&pointers.data, Lock::AlsoData),
@@ -45,12 +46,19 @@ pub fn apply(search: &Search, functions: &mut [Function]) {
 
 /// An array's base may lie anywhere in code, since compilers fold constants into it. But one that
 /// lies just where execution may have left for good can be a table's, up to the next label.
-fn tables_run_into(search: &Search, function: &Function) -> Ranges {
+fn tables_run_into(search: &Search, function: &Function, is_lost: bool) -> Ranges {
     let labels = LazyCell::new(|| {
-        let entries = function.entries.iter().map(|entry| entry.0);
+        // A return address that escapes becomes an entry, which does not show that code is there.
+        let is_link = |id: InstId| {
+            let call = search.pointers.origins.get(&InstId(id.0.wrapping_sub(4)));
+            call.is_some_and(|it| it.calls)
+                && search.calls.contains(&(None, Some(id)))
+                && !search.starts_function(id)
+        };
+        let entries = function.entries.iter().map(|entry| entry.0).filter(|&id| !is_link(id));
         function.edges.iter().map(|edge| edge.1).chain(entries).collect::<BTreeSet<_>>()
     });
-    let table = |&base: &InstId| {
+    let table = |base: InstId| {
         let (run, (id, previous)) = (function.run_at(base)?, function.previous(search.text, base)?);
         let may_have_left = previous.info().flow != Flow::Next
             || previous.op() == Op::S_TRAP
@@ -66,9 +74,21 @@ fn tables_run_into(search: &Search, function: &Function) -> Ranges {
         let is_compiled = earlier.last().is_some_and(|entry| is_compiled(search.text, entry.0));
         (is_last || !is_compiled).then_some(base..end)
     };
-    let bases = search.pointers.indexed.range(function.span.clone());
+    // A callee that does not come back to its return address may have read from there, unseen.
+    let pointers = &search.pointers;
+    let may_be_skipped = |origin: &Origin| {
+        origin.calls
+            && !origin.returns
+            && (is_lost || (origin.is_observed && !origin.targets.is_empty()))
+    };
+    let calls = pointers.origins.range(function.span.clone()).filter(|it| may_be_skipped(it.1));
+    let indexed = pointers.indexed.range(function.span.clone()).copied();
     let mut tables = Ranges::default();
-    bases.filter_map(table).filter(|table| !table.is_empty()).for_each(|table| tables.add(table));
+    indexed
+        .chain(calls.map(|(&call, _)| call + 4))
+        .filter_map(table)
+        .filter(|table| !table.is_empty())
+        .for_each(|table| tables.add(table));
     tables
 }
 
