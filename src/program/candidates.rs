@@ -262,8 +262,11 @@ impl Search<'_> {
         let (text, seeds) = (self.text, self.seeds);
         let symbols = seeds.starts.iter().zip(&seeds.details).map(|(&start, it)| start..it.1);
         let unnamed = match seeds.details.iter().any(|it| it.0 == Entry::Symbol) {
-            // A pointer may also lead to one that the code before it seems to run into.
-            _ if self.has_indirect_calls() => gaps(InstId(0)..text.end(), symbols).collect(),
+            // A pointer may also lead to one that the code before it seems to run into, or that lies
+            // under another's symbol.
+            _ if self.has_indirect_calls() => {
+                gaps(InstId(0)..text.end(), symbols).chain(self.gaps()).collect()
+            }
             false if !self.calls.is_empty() => self.gaps(),
             _ => Vec::new(),
         };

@@ -318,3 +318,13 @@ fn an_address_from_a_way_that_is_never_taken_leads_nowhere() {
     assert_passes(&counting_by(0), &counting_by(0));
     assert_finds(&counting_by(1), &counting_by(1), Fault, "A0 lacks this WMMA");
 }
+
+#[test]
+fn a_pointer_may_lead_to_a_compiled_function_under_another_s_symbol() {
+    let original = kernel(
+        "s_load_b64 s[4:5], s[0:1], 0 / s_wait_kmcnt 0 / s_swap_pc_i64 s[30:31], s[4:5] / s_endpgm \
+         / s_wait_loadcnt_dscnt 0 / s_wait_kmcnt 0 / s_monitor_sleep 0x8000 / s_set_pc_i64 s[30:31]",
+    );
+    assert_finds(&original, &original, Fault, "no time limit");
+    assert!(verify(&original, &rewrite(&original, &hotswap::Options::new())).passed());
+}
