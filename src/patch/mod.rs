@@ -93,9 +93,9 @@ pub enum Need {
     MemorySources,
     /// The results of the patch's own vector instructions have been written, or of all.
     OwnVectorResults,
+    VectorResults,
     /// A vector instruction that touches other registers than the site's may come next.
     VectorSlot,
-    VectorResults,
     ScalarResults,
     /// The vector ALU has read and written its scalar registers.
     VectorUseOfScalars,

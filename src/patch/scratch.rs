@@ -30,8 +30,8 @@ pub(super) struct Borrowed {
     /// Live VGPRs that were taken all the same, and whether lanes outside EXEC are written too.
     pub saved: Vec<Vgprs>,
     pub writes_all_lanes: bool,
-    /// Whether memory operations of the input name any of the VGPRs.
-    pub meets_memory: bool,
+    /// Whether, with no interlock, a later memory operation could overtake our use of the VGPRs.
+    pub may_be_overtaken: bool,
     /// Live SGPRs that were taken, which wait in the lanes of a VGPR.
     pub parked: Vec<Sgpr>,
 }
@@ -39,10 +39,6 @@ pub(super) struct Borrowed {
 impl Borrowed {
     pub fn is_any(&self) -> bool {
         !self.saved.is_empty() || !self.parked.is_empty()
-    }
-
-    pub fn has_vgprs(&self) -> bool {
-        !self.vgprs.is_empty()
     }
 
     fn need(&mut self, need: Need) {
@@ -146,10 +142,13 @@ impl Sequence<'_> {
                 .into_iter()
                 .for_each(|it| self.borrowed.need(it));
         }
-        if self.site.inst.info().class.is_matrix() {
+        let is_matrix = self.site.inst.info().class.is_matrix();
+        if is_matrix {
             self.borrowed.need(Need::VectorSlot);
         }
-        self.borrowed.meets_memory |= !is_idle;
+        // A register may be dead because a load comes next. And a counted wait for a WMMA does not
+        // cover the other pipe, in which we may finish its result.
+        self.borrowed.may_be_overtaken |= !is_idle || is_matrix;
         self.borrowed.vgprs.push(vgprs);
         self.borrowed.claims.vgpr_end = self.borrowed.claims.vgpr_end.max(vgprs.end());
         vgprs

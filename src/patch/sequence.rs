@@ -170,12 +170,7 @@ impl<'a> Sequence<'a> {
             self.save_what_was_borrowed()?;
             banks::resolve(&mut self, parked)?;
         }
-        // A register may be dead because a load comes next, which could overtake our use of it.
-        // And a counted wait for a WMMA does not cover the other pipe, in which we may finish its result.
-        let is_matrix = self.site.inst.info().class.is_matrix();
-        if (self.borrowed.meets_memory || (is_matrix && self.borrowed.has_vgprs()))
-            && self.site.may_lack_interlock()
-        {
+        if self.borrowed.may_be_overtaken && self.site.may_lack_interlock() {
             self.need(Need::OwnVectorResults);
         }
         let mut steps = self.code;

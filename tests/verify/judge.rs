@@ -4,6 +4,8 @@ use crate::support::llvm::code_object;
 use hotswap::{FindingKind, Options, Verification, VerifyOptions};
 
 pub const B0: &str = "amdgcn-amd-amdhsa--gfx1250:gfx1250-b0-specific+";
+/// Turns off the interlock between the vector ALU and memory.
+pub const MODE_2: &str = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2";
 
 /// ` / ` separates instructions.
 pub fn lines(code: &str) -> String {

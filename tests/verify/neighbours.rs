@@ -5,8 +5,6 @@ use crate::support::llvm::code_object;
 use crate::support::rewriting::PLACEMENTS;
 use hotswap::{Options, Preset};
 
-const MODE_2: &str = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2";
-
 /// Each way of rewriting it verifies, and leaves nothing for a second rewrite.
 #[track_caller]
 fn holds(body: &str, vgprs: u32) {

@@ -67,10 +67,9 @@ fn a_spoilt_scc_shows_whatever_the_seed() {
 
 #[test]
 fn borrowed_registers_that_memory_still_uses() {
-    let mode_2 =
-        "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2 / ds_store_b128 v0, v[56:59]";
+    let store = format!("{MODE_2} / ds_store_b128 v0, v[56:59]");
     for (before, original, replacement, [enough, too_weak], detail) in [
-        (mode_2, PRODUCT, BY_WAY_OF_V56, ["s_wait_alu 0xff83", "s_nop 0"], "SCHED_MODE 2"),
+        (&store[..], PRODUCT, BY_WAY_OF_V56, ["s_wait_alu 0xff83", "s_nop 0"], "SCHED_MODE 2"),
         (
             "flat_load_b64 v[30:31], v[2:3]",
             ADDTID,

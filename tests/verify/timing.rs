@@ -3,7 +3,6 @@
 use crate::judge::*;
 use hotswap::FindingKind::{Difference, Fault};
 
-const MODE_2: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
 const PAIR: &str = "ds_load_2addr_b32 v[2:3], v0 offset1:9";
 const SPLIT: &str = "ds_load_b32 v2, v0 / ds_load_b32 v3, v0 offset:36";
 

@@ -11,6 +11,8 @@ use crate::verify::registers::{Register, read_by, written_by};
 use rustc_hash::FxHashSet;
 
 const UNLIMITED: u8 = u8::MAX;
+/// The counters of the operations that a page fault replays.
+const REPLAYED: [Counter; 4] = [Counter::Load, Counter::Store, Counter::Async, Counter::Scalar];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Dependence {
@@ -75,9 +77,7 @@ impl Earlier {
                     // Translations are done in order.
                     || inst.info().class == Class::Vmem
             };
-            if let Some(other) =
-                find(Dependence::Source(register), &[Load, Store, Async, Scalar], &is_settled)
-            {
+            if let Some(other) = find(Dependence::Source(register), &REPLAYED, &is_settled) {
                 let text = format!(
                     "`{inst}` changes {register} while the operation at {other:?} may be replayed with it"
                 );
@@ -89,8 +89,7 @@ impl Earlier {
 
     /// A memory operation before `at` that may still be replayed there.
     pub fn untranslated(&mut self, graph: &Graph, at: Address) -> Option<Address> {
-        let counters = [Counter::Load, Counter::Store, Counter::Async, Counter::Scalar];
-        counters.into_iter().find_map(|counter| self.find(graph, at, Dependence::Banks, counter))
+        REPLAYED.into_iter().find_map(|counter| self.find(graph, at, Dependence::Banks, counter))
     }
 
     fn find(

@@ -131,13 +131,15 @@ impl Knowledge {
         let summary = |it: &Knowledge| (it.context, it.has_written_mode, it.written, it.is_dead);
         let (before, mut has_changed) = (summary(self), false);
         if self.is_dead == other.is_dead {
+            let written = self.written | other.written;
             has_changed = self.merge_places(other, crowd);
-            self.written = before.2 | other.written;
+            self.written = written;
         } else if self.is_dead {
-            self.clone_from(other);
+            (self.places, self.written, self.is_dead) =
+                (other.places.clone(), other.written, false);
         }
-        self.context = before.0.or(other.context);
-        self.has_written_mode = before.1 || other.has_written_mode;
+        self.context = self.context.or(other.context);
+        self.has_written_mode |= other.has_written_mode;
         has_changed || before != summary(self)
     }
 

@@ -347,7 +347,6 @@ impl Explorer<'_> {
                 };
                 let vgpr = vgprs(Field::Src0).start;
                 let own = state.places.get(&Storage::Lane(vgpr, lane)).cloned();
-                let own = own.filter(|value| banks.is_certain() || has_address(value));
                 let value = own.unwrap_or_else(|| state.get(Storage::Lane(vgpr, ACTIVE_LANES)));
                 members(tuple(target, 1))
                     .for_each(|it| state.set(Storage::Scalar(it), value.clone()));
